@@ -1,0 +1,45 @@
+"""Habitus turns logs of what users did into one vector per user."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from habitus.downstream.demo import demo as demo
+    from habitus.errors import HabitusError as HabitusError
+    from habitus.events.ingestion import ingest as ingest
+    from habitus.events.simulator import simulate as simulate
+    from habitus.events.store import Store as Store
+    from habitus.methods import list_methods as list_methods
+    from habitus.methods import register_method as register_method
+    from habitus.model.inspection import inspect as inspect
+    from habitus.model.pretraining import pretrain as pretrain
+    from habitus.model.trained import Model as Model
+    from habitus.model.trained import embed as embed
+    from habitus.model.trained import load as load
+
+# Names load on first use, so that reading a log or printing help does not wait for torch.
+_HOMES = {
+    "HabitusError": "errors",
+    "Model": "model.trained",
+    "Store": "events.store",
+    "demo": "downstream.demo",
+    "embed": "model.trained",
+    "ingest": "events.ingestion",
+    "inspect": "model.inspection",
+    "list_methods": "methods",
+    "load": "model.trained",
+    "pretrain": "model.pretraining",
+    "register_method": "methods",
+    "simulate": "events.simulator",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'habitus' has no attribute {name!r}")
+    return getattr(import_module(f"habitus.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Reads a log, checks it, and stores it by user and time. Also the simulator."""

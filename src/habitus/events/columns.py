@@ -1,0 +1,97 @@
+"""Decides which of a table's columns plays which role."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from habitus.errors import HabitusError
+
+# Each role's usual names, in tiers: a name in an earlier tier wins, and two in one tier are a tie.
+USUAL_NAMES = {
+    "user": (
+        "user",
+        "userid uid customerid clientid visitorid playerid memberid accountid deviceid "
+        "householdid studentid distinctid",
+        "customer client visitor player member username",
+    ),
+    "time": (
+        "time",
+        "timestamp eventtime eventtimestamp datetime ts occurredat transactiontimestamp",
+        "date eventdate createdat transactiondate orderdate invoicedate",
+    ),
+    "item": (
+        "item",
+        "itemid appid productid gameid movieid articleid contentid sku",
+        "itemname app appname product productname game gamename packagename",
+    ),
+    "source": ("source", "eventsource sourcename"),
+    "action": (
+        "action",
+        "eventtype actiontype eventname operation behavior behaviour behaviortype",
+        "event",
+    ),
+    "category": (
+        "category",
+        "categoryid itemcategory appcategory productcategory",
+        "categoryname genre",
+    ),
+    "value": ("value", "amount eventvalue"),
+    "at": ("at", "cutoff asof"),
+}
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The roles that a kind of table has, and the columns that the user has named for them."""
+
+    required: tuple[str, ...]
+    optional: tuple[str, ...]
+    named: Mapping[str, str]
+    likely: Mapping[str, str] = field(default_factory=dict)  # tried before the usual names
+
+    def __post_init__(self) -> None:
+        roles = self.required + self.optional
+        if unknown := [role for role in self.named if role not in roles]:
+            raise HabitusError(
+                f"--column takes ROLE=NAME, and {unknown[0]!r} is not a role. "
+                f"The roles are {', '.join(roles)}."
+            )
+
+    def is_header(self, cells: Sequence[str]) -> bool:
+        return all(self._candidates(role, cells) for role in self.required)
+
+    def assign(self, table: str, columns: Sequence[str]) -> dict[str, int]:
+        """Returns the position of each role's column. A role named as "" is left out."""
+        found = f"Its columns are {', '.join(map(repr, columns))}."
+        positions = {}
+        for role in self.required + self.optional:
+            candidates = self._candidates(role, columns)
+            if len(candidates) == 1:
+                positions[role] = candidates[0]
+            elif candidates:
+                tied = " and ".join(repr(columns[position]) for position in candidates)
+                raise HabitusError(
+                    f"In {table}, {tied} could each be the {role}. {found} "
+                    f"Choose with --column {role}=NAME."
+                )
+            elif role in self.required or self.named.get(role):
+                wanted = repr(self.named[role]) if role in self.named else f"for the {role}"
+                raise HabitusError(
+                    f"{table} has no column {wanted}. {found} Name one with --column {role}=NAME."
+                )
+        return positions
+
+    def _candidates(self, role: str, columns: Sequence[str]) -> list[int]:
+        if role in self.named:
+            name = self.named[role]
+            exact = [i for i, column in enumerate(columns) if name and column == name]
+            return exact or [i for i, c in enumerate(columns) if name and _plain(c) == _plain(name)]
+        free = {i: _plain(c) for i, c in enumerate(columns) if c not in self.named.values()}
+        for tier in (_plain(self.likely.get(role, "")), *USUAL_NAMES[role]):
+            if matches := [i for i, column in free.items() if column in tier.split()]:
+                return matches
+        return []
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).casefold()

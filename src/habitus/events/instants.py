@@ -1,0 +1,57 @@
+"""Instants. Inside Habitus they are int64 microseconds since 1970, in UTC."""
+
+import re
+from datetime import UTC, date, datetime, timedelta
+
+import numpy as np
+
+from habitus.errors import HabitusError
+
+Instant = str | int | float | date | np.datetime64
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+DAY = 86_400_000_000
+# Each unit's nanoseconds, and the magnitudes that are taken to be in it: 1973 to 2286, and for
+# seconds anything smaller. The gaps keep a counter that runs across two ranges from being misread.
+EPOCH_UNITS = {
+    "s": (10**9, 0, 10**10),
+    "ms": (10**6, 10**11, 10**13),
+    "us": (10**3, 10**14, 10**16),
+    "ns": (1, 10**17, 10**19),
+}
+# Dates written as a number, such as 20230720, by their count of digits.
+COMPACT_FORMATS = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+
+
+def compact_format(number: float) -> str | None:
+    """The format of a number that looks like a date from 1990 to 2099."""
+    digits = f"{number:.0f}"
+    return COMPACT_FORMATS.get(len(digits)) if "1990" <= digits[:4] < "2100" else None
+
+
+def parse_instant(instant: Instant) -> int:
+    """Reads a cutoff: ISO text, a date or time object, or an epoch number."""
+    text = str(instant).strip()
+    try:
+        if re.fullmatch(r"-?\d+(\.\d+)?", text):
+            return _parse_number(text)
+        moment = datetime.fromisoformat(text.removesuffix(" UTC"))
+    except ValueError:
+        raise HabitusError(
+            f"Cannot read {text!r} as a time. Write it like 2023-07-20 or 2023-07-20T08:00+08:00."
+        ) from None
+    return (moment.replace(tzinfo=moment.tzinfo or UTC) - EPOCH) // timedelta(microseconds=1)
+
+
+def format_instant(microseconds: int) -> str:
+    return (EPOCH + timedelta(microseconds=int(microseconds))).isoformat().replace("+00:00", "Z")
+
+
+def _parse_number(text: str) -> int:
+    if spelling := compact_format(float(text)):
+        return parse_instant(datetime.strptime(text, spelling))
+    whole, _, fraction = text.partition(".")
+    for nanoseconds, low, high in EPOCH_UNITS.values():
+        if low <= abs(int(whole)) < high:
+            return int(whole + fraction) * nanoseconds // (1000 * 10 ** len(fraction))
+    raise ValueError(text)

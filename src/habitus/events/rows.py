@@ -1,0 +1,93 @@
+"""Reads tables into one checked relation, in which every role has one type."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from habitus.errors import HabitusError
+from habitus.events.sql import Connection, id_text, label_text, number, one_row, reading
+from habitus.events.tables import Table
+from habitus.events.times import EARLIEST, LATEST, time_readers
+
+TIME_ROLES = ("time", "at")
+FAULTS = {
+    "user": "no user",
+    "time": "a missing or unreadable time",
+    "at": "a missing or unreadable cutoff",
+    "value": "a value that is not a number",
+}
+REMEDIES = {
+    "time": " or give the times' spelling with --time-format",
+    "at": " or give the times' spelling with --time-format",
+    "value": " or leave the column out with --column value=",
+}
+
+
+@dataclass(frozen=True)
+class Rows:
+    """What the view `checked` holds: ids and labels as text, times as microseconds."""
+
+    roles: list[str]
+    count: int
+    skipped: int
+
+
+def check_rows(
+    db: Connection, tables: Sequence[Table], time_format: str | None, skip_bad_rows: bool
+) -> Rows:
+    """Creates the view `checked`. Bad rows are refused, or else counted and left out."""
+    roles = list(dict.fromkeys(role for table in tables for role in table.types))
+    cells = [{role: _cell(table, role) for role in roles} for table in tables]
+    for role in TIME_ROLES:
+        if role in roles:
+            if lacking := [table.name for table in tables if role not in table.types]:
+                raise HabitusError(f"{lacking[0]} has no {role} column, though other files have.")
+            for row, reader in zip(cells, time_readers(db, tables, role, time_format), strict=True):
+                row[role] = reader
+
+    selects, count, skipped = [], 0, 0
+    for table, row in zip(tables, cells, strict=True):
+        columns = ", ".join(f'{cell} AS "{role}"' for role, cell in row.items())
+        select = f"SELECT {columns} FROM {table.relation}"
+        good = " AND ".join(_is_good(role, f'"{role}"') for role in FAULTS if role in row)
+        with reading(table.name):
+            total, kept = one_row(db, f"SELECT count(*), count(*) FILTER ({good}) FROM ({select})")
+        if kept < total and not (skip_bad_rows and kept):
+            raise _bad_rows(db, table, row, total - kept, total)
+        selects.append(f"SELECT * FROM ({select}) WHERE {good}" if kept < total else select)
+        count, skipped = count + kept, skipped + total - kept
+    db.execute(f"CREATE VIEW checked AS {' UNION ALL BY NAME '.join(selects)}")
+    return Rows(roles, count, skipped)
+
+
+def _cell(table: Table, role: str) -> str:
+    column, sql_type = (f'"{role}"', table.types[role]) if role in table.types else ("NULL", "INT")
+    return {"user": id_text, "value": number}.get(role, label_text)(column, sql_type)
+
+
+def _is_good(role: str, cell: str) -> str:
+    if role in TIME_ROLES:
+        return f"coalesce(({cell}) BETWEEN {EARLIEST} AND {LATEST}, false)"
+    return f"({cell}) IS NOT NULL"
+
+
+def _bad_rows(
+    db: Connection, table: Table, cells: dict[str, str], bad: int, total: int
+) -> HabitusError:
+    faults = " ".join(
+        f"WHEN NOT {_is_good(role, cells[role])} THEN '{role}'" for role in FAULTS if role in cells
+    )
+    shown = ", ".join(f'"{role}"::VARCHAR' for role in table.columns)
+    position, role, *values = one_row(
+        db,
+        f"SELECT * FROM (SELECT row_number() OVER () AS position, CASE {faults} END AS fault, "
+        f"{shown} FROM {table.relation}) WHERE fault IS NOT NULL ORDER BY position LIMIT 1",
+    )
+    row = ", ".join(
+        f"{name}={(value or '')[:40]!r}"
+        for name, value in zip(table.columns.values(), values, strict=True)
+    )
+    skip = " --skip-bad-rows goes on without them." if bad < total else ""
+    return HabitusError(
+        f"{table.name}: {bad:,} of {total:,} rows cannot be used. The first is data row "
+        f"{position:,}, with {FAULTS[role]}: {row}. Correct them{REMEDIES.get(role, '')}.{skip}"
+    )
