@@ -1,0 +1,1 @@
+"""What was known at a cutoff: the vocabulary, cuts and ragged batches."""

@@ -1,0 +1,50 @@
+"""Counts how much of a log a vocabulary knows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from habitus.errors import HabitusError
+from habitus.events.store import LABELS
+from habitus.history.past import Past
+from habitus.history.vocabulary import Vocabulary
+
+# A log is taken for the wrong one when it is not tiny and a column matches less than this.
+LEAST_SHARE, FEWEST_EVENTS_TO_JUDGE = 0.02, 200
+
+
+@dataclass(frozen=True)
+class Coverage:
+    events: int
+    known: dict[str, int]  # events whose name the vocabulary has, for each label that it uses
+    unseen: dict[str, int]  # events with a name that it lacks
+
+    @classmethod
+    def measure(cls, past: Past, vocabulary: Vocabulary) -> "Coverage":
+        store = past.store
+        codes = {label: vocabulary.translation(store, label) for label in LABELS}
+        counts = {label: np.zeros(len(codes[label]), np.int64) for label in LABELS}
+        for rows in past.rows():
+            for label, count in counts.items():
+                count += np.bincount(store.column(label)[rows], minlength=len(count))
+        known, unseen = {}, {}
+        for label in filter(vocabulary.size, LABELS):
+            known[label] = int(counts[label][codes[label] > 0].sum())
+            # An event needs no item, but it does need a source; and a lost column is no login.
+            excused = counts[label][0] if label != "source" and store.has(label) else 0
+            unseen[label] = int(counts[label].sum() - excused) - known[label]
+        return cls(int(counts["source"].sum()), known, unseen)
+
+    def check(self) -> None:
+        """Refuses a log that the model would make nothing of."""
+        named = {label: known + self.unseen[label] for label, known in self.known.items()}
+        shares = {label: self.known[label] / count for label, count in named.items() if count}
+        if shares.get("source") == 0 or any(
+            share < LEAST_SHARE and named[label] >= FEWEST_EVENTS_TO_JUDGE
+            for label, share in shares.items()
+        ):
+            matched = ", ".join(f"{label} {share:.1%}" for label, share in shares.items())
+            raise HabitusError(
+                f"The log does not match the model's vocabulary. Events that matched: {matched}. "
+                "Check the columns (--column ROLE=NAME), or pre-train on this log."
+            )

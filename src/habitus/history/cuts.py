@@ -1,0 +1,108 @@
+"""Training examples: a user's history up to a cut, and what came next."""
+
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+import torch
+
+from habitus.errors import HabitusError
+from habitus.history.batch import Batch, Targets, View
+from habitus.history.past import Past, first_row_from
+from habitus.history.timelines import Timelines
+
+Cuts = Literal["auto", "last"] | int
+
+# With `cuts=auto`, a small log gives several cuts a user, for an epoch of about this many.
+AUTO_EPOCH_EXAMPLES = 32_768
+USERS_PER_CHUNK = 1 << 16
+
+
+class Examples:
+    """Draws cuts in the users' pasts. A cut is a time, so it never splits a basket.
+
+    Users are numbered among those who can be cut: who have events at two different times.
+    """
+
+    def __init__(self, past: Past, timelines: Timelines, view: View, cuts: Cuts) -> None:
+        self._timelines, self._view, self._cuts = timelines, view, cuts
+        past = past[past.lengths > 0]
+        # The events that can follow a cut: all but those at the user's first time.
+        later = replace(past, starts=self._after(past.starts, past.stops))
+        choices = np.concatenate([
+            self._ranges(later[first : first + USERS_PER_CHUNK])[1].sum(axis=1)
+            for first in range(0, len(past), USERS_PER_CHUNK)
+        ])  # fmt: skip
+        if not choices.any():
+            raise HabitusError(
+                "No user has events at two different times before the cutoff, so there is no "
+                "next event to learn from. Check the user and time columns, and the cutoff."
+            )
+        self._past, self._later = past[choices > 0], later[choices > 0]
+        self._choices = choices[choices > 0]
+
+    @property
+    def users(self) -> int:
+        return len(self._past)
+
+    def repeats(self, users: np.ndarray) -> np.ndarray:
+        """Each of `users` once for every cut that they give in an epoch."""
+        choices = self._choices[users]
+        if self._cuts == "auto":
+            most = 1
+            while most < choices.max() and np.minimum(choices, most).sum() < AUTO_EPOCH_EXAMPLES:
+                most += 1 + most // 16
+        else:
+            most = 1 if self._cuts == "last" else self._cuts
+        return np.repeat(users, np.minimum(choices, most))
+
+    def batch(self, users: np.ndarray, rng: np.random.Generator) -> Batch:
+        past, store = self._past[users], self._past.store
+        times = store.time[self._draw_events(self._later[users], rng)]
+        cuts = first_row_from(store, past.starts, past.stops, times)
+        inputs = self._timelines.batch(replace(past, stops=cuts), self._view)
+        return replace(inputs, targets=self._targets(replace(past, starts=cuts), rng))
+
+    def _ranges(self, events: Past) -> tuple[np.ndarray, np.ndarray]:
+        """[B, S] each: the first place and the count of the events in each source's timeline."""
+        firsts = self._timelines.places(events.starts)
+        return firsts, self._timelines.places(events.stops) - firsts
+
+    def _after(self, rows: np.ndarray, stops: np.ndarray) -> np.ndarray:
+        """The first row that is later in time than each of `rows`."""
+        store = self._timelines.store
+        return first_row_from(store, rows, stops, store.time[rows] + 1)
+
+    def _draw_events(self, events: Past, rng: np.random.Generator) -> np.ndarray:
+        """The row of the event that each cut comes just before."""
+        firsts, counts = self._ranges(events)
+        if self._cuts == "last":
+            lasts = self._timelines.rows(firsts + counts - 1)
+            return np.where(counts > 0, lasts, -1).max(axis=1)
+        pick = np.arange(len(events)), _draw_columns(counts, rng)
+        return self._timelines.rows(firsts[pick] + rng.integers(counts[pick]))
+
+    def _targets(self, future: Past, rng: np.random.Generator) -> Targets:
+        # Events at one time have no true order, so the "next" one is drawn from among them.
+        firsts, counts = self._ranges(future)
+        example, source = np.nonzero(counts)
+        places = firsts[example, source]
+        rows = self._timelines.rows(places)
+        tie_stops = self._after(rows, future.stops[example])
+        ties = self._timelines.places_in(source, tie_stops) - places
+        rows = self._timelines.rows(places + rng.integers(ties))
+
+        codes = {}
+        for label, drawn in self._timelines.codes(rows).items():
+            codes[label] = torch.zeros(counts.shape, dtype=torch.int64)
+            codes[label][example, source] = drawn
+        time = future.store.time
+        at_cut = np.zeros_like(counts)
+        at_cut[example, source] = ties * (time[rows] == time[future.starts[example]])
+        return Targets(torch.from_numpy(_draw_columns(at_cut, rng)), codes)
+
+
+def _draw_columns(weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A column of each row, in proportion to its whole-number weight."""
+    totals = np.cumsum(weights, axis=1)
+    return (totals <= rng.integers(totals[:, -1])[:, None]).sum(axis=1)

@@ -1,0 +1,117 @@
+"""The names that a model knows, frozen at its training cutoff."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from habitus.errors import HabitusError
+from habitus.events.store import LABELS, Store
+from habitus.history.past import Past
+
+UNNAMED_SOURCE = ""  # where events go that name no source
+
+
+@dataclass(frozen=True)
+class Usage:
+    """The codes of one label that each source uses, sorted by source and then code."""
+
+    sources: np.ndarray
+    codes: np.ndarray
+    events: np.ndarray
+
+
+class Vocabulary:
+    """Gives each known name a code from 1. Code 0 is a name that is missing or was never seen.
+
+    Sources are also numbered from 0, as places in `sources`.
+    """
+
+    def __init__(self, table: pa.Table) -> None:
+        """`table` has a row for each label, source and name, with its code and count of events."""
+        self.table = table
+        self.names: dict[str, pa.Array] = {}
+        self.usage: dict[str, Usage] = {}
+        for label in LABELS:
+            rows = table.filter(pc.field("label") == label)
+            usage = Usage(*(rows[column].to_numpy() for column in ("source", "code", "events")))
+            self.usage[label] = usage
+            self.names[label] = rows["name"].take(np.unique(usage.codes, return_index=True)[1])
+        self.sources: list[str] = self.names["source"].to_pylist()
+
+    @classmethod
+    def build(cls, past: Past, only_sources: Sequence[str] | None = None) -> "Vocabulary":
+        """Counts the names in `past`, and in nothing later."""
+        store = past.store
+        names = {label: _names_by_store_code(store, label) for label in LABELS}
+        usages = _count_usage(past)
+        present = usages["source"].sources
+        if only_sources is not None:
+            found = names["source"].take(present).to_pylist()
+            check_sources("sources", only_sources, found)
+            present = present[[name in only_sources for name in found]]
+        parts = []
+        for label, usage in usages.items():
+            keep = np.isin(usage.sources, present) & ((usage.codes > 0) | (label == "source"))
+            part = {
+                "label": pa.repeat(label, keep.sum()),
+                "source": np.searchsorted(present, usage.sources[keep]),
+                "name": names[label].take(usage.codes[keep]),
+                "code": np.unique(usage.codes[keep], return_inverse=True)[1] + 1,
+                "events": usage.events[keep],
+            }
+            parts.append(pa.table(part))
+        return cls(pa.concat_tables(parts))
+
+    @classmethod
+    def load(cls, file: Path) -> "Vocabulary":
+        return cls(pq.read_table(file))
+
+    def save(self, file: Path) -> None:
+        pq.write_table(self.table, file)
+
+    def size(self, label: str) -> int:
+        """How many names the label has, which is also its highest code."""
+        return len(self.names[label])
+
+    def translation(self, store: Store, label: str) -> np.ndarray:
+        """This vocabulary's code for each of the store's."""
+        places = pc.index_in(_names_by_store_code(store, label), self.names[label])
+        codes = places.fill_null(-1).to_numpy().astype(np.int64) + 1
+        # With one source there is nothing to tell apart, if either side leaves it unnamed.
+        if label == "source" and len(self.sources) == 1:
+            codes[slice(None) if self.sources == [UNNAMED_SOURCE] else 0] = 1
+        return codes
+
+
+def check_sources(setting: str, named: Sequence[str], sources: Sequence[str]) -> None:
+    if unknown := [name for name in named if name not in sources]:
+        raise HabitusError(
+            f"`{setting}` names {unknown[0]!r}, which is not a source before the cutoff. "
+            f"The sources are {', '.join(map(repr, sources))}."
+        )
+
+
+def _names_by_store_code(store: Store, label: str) -> pa.Array:
+    return pa.concat_arrays([pa.array([UNNAMED_SOURCE]), store.names(label).cast(pa.string())])
+
+
+def _count_usage(past: Past) -> dict[str, Usage]:
+    """As the vocabulary's usage, but in the store's codes."""
+    columns = {label: past.store.column(label) for label in LABELS}
+    pairs = {label: np.zeros(0, np.int64) for label in LABELS}
+    events = {label: np.zeros(0, np.int64) for label in LABELS}
+    for rows in past.rows():
+        sources = columns["source"][rows].astype(np.int64) << 32
+        for label, column in columns.items():
+            new, counts = np.unique(sources | column[rows], return_counts=True)
+            pairs[label], place = np.unique(np.append(pairs[label], new), return_inverse=True)
+            events[label] = np.bincount(place, np.append(events[label], counts)).astype(np.int64)
+    return {
+        label: Usage(pairs[label] >> 32, pairs[label] & 0xFFFF_FFFF, events[label])
+        for label in LABELS
+    }

@@ -1,0 +1,38 @@
+"""The pre-training methods, by name."""
+
+from typing import Any
+
+from habitus.errors import HabitusError
+from habitus.methods.base import Config, Method
+from habitus.methods.cm_ptm import CMPTM
+
+__all__ = ["DEFAULT_METHOD", "Config", "Method", "find_method", "list_methods", "register_method"]
+
+DEFAULT_METHOD = CMPTM.name
+_METHODS: dict[str, type[Method]] = {CMPTM.name: CMPTM}
+
+
+def register_method(method: type[Method]) -> type[Method]:
+    """Makes a method known to `pretrain` and `load` by its name. Works as a decorator."""
+    _METHODS[method.name] = method
+    return method
+
+
+def find_method(name: str) -> type[Method]:
+    if name not in _METHODS:
+        raise HabitusError(f"There is no method {name!r}. The methods are {', '.join(_METHODS)}.")
+    return _METHODS[name]
+
+
+def list_methods() -> list[dict[str, Any]]:
+    """Each method's name, description, default settings and presets."""
+    return [
+        {
+            "name": name,
+            "description": method.description,
+            "default": name == DEFAULT_METHOD,
+            "settings": method.config_type().model_dump(),
+            "presets": method.config_type.presets,
+        }
+        for name, method in _METHODS.items()
+    ]

@@ -1,0 +1,60 @@
+"""What every method is: a config, a view of the history, its losses and its vector."""
+
+from abc import ABC, abstractmethod
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from habitus.history.batch import Batch, View
+from habitus.history.vocabulary import Vocabulary
+
+
+def _as_names(value: Any) -> Any:
+    if isinstance(value, str):
+        return [name.strip() for name in value.split(",") if name.strip()]
+    return [str(name) for name in value] if isinstance(value, list | tuple) else [str(value)]
+
+
+# A list, or text with commas: `--set sources=appstore,gamecenter`.
+Names = Annotated[list[str], BeforeValidator(_as_names)]
+
+
+class Config(BaseModel):
+    """The settings of training. A method's config adds its own and may change the defaults."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    presets: ClassVar[dict[str, dict[str, Any]]] = {}
+
+    seed: int = Field(0, ge=0, lt=2**63)
+    sources: Annotated[Names, Field(min_length=1)] | None = None
+    cuts: Literal["auto", "last"] | PositiveInt = "auto"
+    batch_size: PositiveInt = 256
+    learning_rate: PositiveFloat = 2e-3
+    epochs: PositiveInt | None = None
+    minutes: PositiveFloat | None = None
+    validation_share: float = Field(0.1, ge=0, lt=1)
+    patience: PositiveInt = 3
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+
+
+class Method(nn.Module, ABC):
+    """Subclass this and pass the class to `habitus.register_method` to add a method."""
+
+    name: ClassVar[str]
+    description: ClassVar[str]
+    config_type: ClassVar[type[Config]] = Config
+
+    view: View
+    width: int  # of the vector
+
+    def __init__(self, config: Config, vocabulary: Vocabulary) -> None:
+        super().__init__()
+
+    @abstractmethod
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        """Named and weighted terms, for a batch with targets. The trainer minimises their sum."""
+
+    @abstractmethod
+    def embed(self, batch: Batch) -> Tensor:
+        """[B, width]. A row must not depend on the batch's other rows."""

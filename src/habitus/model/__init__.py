@@ -1,0 +1,1 @@
+"""The saved model: pre-train it, load it, embed with it."""

@@ -1,0 +1,6 @@
+"""The names in a model's folder."""
+
+from habitus.outputs import FolderFormat
+
+MODEL_FORMAT = FolderFormat("model", version=1)
+WEIGHTS, VOCABULARY, CHECKPOINT = "weights.safetensors", "vocabulary.parquet", "checkpoint.safetensors"

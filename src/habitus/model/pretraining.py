@@ -1,0 +1,169 @@
+"""From a log to a trained model, afresh or from a checkpoint."""
+
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from habitus.errors import HabitusError
+from habitus.events.instants import Instant
+from habitus.events.logs import open_log
+from habitus.events.store import LABELS
+from habitus.history.cuts import Examples
+from habitus.history.past import Past, resolve_cutoff
+from habitus.history.timelines import Timelines
+from habitus.history.vocabulary import Vocabulary
+from habitus.methods import DEFAULT_METHOD, find_method
+from habitus.methods.settings import make_config, read_settings
+from habitus.model.folder import CHECKPOINT, MODEL_FORMAT
+from habitus.model.trained import Model
+from habitus.outputs import PathLike
+from habitus.progress import console
+from habitus.training.checkpoint import Checkpoint
+from habitus.training.devices import choose_device
+from habitus.training.loop import Trainer
+
+# When to stop, and how to compute: what a resumed run may change. The budget is not inherited.
+BUDGET = ("epochs", "minutes")
+FREE_ON_RESUME = (*BUDGET, "patience", "precision")
+
+
+def pretrain(
+    log: Any,
+    method: str | None = None,
+    *,
+    output: PathLike | None = None,
+    until: Instant | None = None,
+    config: Mapping[str, Any] | PathLike | None = None,
+    resume: bool = False,
+    device: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    time_format: str | None = None,
+    skip_bad_rows: bool = False,
+    **settings: Any,
+) -> Model:
+    """Trains a model on the events before `until`.
+
+    Args:
+        log: Files, a store or a data frame. `ingest` explains the options for reading it.
+        method: A name from `list_methods()`.
+        output: The folder to save the model in. Checkpoints are written only if it is given.
+        config: Settings, as a mapping or a TOML or JSON file.
+        resume: Continue the run that was saved at `output`. `epochs` counts from its start.
+        settings: Laid over `config`, such as `epochs=3`, `seed=1` or `preset="paper"`.
+    """
+    folder = None if output is None else Path(output)
+    if folder:
+        MODEL_FORMAT.check_replaceable(folder)
+    earlier = _earlier_run(folder, resume)
+    run: dict[str, Any] = earlier.facts["run"] if earlier else {}
+    method_type = find_method(method or run.get("method", DEFAULT_METHOD))
+    given = read_settings(config) | {name: v for name, v in settings.items() if v is not None}
+    inherited = run.get("config", {})
+    if given.keys() & BUDGET:
+        inherited = inherited | dict.fromkeys(BUDGET)
+    chosen = make_config(method_type.config_type, given, inherited)
+    where = choose_device(device)
+
+    with (
+        open_log(log, columns=columns, time_format=time_format, skip_bad_rows=skip_bad_rows) as store,
+        torch.random.fork_rng(devices=[where] if where.type == "cuda" else []),
+    ):
+        cutoff = run["cutoff"] if run and until is None else resolve_cutoff(store, until)
+        past = Past.before(store, cutoff)
+        past = past[past.lengths > 0]
+        if not len(past):
+            raise _changed("the log")
+        vocabulary = Vocabulary.build(past, chosen.sources)
+        torch.manual_seed(chosen.seed)
+        network = method_type(chosen, vocabulary)
+        timelines = Timelines(past, vocabulary)
+        examples = Examples(past, timelines, network.view, chosen.cuts)
+        trainer = Trainer(network, examples, chosen, where)
+        this_run = {
+            "method": network.name,
+            "cutoff": cutoff,
+            "the log": _fingerprint(past, timelines, vocabulary),
+            "config": chosen.model_dump(),
+        }
+        if earlier:
+            _check_same_run(run, this_run)
+            trainer.restore(earlier)
+
+        def checkpoint() -> Checkpoint:
+            state = trainer.checkpoint()
+            return Checkpoint(state.facts | {"run": this_run}, state.groups)
+
+        try:
+            weights, facts = trainer.run(lambda: folder and checkpoint().save(_unfinished(folder)))
+        except KeyboardInterrupt:
+            if folder and _unfinished(folder).exists():
+                console.print(f"Stopped. --resume continues from {_unfinished(folder)}.")
+            raise
+        seen = {
+            "users": len(past),
+            "events": int(past.lengths.sum()),
+            "last_event": int(store.time[past.stops - 1].max()),
+        }
+        # A second network takes the best weights: the first keeps the last, for the checkpoint.
+        best = method_type(chosen, vocabulary)
+        best.load_state_dict(weights)
+
+    model = Model(best.eval(), chosen, vocabulary, cutoff, seen | facts)
+    if folder:
+        model.save(folder, checkpoint())
+        _unfinished(folder).unlink(missing_ok=True)
+    return model
+
+
+def _unfinished(folder: Path) -> Path:
+    """A running checkpoint lies beside the folder, so an earlier model there stays intact."""
+    folder = folder.resolve()
+    return folder.with_name(f"{folder.name}.{CHECKPOINT}")
+
+
+def _earlier_run(folder: Path | None, resume: bool) -> Checkpoint | None:
+    if not folder:
+        if resume:
+            raise HabitusError("To resume, give the `output` folder of the earlier run.")
+        return None
+    if _unfinished(folder).exists():
+        # Loaded even when starting afresh: only a checkpoint may be overwritten by one.
+        checkpoint = Checkpoint.load(_unfinished(folder))
+        return checkpoint if resume else None
+    if resume and (folder / CHECKPOINT).exists():
+        return Checkpoint.load(folder / CHECKPOINT)
+    if resume and MODEL_FORMAT.describes(folder):
+        raise HabitusError(f"The model in {folder} was saved without a checkpoint to resume from.")
+    if resume:
+        console.print(f"{folder} has no checkpoint yet, so training starts afresh.")
+    return None
+
+
+def _fingerprint(past: Past, timelines: Timelines, vocabulary: Vocabulary) -> str:
+    """Changes with any event before the cutoff, and with no other."""
+    digest = hashlib.sha256(past.lengths.tobytes())
+    for label in LABELS:
+        digest.update(repr(vocabulary.names[label].to_pylist()).encode())
+    for rows in past.rows():
+        digest.update(past.store.time[rows].data)
+        for codes in timelines.codes(rows).values():
+            digest.update(codes.numpy().astype(np.int32).data)
+    return digest.hexdigest()
+
+
+def _check_same_run(earlier: dict[str, Any], now: dict[str, Any]) -> None:
+    for name, value in (now | now["config"]).items():
+        is_fixed = name not in ("config", *FREE_ON_RESUME)
+        if is_fixed and value != (earlier | earlier["config"]).get(name):
+            raise _changed(name)
+
+
+def _changed(what: str) -> HabitusError:
+    return HabitusError(
+        f"Cannot resume: {what} differs from the checkpoint's. Repeat the earlier command, or "
+        "leave out --resume to start afresh."
+    )

@@ -1,0 +1,124 @@
+"""A trained model, and its folder."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Unpack
+
+import pyarrow as pa
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+
+from habitus.errors import HabitusError
+from habitus.events.instants import Instant, format_instant, parse_instant
+from habitus.events.logs import ReadOptions, open_log
+from habitus.events.store import LABELS
+from habitus.history.vocabulary import Vocabulary
+from habitus.methods import Config, Method, find_method
+from habitus.methods.settings import make_config
+from habitus.model.folder import CHECKPOINT, MODEL_FORMAT, VOCABULARY, WEIGHTS
+from habitus.model.vectors import Vectors
+from habitus.outputs import PathLike, check_table_replaceable, table_writer
+from habitus.training.checkpoint import Checkpoint, write_tensors
+from habitus.training.devices import choose_device
+
+
+@dataclass(repr=False, eq=False)
+class Model:
+    """Made by `pretrain` or `load`."""
+
+    method: Method
+    config: Config
+    vocabulary: Vocabulary
+    cutoff: int  # it was trained on events before this, in microseconds
+    training: dict[str, Any]
+
+    def __repr__(self) -> str:
+        until = format_instant(self.cutoff)
+        return f"<Model {self.method.name}: {self.method.width} wide, trained until {until}>"
+
+    def embed(
+        self,
+        log: Any,
+        at: Instant | None = None,
+        users: Any = None,
+        *,
+        device: str | None = None,
+        **options: Unpack[ReadOptions],
+    ) -> pa.Table:
+        """Returns `user` and `embedding`, from the events before the cutoff.
+
+        Args:
+            log: Files, a store or a data frame.
+            at: The cutoff; by default, just after the last event.
+            users: Who is wanted, as ids or as a table or file with `user` and perhaps a cutoff
+                `at` for each row. By default, everyone with an event before the cutoff.
+        """
+        with open_log(log, **options) as store:
+            vectors = Vectors(self, store, at, users, options)
+            return pa.concat_tables(vectors.tables(choose_device(device)))
+
+    def save(self, folder: PathLike, checkpoint: Checkpoint | None = None) -> None:
+        """Writes the model's folder; with a checkpoint, one that training can resume from."""
+        with MODEL_FORMAT.write(Path(folder)) as (new, manifest):
+            write_tensors({k: w.cpu() for k, w in self.method.state_dict().items()}, new / WEIGHTS)
+            self.vocabulary.save(new / VOCABULARY)
+            if checkpoint:
+                checkpoint.save(new / CHECKPOINT)
+            manifest["method"] = self.method.name
+            manifest["until"] = format_instant(self.cutoff)
+            manifest["config"] = self.config.model_dump()
+            manifest["training"] = self.training
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "kind": "model",
+            "method": self.method.name,
+            "width": self.method.width,
+            "until": format_instant(self.cutoff),
+            "sources": self.vocabulary.sources,
+            "vocabulary": {label: self.vocabulary.size(label) for label in LABELS},
+            "parameters": sum(parameter.numel() for parameter in self.method.parameters()),
+            **{name: fact for name, fact in self.training.items() if name != "checks"},
+            "config": self.config.model_dump(),
+        }
+
+
+def load(folder: PathLike) -> Model:
+    """Opens a model's folder. Nothing in it is run as code."""
+    folder = Path(folder)
+    manifest = MODEL_FORMAT.read(folder)
+    try:
+        method_type = find_method(manifest["method"])
+        config = make_config(method_type.config_type, manifest["config"])
+        vocabulary = Vocabulary.load(folder / VOCABULARY)
+        with torch.random.fork_rng(devices=[]):
+            method = method_type(config, vocabulary)
+        method.load_state_dict(load_file(folder / WEIGHTS))
+        cutoff = parse_instant(manifest["until"])
+        return Model(method.eval(), config, vocabulary, cutoff, manifest["training"])
+    except (KeyError, RuntimeError, OSError, SafetensorError, pa.ArrowException) as error:
+        raise HabitusError(f"The model in {folder} is damaged: {error}") from error
+
+
+def embed(
+    model: Model | PathLike,
+    log: Any,
+    output: PathLike,
+    at: Instant | None = None,
+    users: Any = None,
+    *,
+    device: str | None = None,
+    **options: Unpack[ReadOptions],
+) -> dict[str, Any]:
+    """As `Model.embed`, but streams the vectors to a Parquet file and returns a summary."""
+    check_table_replaceable(Path(output), "embeddings")
+    model = model if isinstance(model, Model) else load(model)
+    with open_log(log, **options) as store:
+        vectors = Vectors(model, store, at, users, options)
+        # Dictionaries and compression cost time, and do nothing for dense floats.
+        plain = {"use_dictionary": False, "compression": "none"}
+        with table_writer(Path(output), "embeddings", vectors.schema, **plain) as writer:
+            for table in vectors.tables(choose_device(device)):
+                writer.write_table(table)
+        return {"output": str(output), **vectors.summary()}

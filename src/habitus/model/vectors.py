@@ -1,0 +1,106 @@
+"""Computes the vectors of a list of users, a part at a time."""
+
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import torch
+
+from habitus.errors import HabitusError
+from habitus.events.instants import Instant, format_instant
+from habitus.events.logs import ReadOptions
+from habitus.events.store import Store
+from habitus.history.coverage import Coverage
+from habitus.history.past import Past, resolve_cutoff
+from habitus.history.timelines import Timelines
+from habitus.progress import console, progress_bar
+
+if TYPE_CHECKING:
+    from habitus.model.trained import Model
+
+BATCH_USERS, TABLE_FLOATS = 256, 1 << 23
+
+
+class Vectors:
+    def __init__(
+        self, model: "Model", store: Store, at: Instant | None, users: Any, options: ReadOptions
+    ) -> None:
+        self.model = model
+        self._started = time.perf_counter()
+        self.ids, self.past, self.cutoffs = _select(store, at, users, options)
+        self.coverage = Coverage.measure(self.past, model.vocabulary)
+        if model.config.sources is None:  # otherwise it was told to ignore part of the log
+            self.coverage.check()
+            if ignored := self.coverage.unseen["source"]:
+                console.print(f"{ignored:,} events are from sources that the model does not know.")
+        self.model_saw_later_events = bool(np.min(self.cutoffs) <= model.training["last_event"])
+        if self.model_saw_later_events:
+            console.print(
+                f"The model was trained on events up to {format_instant(model.cutoff)}, after "
+                "this cutoff. For a fair back-test, pre-train with --until no later than the cutoff."
+            )
+        vector = pa.field("embedding", pa.list_(pa.float32(), model.method.width))
+        self.schema = self.ids.schema.append(vector)
+
+    def tables(self, device: torch.device) -> Iterator[pa.Table]:
+        method = self.model.method.to(device).eval()
+        timelines = Timelines(self.past, self.model.vocabulary)
+        table_users = BATCH_USERS * max(1, TABLE_FLOATS // method.width // BATCH_USERS)
+        with progress_bar() as bar:
+            task = bar.add_task("Embedding", total=len(self.past))
+            for first in range(0, len(self.past), table_users):
+                past = self.past[first : first + table_users]
+                vectors = np.empty((len(past), method.width), np.float32)
+                for start in range(0, len(past), BATCH_USERS):
+                    part = slice(start, start + BATCH_USERS)
+                    batch = timelines.batch(past[part], method.view).to(device)
+                    with torch.no_grad():
+                        vectors[part] = method.embed(batch).cpu().numpy()
+                    bar.advance(task, len(batch))
+                column = pa.FixedSizeListArray.from_arrays(vectors.ravel(), method.width)
+                yield self.ids.slice(first, len(past)).append_column("embedding", column)
+
+    def summary(self) -> dict[str, Any]:
+        reading = self.past.store.manifest["reading"]
+        return {
+            "users": len(self.past),
+            "width": self.model.method.width,
+            "at": format_instant(self.cutoffs) if isinstance(self.cutoffs, int) else "per row",
+            "embed_seconds": round(time.perf_counter() - self._started, 3),
+            "events": self.coverage.events,
+            "users_without_history": int((self.past.lengths == 0).sum()),
+            "events_with_unseen": self.coverage.unseen,
+            "model_saw_later_events": self.model_saw_later_events,
+            **{name: reading[name] for name in ("rows_read", "rows_skipped", "duplicates")},
+        }
+
+
+def _select(
+    store: Store, at: Instant | None, users: Any, options: ReadOptions
+) -> tuple[pa.Table, Past, np.ndarray | int]:
+    """The output's leading columns, each row's past, and the cutoff or cutoffs."""
+    cutoff = resolve_cutoff(store, at)
+    if users is None:
+        past = Past.before(store, cutoff)
+        return store.users.select(["user"]).filter(past.lengths > 0), past[past.lengths > 0], cutoff
+
+    # Imported here, so that embedding a whole store needs no DuckDB.
+    from habitus.events.wanted import read_wanted
+
+    wanted = read_wanted(users, store, options)
+    places = pc.index_in(wanted["key"], store.users["key"].combine_chunks()).fill_null(-1).to_numpy()
+    if absent := int((places < 0).sum()):
+        example = wanted["key"][int(np.argmin(places))].as_py()
+        console.print(f"{absent:,} of the wanted users are not in the log, such as {example!r}.")
+    ids = wanted.select(["user"])
+    if "at" not in wanted.column_names:
+        return ids, Past.before(store, cutoff, places), cutoff
+    if at is not None:
+        raise HabitusError("The list of users has a cutoff for each row, so leave out --at.")
+    cutoffs = wanted["at"].to_numpy()
+    resolve_cutoff(store, format_instant(cutoffs.max()))
+    ids = ids.append_column("at", wanted["at"].cast(pa.timestamp("us", "UTC")))
+    return ids, Past.before(store, cutoffs, places), cutoffs

@@ -1,0 +1,86 @@
+"""Multi-head attention followed by a mean over the queries, on ragged sequences.
+
+Two identities remove most of the work. With X the tokens and A a head's attention matrix:
+
+    Q Kᵀ = X (W_Q W_Kᵀ) Xᵀ                      so keys are never projected
+    mean(A X W_V) W_O = (mean(A) X) W_V W_O     so values are projected once, after the mean
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+ACROSS, WITHIN = 0, 1
+
+
+class PooledAttention(nn.Module):
+    """Each of K sequences attends across to all the others, and within itself.
+
+    Weights are [K, 2, ...]: every sequence has its own for each of the two attentions.
+    """
+
+    def __init__(self, sequences: int, dim: int, heads: int) -> None:
+        super().__init__()
+        by_head = (sequences, 2, heads, dim, dim // heads)
+        self.w_q, self.w_k, self.w_v = (_weight(by_head, dim) for _ in range(3))
+        self.w_o = _weight((sequences, 2, dim, dim), dim)
+
+    def forward(self, tokens: Tensor, offsets: Tensor) -> Tensor:
+        """From [N, d] and [B * K + 1] to [B, K, 2, d]. With K = 1, the part across is zero."""
+        with torch.autocast(tokens.device.type, enabled=False):
+            forms = torch.einsum("kahde,kahfe->kadhf", self.w_q, self.w_k).flatten(-2)
+            forms = forms * self.w_q.shape[-1] ** -0.5
+        if tokens.device.type == "cpu":
+            # Imported here, so that a GPU does not wait for Numba.
+            from habitus.nn.attention_kernel import pool_fused
+
+            pooled = pool_fused(tokens, offsets, forms)
+        else:
+            pooled = pool_grouped(tokens, offsets, forms)
+        values = torch.einsum("bkahd,kahde->bkahe", pooled, self.w_v).flatten(-2)
+        return torch.einsum("bkad,kade->bkae", values, self.w_o)
+
+
+def pool_grouped(tokens: Tensor, offsets: Tensor, forms: Tensor) -> Tensor:
+    """mean(A) X for every head, [B, K, 2, H, d], from forms W_Q W_Kᵀ / √d_k of [K, 2, d, H * d].
+
+    Runs on any device. Examples of like lengths go to torch's fused attention together.
+    """
+    sequences, dim = len(forms), tokens.shape[1]
+    starts, lengths = offsets[:-1].view(-1, sequences), offsets.diff().view(-1, sequences)
+    pooled = tokens.new_zeros(len(starts), sequences, 2, forms.shape[-1] // dim, dim)
+    for k in range(sequences):
+        own = starts[:, k], lengths[:, k]
+        others = starts[:, 0], lengths.sum(1) - lengths[:, k]
+        for kind in (ACROSS, WITHIN) if sequences > 1 else (WITHIN,):
+            key_starts, key_lengths = others if kind == ACROSS else own
+            size_class = _size_class(own[1]) * 64 + _size_class(key_lengths)
+            for group in (torch.nonzero(size_class == c)[:, 0] for c in size_class.unique()):
+                query_rows, is_query = _pad(own[0][group], own[1][group])
+                key_rows, is_key = _pad(key_starts[group], key_lengths[group])
+                if kind == ACROSS:  # step over the sequence's own tokens
+                    key_rows = key_rows + (key_rows >= own[0][group, None]) * own[1][group, None]
+                queries = (tokens[query_rows] @ forms[k, kind]).unflatten(-1, (-1, dim))
+                keys = tokens[key_rows][:, None].expand(-1, queries.shape[2], -1, -1)
+                attended = F.scaled_dot_product_attention(
+                    queries.transpose(1, 2), keys, keys, is_key[:, None, None], scale=1.0
+                )
+                share = is_query / own[1][group, None]
+                pooled[group, k, kind] = (attended * share[:, None, :, None]).sum(2).to(pooled)
+    return pooled
+
+
+def _size_class(lengths: Tensor) -> Tensor:
+    """Lengths up to 32 are one class; each doubling is another."""
+    return lengths.clamp(min=32).log2().ceil().long()
+
+
+def _pad(starts: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+    """Rows [G, longest], padded with each range's first, and which of them are real."""
+    steps = torch.arange(int(lengths.max()), device=starts.device)
+    is_real = steps < lengths[:, None]
+    return starts[:, None] + steps * is_real, is_real
+
+
+def _weight(shape: tuple[int, ...], fan_in: int) -> nn.Parameter:
+    return nn.Parameter(torch.randn(shape) * fan_in**-0.5)

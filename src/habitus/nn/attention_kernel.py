@@ -1,0 +1,172 @@
+"""Pooled attention on the CPU, one example at a time.
+
+In torch the attention matrices go through main memory, padded, several times. Here an example's
+stay in cache at their true size, and the backward pass recomputes them instead of storing them.
+"""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any
+
+import numpy as np
+import scipy.linalg  # noqa: F401  (Numba calls SciPy's BLAS, which must be loaded to be limited)
+import torch
+from numba import njit
+from threadpoolctl import ThreadpoolController
+from torch import Tensor
+
+# A fixed split, so that sums come out the same on any number of threads.
+EXAMPLES_PER_TASK = 16
+F32 = np.float32
+# Lets sums be reordered, which vectorises them, and still lets a NaN through.
+FAST = {"reassoc", "contract", "arcp", "nsz"}
+
+
+def pool_fused(tokens: Tensor, offsets: Tensor, forms: Tensor) -> Tensor:
+    """As `pool_grouped`, in float32."""
+    return _Pool.apply(tokens.float().contiguous(), offsets, forms.float().contiguous())
+
+
+class _Pool(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, tokens: Tensor, offsets: Tensor, forms: Tensor) -> Tensor:
+        ctx.save_for_backward(tokens, offsets, forms)
+        sequences, _, dim, width = forms.shape
+        pooled = torch.zeros((len(offsets) - 1) // sequences, sequences, 2, width // dim, dim)
+        _run(tokens, offsets, forms, pooled, torch.empty(0, dim))
+        return pooled
+
+    @staticmethod
+    def backward(ctx: Any, *grad_pooled: Tensor) -> tuple[Tensor, None, Tensor]:
+        tokens, offsets, forms = ctx.saved_tensors
+        grad_tokens = torch.empty_like(tokens)
+        grad_forms = _run(tokens, offsets, forms, grad_pooled[0].contiguous(), grad_tokens)
+        return grad_tokens, None, torch.from_numpy(grad_forms)
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def _run(*tensors: Tensor) -> np.ndarray:
+    tokens, offsets, forms, pooled, grad_tokens = (tensor.detach().numpy() for tensor in tensors)
+
+    def task(first: int) -> np.ndarray:
+        part = pooled[first : first + EXAMPLES_PER_TASK]
+        return _attend(tokens, offsets[first * len(forms) :], forms, part, grad_tokens)
+
+    with (
+        _libraries().limit(limits=1, user_api="blas"),
+        ThreadPoolExecutor(torch.get_num_threads()) as threads,
+    ):
+        results = threads.map(task, range(0, len(pooled), EXAMPLES_PER_TASK))
+        total = next(results)
+        for result in results:
+            total += result
+    return total
+
+
+@njit(nogil=True, cache=True, fastmath=FAST, error_model="numpy")
+def _attend(
+    tokens: np.ndarray,
+    offsets: np.ndarray,
+    forms: np.ndarray,
+    pooled: np.ndarray,
+    grad_tokens: np.ndarray,
+) -> np.ndarray:
+    """Forward, with `grad_tokens` empty: fills `pooled`.
+
+    Backward: `pooled` holds its gradient; fills `grad_tokens` and returns the forms' gradient.
+    """
+    examples, sequences, _, heads, dim = pooled.shape
+    backward = len(grad_tokens) > 0
+    grad_forms = np.zeros((sequences if backward else 0, 2, dim, heads * dim), F32)
+    for b in range(examples):
+        first, last = offsets[b * sequences], offsets[(b + 1) * sequences]
+        if backward:
+            grad_tokens[first:last] = 0
+        for k in range(sequences):
+            start, stop = offsets[b * sequences + k], offsets[b * sequences + k + 1]
+            own = tokens[start:stop]
+            for within in range(0 if sequences > 1 else 1, 2):
+                keys = own
+                if not within:
+                    keys = np.zeros((last - first - len(own), dim), F32)
+                    _add(keys[: start - first], tokens[first:start])
+                    _add(keys[start - first :], tokens[stop:last])
+                # Row i * H + h is query i of head h.
+                queries = np.dot(own, forms[k, within]).reshape(len(own) * heads, dim)
+                scores = np.dot(queries, keys.T)
+                weights, scales = _softmax_and_mean(scores, heads)
+                if not backward:
+                    np.dot(weights, keys, pooled[b, k, within])
+                    continue
+                grad_out = pooled[b, k, within]
+                _softmax_backward(scores, scales, np.dot(grad_out, keys.T))
+                grad_queries = np.dot(scores, keys).reshape(len(own), heads * dim)
+                grad_keys = np.dot(scores.T, queries)
+                _add(grad_keys, np.dot(weights.T, grad_out))
+                _add(grad_forms[k, within], np.dot(own.T, grad_queries))
+                _add(grad_tokens[start:stop], np.dot(grad_queries, forms[k, within].T))
+                if within:
+                    _add(grad_tokens[start:stop], grad_keys)
+                else:
+                    _add(grad_tokens[first:start], grad_keys[: start - first])
+                    _add(grad_tokens[stop:last], grad_keys[start - first :])
+    return grad_forms
+
+
+@njit(fastmath=FAST)
+def _add(total: np.ndarray, part: np.ndarray) -> None:
+    for i in range(total.shape[0]):
+        for j in range(total.shape[1]):
+            total[i, j] += part[i, j]
+
+
+@njit(fastmath=True, error_model="numpy")
+def _softmax_and_mean(scores: np.ndarray, heads: int) -> tuple[np.ndarray, np.ndarray]:
+    """Exponentiates `scores` in place. Returns each head's mean softmax, and 1 / each row's sum."""
+    rows, keys = scores.shape
+    weights, scales = np.zeros((heads, keys), F32), np.zeros(rows, F32)
+    for i in range(rows):
+        top = scores[i, 0]
+        for j in range(keys):
+            top = max(top, scores[i, j])
+        total = F32(0)
+        for j in range(keys):
+            scores[i, j] = _exp(scores[i, j] - top)
+            total += scores[i, j]
+        scales[i] = F32(1) / total
+        head, share = i % heads, scales[i] / F32(rows // heads)
+        for j in range(keys):
+            weights[head, j] += scores[i, j] * share
+    return weights, scales
+
+
+@njit(fastmath=FAST, error_model="numpy")
+def _softmax_backward(scores: np.ndarray, scales: np.ndarray, grad_weights: np.ndarray) -> None:
+    """Turns the exponentiated scores into the gradient of the scores, in place."""
+    rows, keys = scores.shape
+    heads = len(grad_weights)
+    for i in range(rows):
+        head, expected = i % heads, F32(0)
+        for j in range(keys):
+            expected += scores[i, j] * grad_weights[head, j]
+        expected *= scales[i]
+        share = scales[i] / F32(rows // heads)
+        for j in range(keys):
+            scores[i, j] *= (grad_weights[head, j] - expected) * share
+
+
+@njit(fastmath=True, inline="always")
+def _exp(x: Any) -> Any:
+    """exp(x) for x ≤ 0, to float32's precision. Unlike the C library's, it vectorises."""
+    # The floor, e⁻³⁰, is lost beside the row's top of 1, and keeps denormals out of the gradients.
+    power = max(x, F32(-30)) * F32(1.4426950409)
+    whole = np.floor(power + F32(0.5))
+    r = power - whole
+    # Taylor's series of 2ʳ on [-½, ½], times 2^whole written straight into the exponent's bits.
+    high = F32(0.0096181291) + r * (F32(0.0013333558) + r * F32(0.0001540353))
+    series = F32(1) + r * (F32(0.6931471806) + r * (F32(0.2402265070) + r * (F32(0.0555041087) + r * high)))
+    return series * np.int32((np.int32(whole) + 127) << 23).view(F32)

@@ -1,0 +1,213 @@
+"""The training loop, for every method."""
+
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from habitus.errors import HabitusError
+from habitus.history.cuts import Examples
+from habitus.methods.base import Config, Method
+from habitus.progress import console, progress_bar
+from habitus.training.checkpoint import Checkpoint
+from habitus.training.devices import uses_bfloat16
+from habitus.training.optimizer import RowSparseAdam
+
+# Without `epochs` or `minutes`: the epochs that give this many examples, within these bounds.
+DEFAULT_EXAMPLES, FEWEST_EPOCHS, MOST_EPOCHS = 400_000, 2, 40
+# Validation follows each epoch, and comes this often within a long one.
+EXAMPLES_PER_CHECK, VALIDATION_EXAMPLES = 200_000, 4096
+CHECKPOINT_SECONDS = 60
+WARMUP_STEPS = 20
+# Every random choice is a function of the seed, one of these and a count, so a resumed run
+# needs no generator's state.
+SPLIT, ORDER, STEP, VALIDATION = range(4)
+
+
+@dataclass
+class Standing:
+    """How far a run has come."""
+
+    step: int = 0
+    examples: int = 0
+    best_step: int = 0
+    best_loss: float | None = None
+    checks_since_best: int = 0
+    checks: list[dict[str, Any]] = field(default_factory=list)
+
+
+class Trainer:
+    def __init__(
+        self, method: Method, examples: Examples, config: Config, device: torch.device
+    ) -> None:
+        self.method, self.examples, self.config = method.to(device), examples, config
+        self.device, self.bfloat16 = device, uses_bfloat16(device, config.precision)
+        self.optimizer = RowSparseAdam(method)
+        self.standing = Standing()
+        self.best: dict[str, Tensor] = {}
+
+        users = self._rng(SPLIT).permutation(examples.users)
+        held_out = min(math.ceil(len(users) * config.validation_share), len(users) - 1)
+        self.epoch = examples.repeats(users[held_out:])
+        self.validation = users[:0]
+        if held_out:
+            repeats = self._rng(SPLIT).permutation(examples.repeats(users[:held_out]))
+            self.validation = repeats[: min(VALIDATION_EXAMPLES, max(held_out, len(self.epoch) // 8))]
+        self.steps_per_epoch = math.ceil(len(self.epoch) / config.batch_size)
+
+    def checkpoint(self) -> Checkpoint:
+        groups = {"weights": self.method.state_dict(), "adam": self.optimizer.state}
+        return Checkpoint({"standing": asdict(self.standing)}, groups | {"best": self.best})
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        self.standing = Standing(**checkpoint.facts["standing"])
+        self.method.load_state_dict(checkpoint.groups["weights"])
+        for name, tensor in checkpoint.groups["adam"].items():
+            self.optimizer.state[name].copy_(tensor)
+        self.best = checkpoint.groups.get("best", {})
+
+    def run(self, save: Callable[[], None]) -> tuple[dict[str, Tensor], dict[str, Any]]:
+        """Trains, calling `save` now and then and on Ctrl-C. Returns the best weights and facts."""
+        with torch.no_grad():  # Kernels compile on first use, which is not training time.
+            self._losses(self.epoch[:1], self._rng(VALIDATION), training=False)
+        started, examples_before = time.perf_counter(), self.standing.examples
+        stopped_by = self._train(started, save)
+
+        # A run that stops between checks may still end on its best weights. They are compared
+        # without touching the standing, so that resuming continues as if it had never stopped.
+        standing = self.standing
+        weights, step, loss = self.best, standing.best_step, standing.best_loss
+        if not standing.checks or standing.checks[-1]["step"] != standing.step or not weights:
+            last = sum(self._validate().values()) if len(self.validation) else None
+            if loss is None or (last is not None and last < loss):
+                weights, step, loss = self._copy_weights(), standing.step, last
+        return weights, {
+            "examples": standing.examples - examples_before,
+            "train_seconds": round(time.perf_counter() - started, 3),
+            "epochs": round(standing.step / self.steps_per_epoch, 2),
+            "best_epoch": round(step / self.steps_per_epoch, 2),
+            "validation_loss": loss,
+            "stopped_by": stopped_by,
+            "device": self.device.type,
+            "precision": "bfloat16" if self.bfloat16 else "float32",
+            "checks": standing.checks,
+        }
+
+    def _train(self, started: float, save: Callable[[], None]) -> str:
+        config, standing = self.config, self.standing
+        epochs = config.epochs
+        if not epochs and not config.minutes:
+            epochs = min(max(DEFAULT_EXAMPLES // len(self.epoch), FEWEST_EPOCHS), MOST_EPOCHS)
+        last_step = epochs * self.steps_per_epoch if epochs else None
+        check_every = max(1, EXAMPLES_PER_CHECK // config.batch_size)
+        saved, recent, batches = started, [], self._batches()
+        with progress_bar() as bar, _deferred_interrupt() as interrupted:
+            task = bar.add_task("Training", total=last_step, completed=standing.step)
+            while last_step is None or standing.step < last_step:
+                if standing.checks_since_best >= config.patience:
+                    return "patience"
+                recent.append(self._step(next(batches)))
+                bar.update(task, advance=1, description=f"Training, loss {recent[-1]:.3f}")
+                if standing.step % self.steps_per_epoch % check_every == 0:
+                    self._check(sum(recent) / len(recent))
+                    recent.clear()
+                now = time.perf_counter()
+                if interrupted.is_set() or now - saved > CHECKPOINT_SECONDS:
+                    save()
+                    saved = time.perf_counter()
+                if interrupted.is_set():
+                    raise KeyboardInterrupt
+                if config.minutes and now - started > config.minutes * 60:
+                    return "minutes"
+        return "epochs"
+
+    def _batches(self) -> Iterator[np.ndarray]:
+        """The users of each batch, from the current step on."""
+        size = self.config.batch_size
+        while True:
+            epoch, done = divmod(self.standing.step, self.steps_per_epoch)
+            order = self._rng(ORDER, epoch).permutation(self.epoch)
+            yield from (order[first : first + size] for first in range(done * size, len(order), size))
+
+    def _step(self, users: np.ndarray) -> float:
+        standing = self.standing
+        losses = self._losses(users, self._rng(STEP, standing.step), training=True)
+        loss = torch.stack(list(losses.values())).sum()
+        if not loss.isfinite():
+            raise HabitusError(
+                f"The loss became {loss.item()} at step {standing.step + 1}. "
+                f"Try a lower learning_rate than {self.config.learning_rate:g}."
+            )
+        if loss.requires_grad:  # not if no example had a label
+            loss.backward()
+        standing.step += 1
+        standing.examples += len(users)
+        self.optimizer.step(standing.step, self._learning_rate())
+        return loss.item()
+
+    def _learning_rate(self) -> float:
+        """Depends on nothing that a resumed run may change, such as the number of epochs."""
+        setbacks = sum(not check["best"] for check in self.standing.checks)
+        warmup = min(1, self.standing.step / WARMUP_STEPS)
+        return self.config.learning_rate * warmup * 0.5**setbacks
+
+    def _losses(
+        self, users: np.ndarray, rng: np.random.Generator, training: bool
+    ) -> dict[str, Tensor]:
+        torch.manual_seed(rng.integers(2**63))
+        batch = self.examples.batch(users, rng).to(self.device)
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
+            return self.method.train(training).losses(batch)
+
+    @torch.no_grad()
+    def _validate(self) -> dict[str, float]:
+        """Each loss on the held-out users, with the same cuts and draws every time."""
+        totals: dict[str, float] = {}
+        size, rng = self.config.batch_size, self._rng(VALIDATION)
+        for first in range(0, len(self.validation), size):
+            users = self.validation[first : first + size]
+            for name, loss in self._losses(users, rng, training=False).items():
+                totals[name] = totals.get(name, 0) + loss.item() * len(users) / len(self.validation)
+        return totals
+
+    def _check(self, training_loss: float) -> None:
+        standing, losses = self.standing, self._validate()
+        total = sum(losses.values())
+        is_best = not losses or standing.best_loss is None or total < standing.best_loss
+        if losses and is_best:
+            self.best, standing.best_step, standing.best_loss = self._copy_weights(), standing.step, total
+        standing.checks_since_best = 0 if is_best else standing.checks_since_best + 1
+        standing.checks.append(
+            {"step": standing.step, "training": training_loss, "validation": losses, "best": is_best}
+        )
+        line = f"Epoch {standing.step / self.steps_per_epoch:.3g}: training {training_loss:.3f}"
+        terms = ", ".join(f"{name} {loss:.3f}" for name, loss in losses.items())
+        console.print(f"{line}, validation {total:.3f} ({terms})" if losses else line)
+
+    def _copy_weights(self) -> dict[str, Tensor]:
+        return {name: w.to("cpu", copy=True) for name, w in self.method.state_dict().items()}
+
+    def _rng(self, purpose: int, count: int = 0) -> np.random.Generator:
+        return np.random.default_rng([self.config.seed, purpose, count])
+
+
+@contextmanager
+def _deferred_interrupt() -> Iterator[threading.Event]:
+    """Turns Ctrl-C into a flag, so that it never lands in the middle of a weight update."""
+    interrupted = threading.Event()
+    if threading.current_thread() is not threading.main_thread():
+        yield interrupted
+        return
+    previous = signal.signal(signal.SIGINT, lambda *_: interrupted.set())
+    try:
+        yield interrupted
+    finally:
+        signal.signal(signal.SIGINT, previous)
