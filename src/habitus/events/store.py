@@ -1,6 +1,5 @@
 """The store: a log as memory-mapped columns, sorted by user and time."""
 
-from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -62,21 +61,15 @@ class Store:
             return pa.array([], pa.string())
         return self._table(label)["name"].combine_chunks()
 
-    def chunks(self) -> Iterator[slice]:
-        """Slices that cover the rows, for a pass in bounded memory."""
-        return (slice(start, start + CHUNK_ROWS) for start in range(0, len(self), CHUNK_ROWS))
-
     def summary(self) -> dict[str, Any]:
+        lengths = np.quantile(np.diff(self.offsets), [0, 0.5, 1], method="lower")
         return {
             "kind": "store",
             "events": len(self),
             "users": len(self.offsets) - 1,
             "first_time": format_instant(self.first_time),
             "last_time": format_instant(self.last_time),
-            "events_per_user": {
-                name: int(statistic(np.diff(self.offsets)))
-                for name, statistic in {"min": np.min, "median": np.median, "max": np.max}.items()
-            },
+            "events_per_user": dict(zip(("min", "median", "max"), lengths.tolist(), strict=True)),
             "sources": self._events_by("source"),
             "actions": self._events_by("action"),
             "items": len(self.names("item")),
@@ -85,7 +78,8 @@ class Store:
         }
 
     def _events_by(self, label: str) -> dict[str, int]:
-        return {r["name"]: r["events"] for r in self._table(label).to_pylist()} if self.has(label) else {}
+        rows = self._table(label).to_pylist() if self.has(label) else []
+        return {row["name"]: row["events"] for row in rows}
 
     def _map(self, name: str) -> np.ndarray:
         return np.asarray(np.load(self.folder / f"{name}.npy", mmap_mode="r"))

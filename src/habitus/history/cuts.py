@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from habitus.errors import HabitusError
+from habitus.events.draws import draw_columns
 from habitus.history.batch import Batch, Targets, View
 from habitus.history.past import Past, first_row_from
 from habitus.history.timelines import Timelines
@@ -79,7 +80,7 @@ class Examples:
         if self._cuts == "last":
             lasts = self._timelines.rows(firsts + counts - 1)
             return np.where(counts > 0, lasts, -1).max(axis=1)
-        pick = np.arange(len(events)), _draw_columns(counts, rng)
+        pick = np.arange(len(events)), draw_columns(counts, rng)
         return self._timelines.rows(firsts[pick] + rng.integers(counts[pick]))
 
     def _targets(self, future: Past, rng: np.random.Generator) -> Targets:
@@ -99,10 +100,4 @@ class Examples:
         time = future.store.time
         at_cut = np.zeros_like(counts)
         at_cut[example, source] = ties * (time[rows] == time[future.starts[example]])
-        return Targets(torch.from_numpy(_draw_columns(at_cut, rng)), codes)
-
-
-def _draw_columns(weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A column of each row, in proportion to its whole-number weight."""
-    totals = np.cumsum(weights, axis=1)
-    return (totals <= rng.integers(totals[:, -1])[:, None]).sum(axis=1)
+        return Targets(torch.from_numpy(draw_columns(at_cut, rng)), codes)

@@ -26,14 +26,14 @@ class Config(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
     presets: ClassVar[dict[str, dict[str, Any]]] = {}
 
-    seed: int = Field(0, ge=0, lt=2**63)
+    seed: int = Field(default=0, ge=0, lt=2**63)
     sources: Annotated[Names, Field(min_length=1)] | None = None
     cuts: Literal["auto", "last"] | PositiveInt = "auto"
     batch_size: PositiveInt = 256
     learning_rate: PositiveFloat = 2e-3
     epochs: PositiveInt | None = None
     minutes: PositiveFloat | None = None
-    validation_share: float = Field(0.1, ge=0, lt=1)
+    validation_share: float = Field(default=0.1, ge=0, lt=1)
     patience: PositiveInt = 3
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
 

@@ -37,18 +37,18 @@ class CMPTMConfig(Config):
         }
     }
 
-    dim: int = Field(64, gt=0, le=4096)
+    dim: int = Field(default=64, gt=0, le=4096)
     heads: PositiveInt = 2
-    length: int = Field(256, gt=0, le=8192)
-    inter_weight: float = Field(0.5, ge=0, le=1)  # λ
+    length: int = Field(default=256, gt=0, le=8192)
+    inter_weight: float = Field(default=0.5, ge=0, le=1)  # λ
     negatives: PositiveInt | Literal["all"] = 2048
-    dropout: float = Field(0.0, ge=0, lt=1)
+    dropout: float = Field(default=0.0, ge=0, lt=1)
     init_std: float = 0.1
     action_sources: Names | None = None  # where T4 applies
     supervise: Literal["all", "winner"] = "all"
     # With `sources`, the ablations of Table IV.
     multi_sequence: bool = True
-    tasks: Names = Field(list(TASKS), min_length=1)
+    tasks: Names = Field(default=list(TASKS), min_length=1)
     cascade: bool = True
 
     @field_validator("tasks")

@@ -40,7 +40,9 @@ def make_config(
             f"There is no preset {preset!r}. The presets are {', '.join(config_type.presets)}."
         )
     try:
-        return config_type(**{**(base or {}), **config_type.presets.get(str(preset), {}), **settings})
+        return config_type(
+            **{**(base or {}), **config_type.presets.get(str(preset), {}), **settings}
+        )
     except ValidationError as error:
         raise HabitusError(_explain(error, config_type)) from None
 
@@ -51,6 +53,7 @@ def _explain(error: ValidationError, config_type: type[Config]) -> str:
         return first["msg"].removeprefix("Value error, ")
     name = first["loc"][0]
     if first["type"] == "extra_forbidden":
-        return f"There is no setting {name!r}. The settings are preset, {', '.join(config_type.model_fields)}."
+        known = ", ".join(["preset", *config_type.model_fields])
+        return f"There is no setting {name!r}. The settings are {known}."
     reasons = "; or ".join(e["msg"].lower() for e in error.errors() if e["loc"][:1] == (name,))
     return f"The setting {name} cannot be {first['input']!r}: {reasons}."

@@ -3,4 +3,8 @@
 from habitus.outputs import FolderFormat
 
 MODEL_FORMAT = FolderFormat("model", version=1)
-WEIGHTS, VOCABULARY, CHECKPOINT = "weights.safetensors", "vocabulary.parquet", "checkpoint.safetensors"
+WEIGHTS, VOCABULARY, CHECKPOINT = (
+    "weights.safetensors",
+    "vocabulary.parquet",
+    "checkpoint.safetensors",
+)

@@ -69,7 +69,9 @@ def pretrain(
     where = choose_device(device)
 
     with (
-        open_log(log, columns=columns, time_format=time_format, skip_bad_rows=skip_bad_rows) as store,
+        open_log(
+            log, columns=columns, time_format=time_format, skip_bad_rows=skip_bad_rows
+        ) as store,
         torch.random.fork_rng(devices=[where] if where.type == "cuda" else []),
     ):
         cutoff = run["cutoff"] if run and until is None else resolve_cutoff(store, until)
@@ -97,8 +99,12 @@ def pretrain(
             state = trainer.checkpoint()
             return Checkpoint(state.facts | {"run": this_run}, state.groups)
 
+        def save_progress() -> None:
+            if folder:
+                checkpoint().save(_unfinished(folder))
+
         try:
-            weights, facts = trainer.run(lambda: folder and checkpoint().save(_unfinished(folder)))
+            weights, facts = trainer.run(save_progress)
         except KeyboardInterrupt:
             if folder and _unfinished(folder).exists():
                 console.print(f"Stopped. --resume continues from {_unfinished(folder)}.")

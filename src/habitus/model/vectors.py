@@ -40,7 +40,7 @@ class Vectors:
         if self.model_saw_later_events:
             console.print(
                 f"The model was trained on events up to {format_instant(model.cutoff)}, after "
-                "this cutoff. For a fair back-test, pre-train with --until no later than the cutoff."
+                "this cutoff. For a fair back-test, pre-train with --until at the cutoff."
             )
         vector = pa.field("embedding", pa.list_(pa.float32(), model.method.width))
         self.schema = self.ids.schema.append(vector)
@@ -91,7 +91,9 @@ def _select(
     from habitus.events.wanted import read_wanted
 
     wanted = read_wanted(users, store, options)
-    places = pc.index_in(wanted["key"], store.users["key"].combine_chunks()).fill_null(-1).to_numpy()
+    places = (
+        pc.index_in(wanted["key"], store.users["key"].combine_chunks()).fill_null(-1).to_numpy()
+    )
     if absent := int((places < 0).sum()):
         example = wanted["key"][int(np.argmin(places))].as_py()
         console.print(f"{absent:,} of the wanted users are not in the log, such as {example!r}.")

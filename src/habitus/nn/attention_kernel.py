@@ -168,5 +168,7 @@ def _exp(x: Any) -> Any:
     r = power - whole
     # Taylor's series of 2ʳ on [-½, ½], times 2^whole written straight into the exponent's bits.
     high = F32(0.0096181291) + r * (F32(0.0013333558) + r * F32(0.0001540353))
-    series = F32(1) + r * (F32(0.6931471806) + r * (F32(0.2402265070) + r * (F32(0.0555041087) + r * high)))
+    series = F32(1) + r * (
+        F32(0.6931471806) + r * (F32(0.2402265070) + r * (F32(0.0555041087) + r * high))
+    )
     return series * np.int32((np.int32(whole) + 127) << 23).view(F32)

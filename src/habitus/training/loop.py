@@ -60,7 +60,9 @@ class Trainer:
         self.validation = users[:0]
         if held_out:
             repeats = self._rng(SPLIT).permutation(examples.repeats(users[:held_out]))
-            self.validation = repeats[: min(VALIDATION_EXAMPLES, max(held_out, len(self.epoch) // 8))]
+            self.validation = repeats[
+                : min(VALIDATION_EXAMPLES, max(held_out, len(self.epoch) // 8))
+            ]
         self.steps_per_epoch = math.ceil(len(self.epoch) / config.batch_size)
 
     def checkpoint(self) -> Checkpoint:
@@ -135,7 +137,9 @@ class Trainer:
         while True:
             epoch, done = divmod(self.standing.step, self.steps_per_epoch)
             order = self._rng(ORDER, epoch).permutation(self.epoch)
-            yield from (order[first : first + size] for first in range(done * size, len(order), size))
+            yield from (
+                order[first : first + size] for first in range(done * size, len(order), size)
+            )
 
     def _step(self, users: np.ndarray) -> float:
         standing = self.standing
@@ -183,10 +187,19 @@ class Trainer:
         total = sum(losses.values())
         is_best = not losses or standing.best_loss is None or total < standing.best_loss
         if losses and is_best:
-            self.best, standing.best_step, standing.best_loss = self._copy_weights(), standing.step, total
+            self.best, standing.best_step, standing.best_loss = (
+                self._copy_weights(),
+                standing.step,
+                total,
+            )
         standing.checks_since_best = 0 if is_best else standing.checks_since_best + 1
         standing.checks.append(
-            {"step": standing.step, "training": training_loss, "validation": losses, "best": is_best}
+            {
+                "step": standing.step,
+                "training": training_loss,
+                "validation": losses,
+                "best": is_best,
+            }
         )
         line = f"Epoch {standing.step / self.steps_per_epoch:.3g}: training {training_loss:.3f}"
         terms = ", ".join(f"{name} {loss:.3f}" for name, loss in losses.items())

@@ -1,0 +1,64 @@
+"""Small logs, and ways to look at what Habitus makes of them."""
+
+import numpy as np
+import pandas as pd
+
+from habitus.events.store import LABELS
+from habitus.history.cuts import Examples
+from habitus.history.past import Past
+from habitus.history.timelines import Timelines
+from habitus.history.vocabulary import Vocabulary
+
+START = pd.Timestamp("2023-07-01")
+CUTOFF = pd.Timestamp("2023-07-21")
+QUICK = {"epochs": 2, "cuts": 2, "batch_size": 32}
+
+
+def random_log(users=60, seed=0):
+    """Three sources, one of them rare; logins with no item; and many equal timestamps."""
+    rng = np.random.default_rng(seed)
+    user = np.repeat(np.arange(users), 1 + rng.geometric(1 / 25, users))
+    source = rng.choice(["games", "shop", "centre"], len(user), p=[0.6, 0.37, 0.03])
+    item = rng.zipf(1.3, len(user)) % 50
+    is_login = rng.random(len(user)) < 0.05
+    return pd.DataFrame(
+        {
+            "user": user,
+            "time": START + pd.to_timedelta(rng.integers(60, size=len(user)) * 12, "h"),
+            "source": source,
+            "action": np.where(
+                source == "games", rng.choice(["launch", "install"], len(user)), "click"
+            ),
+            "item": pd.Series(item).astype(str).mask(is_login),
+            "category": pd.Series(item % 4).map("genre {}".format).mask(is_login),
+            "value": rng.integers(1, 400, len(user)) / 4,
+        }
+    )
+
+
+def matrix(vectors):
+    return np.array(vectors["embedding"].to_pylist(), np.float32)
+
+
+def stored_rows(store):
+    """A store's events, in its order, with names for codes."""
+    rows = {
+        "user": np.repeat(store.users["key"].to_pylist(), np.diff(store.offsets)),
+        "time": pd.to_datetime(np.array(store.time), unit="us"),
+        "value": np.array(store.column("value")),
+    }
+    for label in LABELS:
+        rows[label] = np.array([None, *store.names(label).to_pylist()])[store.column(label)]
+    return pd.DataFrame(rows)
+
+
+def open_history(store, cutoff=CUTOFF, sources=None):
+    past = Past.before(store, cutoff.value // 1000)
+    vocabulary = Vocabulary.build(past, sources)
+    return past, vocabulary, Timelines(past, vocabulary)
+
+
+def training_batch(store, view, sources=None):
+    past, _, timelines = open_history(store, sources=sources)
+    examples = Examples(past, timelines, view, "auto")
+    return examples.batch(np.arange(min(examples.users, 40)), np.random.default_rng(0))

@@ -1,0 +1,112 @@
+"""The installed command, in processes of its own."""
+
+import json
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+import habitus
+
+COMMAND = Path(sys.executable).with_name("habitus")
+
+
+def run(*arguments, cwd=None):
+    return subprocess.run([COMMAND, *arguments], capture_output=True, text=True, cwd=cwd)
+
+
+def summary(*arguments, cwd=None):
+    result = run(*arguments, "--json", cwd=cwd)
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def imported_by(code):
+    code = f"import sys, habitus\n{code}\nprint(*sys.modules)"
+    return set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+
+
+def test_from_a_simulated_log_to_vectors(tmp_path):
+    def here(line):
+        return summary(*line.split(), cwd=tmp_path)
+
+    simulated = here("simulate -o events.parquet --users 80 --days 30")
+    assert here("ingest events.parquet -o store")["events"] == simulated["events"]
+    (tmp_path / "settings.toml").write_text("dim = 16\nheads = 4\n")
+    trained = here(
+        "pretrain store -o model --method cm-ptm --until 2023-02-20 --epochs 1 "
+        "--config settings.toml --set dim=8 --set cuts=last --set cascade=false"
+    )
+    assert trained["examples"] > 50 and trained["train_seconds"] > 0
+    model = here("inspect model")
+    assert (model["until"], model["width"]) == ("2023-02-20T00:00:00Z", 48)
+    assert (model["config"]["heads"], model["config"]["cascade"]) == (4, False)
+
+    embedded = here("embed model events.parquet -o users.parquet --at 2023-02-20")
+    expected = habitus.load(tmp_path / "model").embed(tmp_path / "store", at="2023-02-20")
+    assert pq.read_table(tmp_path / "users.parquet").to_pydict() == expected.to_pydict()
+    assert embedded["users"] == len(expected) and embedded["embed_seconds"] > 0
+
+
+def test_text_summaries_show_names_as_they_are(tmp_path):
+    (tmp_path / "log.csv").write_text("User ID,time,source\n1,2023-07-20,[bold]a[/bold]\n")
+    result = run("inspect", tmp_path / "log.csv")
+    assert "[bold]a[/bold]: 1" in result.stdout
+    assert "'User ID' as user" in result.stderr
+    assert "cm-ptm (default)" in run("methods").stdout
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("inspect absent.csv", "absent.csv does not exist"),
+        ("inspect absent.csv --column user", "KEY=VALUE"),
+        ("embed . absent.csv -o users.parquet", "not a Habitus model"),
+        ("simulate -o events.csv", "name it events.parquet"),
+    ],
+)
+def test_a_mistake_is_one_line_and_status_2(tmp_path, line, message):
+    result = run(*line.split(), cwd=tmp_path)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert message in result.stderr and result.stderr.count("\n") == 1
+
+
+def test_ctrl_c_saves_a_checkpoint_and_keeps_the_earlier_model(store, tmp_path):
+    folder = tmp_path / "model"
+    earlier = habitus.pretrain(store, output=folder, epochs=1, cuts=1, seed=9)
+    arguments = ["--epochs", "9999", "--set", "patience=9999", "--set", "cuts=4"]
+    with subprocess.Popen(
+        [COMMAND, "pretrain", store.folder, "-o", folder, *arguments],
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as process:
+        next(line for line in process.stderr if line.startswith("Epoch"))
+        process.send_signal(signal.SIGINT)
+        assert "--resume" in process.communicate()[1]
+    assert process.returncode == 130
+    assert habitus.load(folder).summary() == earlier.summary()
+
+    resumed = habitus.pretrain(store, output=folder, resume=True, minutes=1e-9)
+    epochs = int(resumed.training["epochs"])
+    whole = habitus.pretrain(store, epochs=epochs, patience=9999, cuts=4)
+    assert epochs >= 2
+    assert resumed.embed(store).equals(whole.embed(store))
+    assert list(tmp_path.iterdir()) == [folder]
+
+
+def test_help_and_training_from_a_store_import_only_what_they_need(store):
+    help_code = "from habitus.cli.commands import app; app(['--help'], standalone_mode=False)"
+    assert not imported_by(help_code) & {"torch", "numpy", "duckdb"}
+    folder = repr(str(store.folder))
+    training = imported_by(f"habitus.pretrain({folder}, epochs=1, cuts=1).embed({folder})")
+    assert "torch" in training and not training & {"duckdb", "lightgbm"}
+
+
+def test_the_demo_shows_a_gain(tmp_path):
+    result = habitus.demo(tmp_path, users=1500)
+    assert result["simulated"]
+    assert result["auc_with_vectors"] > result["auc_profile"] + 0.02
+    assert habitus.load(tmp_path / "model").summary()["until"] == "2023-05-02T00:00:00Z"

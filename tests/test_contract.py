@@ -1,0 +1,233 @@
+"""What every method must do."""
+
+import time
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import torch
+from logs import CUTOFF, QUICK, START, matrix
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import habitus
+
+
+@pytest.fixture(scope="module", params=[method["name"] for method in habitus.list_methods()])
+def train(request):
+    return lambda log, **settings: habitus.pretrain(log, request.param, **QUICK | settings)
+
+
+@pytest.fixture(scope="module")
+def model(train, store):
+    return train(store, until=CUTOFF)
+
+
+@pytest.fixture(scope="module")
+def vectors(model, store):
+    return model.embed(store, at=CUTOFF)
+
+
+def assert_same_model(one, other):
+    assert one.vocabulary.table.equals(other.vocabulary.table)
+    torch.testing.assert_close(one.method.state_dict(), other.method.state_dict(), rtol=0, atol=0)
+
+
+def assert_close(one, other):
+    np.testing.assert_allclose(one, other, rtol=1e-5, atol=1e-5)
+
+
+def events(*rows):
+    frame = pd.DataFrame(rows, columns=["user", "time", "item"])
+    return frame.assign(source="games", action="launch")
+
+
+def test_one_row_for_each_user_with_an_earlier_event(model, log, store):
+    early = START + pd.Timedelta(days=1)
+    vectors = model.embed(store, at=early)
+    assert vectors["user"].to_pylist() == sorted(set(log.user[log.time < early]))
+    assert 0 < len(vectors) < log.user.nunique()
+    assert vectors.schema.field("embedding").type == pa.list_(pa.float32(), model.method.width)
+
+
+def test_a_few_users_get_the_vectors_that_they_get_among_all(model, log, vectors):
+    few = vectors["user"].to_pylist()[5:8]
+    assert_close(matrix(model.embed(log[log.user.isin(few)], at=CUTOFF)), matrix(vectors)[5:8])
+    assert_close(matrix(model.embed(log, at=CUTOFF, users=few[::-1])), matrix(vectors)[7:4:-1])
+
+
+def test_a_short_user_is_the_same_alone_and_among_long_ones(model, log):
+    short = events((1000, START, "1"))
+    together = model.embed(pd.concat([log] * 12 + [short]))
+    assert_close(matrix(together)[-1:], matrix(model.embed(short)))
+
+
+def test_row_order_changes_neither_model_nor_vectors(train, model, log, vectors):
+    assert log.duplicated(["user", "time"]).mean() > 0.2
+    shuffled = log.sample(frac=1, random_state=1)
+    assert_same_model(train(shuffled, until=CUTOFF), model)
+    assert model.embed(shuffled, at=CUTOFF).equals(vectors)
+
+
+def test_overlapping_files_are_one_log(train, model, log, vectors, tmp_path):
+    log[::2].to_csv(tmp_path / "a.csv", index=False)
+    log[1::2].to_parquet(tmp_path / "b.parquet")
+    assert_same_model(train(tmp_path, until=CUTOFF), model)
+    assert model.embed(tmp_path, at=CUTOFF).equals(vectors)
+
+
+def test_events_from_the_cutoff_on_change_nothing(train, model, log, vectors):
+    later = log.head(200).assign(time=CUTOFF, item="0 new", category="a new", action="a new")
+    strangers = later.assign(user=-later.user - 1, source="a new source")
+    for changed in (log[log.time < CUTOFF], pd.concat([log, later, strangers])):
+        assert_same_model(train(changed, until=CUTOFF), model)
+        assert model.embed(changed, at=CUTOFF).equals(vectors)
+
+
+def test_a_cutoff_for_each_row(model, log):
+    user = log.user.mode()[0]
+    times = [CUTOFF, START + pd.Timedelta(days=9), START]
+    by_row = model.embed(log, users=pd.DataFrame({"user": user, "at": times}))
+    assert by_row["at"].to_pylist() == [at.tz_localize("UTC") for at in times]
+    for row, at in enumerate(times[:2]):
+        assert_close(matrix(by_row)[row], matrix(model.embed(log[log.time < at], users=[user]))[0])
+    assert_close(matrix(by_row)[2], matrix(model.embed(log, users=[-1]))[0])
+
+
+def test_seconds_apart_are_ordered_by_time(model):
+    first, second = (1, 1_700_000_001, "2"), (1, 1_700_000_002, "1")
+    in_order = matrix(model.embed(events(first, second)))
+    np.testing.assert_array_equal(matrix(model.embed(events(second, first))), in_order)
+    swapped = events((1, 1_700_000_001, "1"), (1, 1_700_000_002, "2"))
+    assert not np.array_equal(matrix(model.embed(swapped)), in_order)
+
+
+@pytest.fixture
+def far_from_utc(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", "America/Los_Angeles")
+        time.tzset()
+        yield
+    time.tzset()
+
+
+@pytest.mark.usefixtures("far_from_utc")
+def test_spellings_of_an_instant_agree(model, log, vectors):
+    seconds = (log.time - pd.Timestamp(0)) // pd.Timedelta(seconds=1)
+    shanghai = log.time.dt.tz_localize("UTC").dt.tz_convert("Asia/Shanghai")
+    spellings = [
+        (log.time.dt.strftime("%Y-%m-%dT%H:%M:%SZ"), "2023-07-21T00:00:00Z"),
+        (shanghai.map(pd.Timestamp.isoformat), "2023-07-21T08:00:00+08:00"),
+        (log.time.astype(str), "2023-07-21"),
+        (shanghai, CUTOFF),
+        *((seconds * unit, 1_689_897_600 * unit) for unit in (1, 10**3, 10**6, 10**9)),
+    ]
+    for times, at in spellings:
+        assert model.embed(log.assign(time=times), at=at).equals(vectors)
+
+
+def test_an_item_is_the_same_as_integer_float_or_text(train, model, log, vectors, tmp_path):
+    assert_same_model(train(log.astype({"item": "Int64"}), until=CUTOFF), model)
+    floats = log.astype({"item": float})
+    floats.to_csv(tmp_path / "floats.csv", index=False)
+    for form in (floats, pl.from_pandas(floats, nan_to_null=False), tmp_path / "floats.csv"):
+        assert model.embed(form, at=CUTOFF).equals(vectors)
+
+
+@pytest.mark.parametrize(
+    "ids", [["007", "7", "用户", "NA", "#1", "o'k"], [2**63 - 1, 2**63 - 2, 9 * 10**18, 1, 2, -3]]
+)
+def test_ids_are_distinct_and_returned_as_given(train, ids, tmp_path):
+    items = ["NA", "null", "None", "007", "7", "物品"]
+    frame = events(
+        *(
+            (user, START + pd.Timedelta(days=day), item)
+            for user, item in zip(ids, items, strict=True)
+            for day in range(3)
+        )
+    )
+    frame.to_csv(tmp_path / "log.csv", index=False)
+    frame.to_json(tmp_path / "log.jsonl", orient="records", lines=True, date_format="iso")
+    model = train(tmp_path / "log.csv")
+    assert model.vocabulary.names["item"].to_pylist() == sorted(items)
+    for form in (frame, tmp_path / "log.csv", tmp_path / "log.jsonl"):
+        vectors = model.embed(form)
+        assert sorted(vectors["user"].to_pylist()) == sorted(ids)
+        assert len(np.unique(matrix(vectors), axis=0)) == len(ids)
+
+
+def test_two_epochs_and_two_more_are_four(train, store, tmp_path):
+    train(store, epochs=2, output=tmp_path / "resumed")
+    resumed = train(store, epochs=4, output=tmp_path / "resumed", resume=True)
+    whole = train(store, epochs=4, output=tmp_path / "whole")
+    assert_same_model(resumed, whole)
+    assert resumed.training["checks"] == whole.training["checks"]
+    assert resumed.training["examples"] == whole.training["examples"] / 2
+
+
+def test_the_seed_decides_the_model(train, model, store):
+    assert_same_model(train(store, until=CUTOFF), model)
+    with pytest.raises(AssertionError):
+        assert_same_model(train(store, until=CUTOFF, seed=1), model)
+
+
+def test_save_and_load(model, store, vectors, tmp_path):
+    model.save(tmp_path / "model")
+    loaded = habitus.load(tmp_path / "model")
+    assert loaded.embed(store, at=CUTOFF).equals(vectors)
+    assert loaded.summary() == model.summary()
+
+
+def test_unseen_items_and_logins_still_count(model, tmp_path):
+    known = [(user, START, "1") for user in (1, 2, 3)]
+    log = events(*known, (2, CUTOFF, "unseen"), (3, CUTOFF, None), (4, START, "unseen"))
+    vectors = matrix(model.embed(log, users=[1, 2, 3, 4, 5]))
+    assert np.isfinite(vectors).all()
+    assert all(np.abs(vectors[0] - other).max() > 1e-4 for other in vectors[1:])
+    summary = habitus.embed(model, log, tmp_path / "out.parquet", users=[1, 2, 3, 4, 5])
+    assert summary["events_with_unseen"]["item"] == 2
+    assert summary["users_without_history"] == 1
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda log: log[["user", "time"]],
+        lambda log: log[["user", "time", "item"]],
+        lambda log: log.assign(item="only", category=None),
+        lambda log: log.assign(source=log.source.mask(log.source == "shop")),
+        lambda log: log.assign(value=np.where(log.index % 2, np.inf, np.nan)),
+        lambda log: log.groupby("user").head(3),
+        lambda log: log[log.user == log.user.mode()[0]],
+        lambda log: log.assign(source=log.index % 12),
+    ],
+    ids=["bare", "items", "one item", "null source", "inf", "short", "one user", "12 sources"],
+)
+def test_sparse_and_odd_logs_train(train, log, change):
+    changed = change(log)
+    vectors = matrix(train(changed).embed(changed))
+    assert len(vectors) == changed.user.nunique()
+    assert np.isfinite(vectors).all()
+
+
+def test_it_learns_a_planted_signal(train):
+    """Users draw on one of two sets of items, too many for a head to learn from 40 labels."""
+    rng = np.random.default_rng(0)
+    user = np.repeat(np.arange(1500), 12)
+    item = 2 * rng.integers(300, size=len(user)) + user % 2
+    log = pd.DataFrame({"user": user, "time": 1_700_000_000 + np.arange(len(user)), "item": item})
+
+    def accuracy(model):
+        head = make_pipeline(StandardScaler(), LogisticRegression())
+        users = np.arange(200)
+        folds = [(users[start : start + 40], users[100:]) for start in (0, 40)]
+        return cross_val_score(
+            head, matrix(model.embed(log, users=users)), users % 2, cv=folds
+        ).mean()
+
+    assert accuracy(train(log, epochs=1, cuts=1, learning_rate=1e-12)) < 0.75
+    assert accuracy(train(log, epochs=3, cuts=6, batch_size=128)) > 0.9

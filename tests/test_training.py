@@ -1,0 +1,149 @@
+import copy
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from logs import CUTOFF, QUICK, matrix
+from torch import nn
+
+import habitus
+from habitus import HabitusError
+from habitus.history.batch import View
+from habitus.methods import Method
+from habitus.training.loop import Trainer
+from habitus.training.optimizer import RowSparseAdam
+
+
+def test_the_optimiser_is_torchs_adam_and_sparse_adam():
+    torch.manual_seed(0)
+    ours = nn.Sequential(nn.Embedding(30, 4, sparse=True), nn.Linear(4, 2))
+    theirs = copy.deepcopy(ours)
+    optimizer = RowSparseAdam(ours)
+    references = [
+        torch.optim.SparseAdam(theirs[0].parameters(), 0.01),
+        torch.optim.Adam(theirs[1].parameters(), 0.01),
+    ]
+    for step in range(1, 8):
+        rows = torch.randint(30, (10,))
+        for network in (ours, theirs):
+            (100 * network(rows)).square().sum().backward()
+        optimizer.step(step, 0.01)
+        for reference in references:
+            reference.step()
+            reference.zero_grad()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+def test_early_stopping_keeps_the_best_weights(store):
+    settings = {"cuts": 8, "batch_size": 32, "learning_rate": 0.01, "patience": 2}
+    stopped = habitus.pretrain(store, epochs=100, **settings)
+    facts = stopped.training
+    assert facts["stopped_by"] == "patience"
+    assert facts["epochs"] == facts["best_epoch"] + 2
+    assert facts["validation_loss"] == min(sum(c["validation"].values()) for c in facts["checks"])
+    shorter = habitus.pretrain(store, epochs=int(facts["best_epoch"]), **settings)
+    assert stopped.embed(store).equals(shorter.embed(store))
+
+
+def test_validation_users_are_never_trained_on(store, monkeypatch):
+    seen, losses = {True: set(), False: set()}, Trainer._losses
+
+    def spy(self, users, rng, training):
+        if self.standing.step or training:
+            seen[training].update(users)
+        return losses(self, users, rng, training)
+
+    monkeypatch.setattr(Trainer, "_losses", spy)
+    habitus.pretrain(store, **QUICK)
+    assert (len(seen[True]), len(seen[False])) == (54, 6)
+    assert not seen[True] & seen[False]
+
+
+def test_a_run_stopped_by_time_resumes_mid_epoch(store, tmp_path):
+    settings = {"cuts": 2, "batch_size": 32, "until": CUTOFF}
+    first = habitus.pretrain(store, output=tmp_path / "m", minutes=1e-9, **settings)
+    assert (first.training["stopped_by"], first.training["examples"]) == ("minutes", 32)
+    resumed = habitus.pretrain(store, output=tmp_path / "m", epochs=2, resume=True)
+    assert resumed.embed(store).equals(habitus.pretrain(store, epochs=2, **settings).embed(store))
+
+
+def test_resuming_something_else_is_refused(log, tmp_path):
+    habitus.pretrain(log, output=tmp_path, **QUICK)
+    with pytest.raises(HabitusError, match="learning_rate differs"):
+        habitus.pretrain(log, output=tmp_path, resume=True, learning_rate=0.5)
+    with pytest.raises(HabitusError, match="the log differs"):
+        habitus.pretrain(log.assign(item=log.item[::-1].to_numpy()), output=tmp_path, resume=True)
+
+
+def test_a_loss_that_is_not_finite_stops_the_run(store, tmp_path):
+    with pytest.raises(HabitusError, match="lower learning_rate"):
+        habitus.pretrain(store, output=tmp_path / "m", learning_rate=1e30, **QUICK)
+    assert not list(tmp_path.iterdir())
+
+
+def test_bfloat16_trains_alike_and_embeds_in_float32(store):
+    exact, rough = (habitus.pretrain(store, precision=p, **QUICK) for p in ("float32", "bfloat16"))
+    losses = [model.training["validation_loss"] for model in (exact, rough)]
+    assert losses[0] != losses[1]
+    assert losses[0] == pytest.approx(losses[1], rel=0.01)
+    vectors = torch.from_numpy(matrix(rough.embed(store)))
+    assert (vectors.bfloat16().float() != vectors).float().mean() > 0.9
+
+
+def test_the_callers_random_state_is_left_alone(store):
+    state = torch.get_rng_state()
+    habitus.pretrain(store, **QUICK)
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_one_user_with_a_million_events():
+    user = np.append(np.zeros(1_000_000, int), np.arange(1, 41).repeat(3))
+    rows = np.arange(len(user))
+    log = pd.DataFrame({"user": user, "time": 1_700_000_000 + rows, "item": rows % 7})
+    assert np.isfinite(matrix(habitus.pretrain(log, **QUICK).embed(log))).all()
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"dimension": 3}, "no setting 'dimension'.* dim,"),
+        ({"cuts": "first"}, "cuts cannot be 'first'.*'auto' or 'last'"),
+        ({"heads": 5}, "multiple of heads"),
+        ({"tasks": "T5"}, "the tasks are T1"),
+        ({"preset": "big"}, "presets are paper"),
+        ({"method": "word2vec"}, "methods are .*cm-ptm"),
+        ({"device": "cuda:99"}, "no device"),
+        ({"until": "2020-01-01"}, "runs from 2023-07-01T00:00:00Z to 2023-07-30"),
+        ({"until": "07/08/2023"}, "Cannot read '07/08/2023' as a time"),
+        ({"until": "2023-07-01 01:00"}, "two different times"),
+    ],
+)
+def test_bad_settings_are_explained(store, settings, message):
+    with pytest.raises(HabitusError, match=message):
+        habitus.pretrain(store, **settings)
+
+
+def test_a_users_own_method_plugs_in(store, tmp_path, monkeypatch):
+    monkeypatch.setattr(habitus.methods, "_METHODS", {})
+
+    @habitus.register_method
+    class Bag(Method):
+        name, description = "bag", "The mean of the item embeddings."
+
+        def __init__(self, config, vocabulary):
+            super().__init__(config, vocabulary)
+            self.view, self.width = View(length=50, by_source=False), 8
+            self.items = nn.EmbeddingBag(vocabulary.size("item") + 1, 8, include_last_offset=True)
+            self.head = nn.Linear(8, len(vocabulary.sources))
+
+        def embed(self, batch):
+            return self.items(batch.codes["item"], batch.offsets)
+
+        def losses(self, batch):
+            logits = self.head(self.embed(batch))
+            return {"source": nn.functional.cross_entropy(logits, batch.targets.source)}
+
+    model = habitus.pretrain(store, "bag", output=tmp_path, **QUICK)
+    assert matrix(model.embed(store)).shape == (60, 8)
+    assert habitus.load(tmp_path).embed(store).equals(model.embed(store))
