@@ -1,7 +1,11 @@
 import pytest
+import torch
 from logs import random_log
 
 import habitus
+
+# On tensors this small, more threads only wait for each other.
+torch.set_num_threads(1)
 
 
 @pytest.fixture(scope="session")

@@ -9,8 +9,9 @@ def test_the_sampled_softmax_estimates_the_full_one():
     torch.manual_seed(0)
     codes = np.arange(1, 3001)
     usage = Usage(np.zeros_like(codes), codes, 30_000 // codes)
-    full, sampled = (SourceSoftmax(usage, 1, 8, negatives) for negatives in (None, 256))
-    sampled.load_state_dict(full.state_dict())
+    weights = 0.02 * torch.randn(3000, 8)
+    full, sampled = (SourceSoftmax(usage, 1, weights, negatives) for negatives in (None, 256))
+
     contexts = 20 * torch.randn(64, 1, 8)
 
     def mean_loss_and_gradient(layer):

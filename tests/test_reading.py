@@ -89,6 +89,8 @@ def test_every_format_gives_the_same_store(log, store, read, tmp_path):
         CLEAN.replace("\n", "\n\n"),
         CLEAN.replace("\n", "\n,,,\n"),
         CLEAN.replace("b,", "b,NA"),
+        CLEAN.replace("b,", "b"),
+        CLEAN.replace("value", "value,note").replace("1.5", '1.5,"two\nlines; a|b|c|d|e|f|g"'),
         "Export of July\n\n" + CLEAN,
         "Export of July,,,\n,,,\n" + CLEAN,
         CLEAN.replace("user,time,item,value", "User ID,Timestamp,app_name,Amount"),
@@ -155,7 +157,8 @@ def test_bad_rows_can_be_skipped_and_are_counted(read):
         (CLEAN + "3,2023-07-05 10:00:00 CST,a,1\n", "unreadable time"),
         (CLEAN + "3,infinity,a,1\n", "unreadable time"),
         (CLEAN + '3,2023-07-05,a,"1,250"\n', "not a number.*--column value="),
-        (CLEAN + "3,2023-07-05,a,1,extra\n", "log.csv"),
+        (CLEAN + "3,2023-07-05,a,1,extra\n", "log.csv.*more cells than the header"),
+        (CLEAN + "1,2023-07-03,a,1\n" * 30_000 + "3,2023-07-05,a,1,2\n", "log.csv.*Line: 30005"),
         (
             with_times("03/04/2023", "05/04/2023", "06/04/2023"),
             "2023-04-03.*2023-03-04.*--time-format",

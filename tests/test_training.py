@@ -19,10 +19,10 @@ def test_the_optimiser_is_torchs_adam_and_sparse_adam():
     torch.manual_seed(0)
     ours = nn.Sequential(nn.Embedding(30, 4, sparse=True), nn.Linear(4, 2))
     theirs = copy.deepcopy(ours)
-    optimizer = RowSparseAdam(ours)
+    optimizer = RowSparseAdam(ours, lambda name: 1 if name.startswith("0") else 0.5)
     references = [
         torch.optim.SparseAdam(theirs[0].parameters(), 0.01),
-        torch.optim.Adam(theirs[1].parameters(), 0.01),
+        torch.optim.Adam(theirs[1].parameters(), 0.005),
     ]
     for step in range(1, 8):
         rows = torch.randint(30, (10,))

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import duckdb
+
 from habitus.errors import HabitusError
 from habitus.events.columns import Roles
 from habitus.events.sql import Connection, id_text, identifier, literal, one_row, reading
@@ -24,7 +26,7 @@ class Table:
     name: str  # for messages
     relation: str  # its name in SQL
     types: dict[str, str]  # each role's SQL type
-    user_type: str | None  # the type that user ids were given in; CSV has none
+    user_type: str | None  # the type that user ids were given in, if the format has types
     columns: dict[str, str]  # each role's column in the input
     unused: list[str]
 
@@ -44,8 +46,9 @@ def open_tables(db: Connection, inputs: Any, roles: Roles) -> list[Table]:
     for index, (name, given) in enumerate(_expand(inputs)):
         with reading(name):
             opened = _open(db, given, roles, f"frame_{index}")
-            if opened and db.execute(f"SELECT 1 FROM {opened.scan} LIMIT 1").fetchall():
-                tables.append(_name_columns(db, name, opened, roles, f"table_{index}"))
+            table = opened and _name_columns(db, name, opened, roles, f"table_{index}")
+            if table and db.execute(f"SELECT 1 FROM {table.relation} LIMIT 1").fetchall():
+                tables.append(table)
     return tables
 
 
@@ -137,18 +140,30 @@ def _typed(db: Connection, scan: str) -> _Input:
     return _Input(scan, list(types), list(types), list(types.values()), is_text=False)
 
 
-def _csv(db: Connection, path: str, roles: Roles) -> _Input:
-    # Left to the sniffer, an apostrophe could become a quote and an id with # a comment.
+def _csv(db: Connection, path: str, roles: Roles) -> _Input | None:
+    # Left to itself, the sniffer may take an apostrophe for a quote and # for a comment, and
+    # skips all that is above a longer row. Padding stops that, but needs the serial reader.
     scan = (
         f"read_csv({path}, header = false, all_varchar = true, quote = '\"', comment = '', "
-        "hive_partitioning = false)"
+        "null_padding = true, parallel = false, hive_partitioning = false)"
     )
     top = db.execute(f"SELECT * FROM {scan} LIMIT {MOST_ROWS_ABOVE_HEADER + 1}").fetchall()
-    rows = [[(cell or "").strip() for cell in row] for row in top] or [[]]
-    header = next((i for i, row in enumerate(rows) if roles.is_header(row)), 0)
+    rows = [[(cell or "").strip() for cell in row] for row in top]
+    filled = [i for i, row in enumerate(rows) if any(row)]
+    if not filled:
+        return None
+    header = next((i for i in filled if roles.is_header(rows[i])), filled[0])
+    width = max(i for i, cell in enumerate(rows[header]) if cell) + 1
     names = list(_describe(db, scan))
     below = f"(SELECT * FROM {scan} OFFSET {header + 1})"
-    return _Input(below, rows[header], names, [None] * len(names), is_text=True)
+    # Cells past the header mean that a separator inside a value has shifted the columns.
+    if beyond := " OR ".join(f"trim({identifier(name)}) <> ''" for name in names[width:]):
+        for row in db.execute(f"SELECT * FROM {below} WHERE {beyond} LIMIT 1").fetchall():
+            raise duckdb.InvalidInputException(
+                f"the row {[cell or '' for cell in row]} has more cells than the header's "
+                f"{width}. Put quotes around values that hold the separator."
+            )
+    return _Input(below, rows[header][:width], names[:width], [None] * width, is_text=True)
 
 
 def _json(db: Connection, path: str) -> _Input:
@@ -158,7 +173,7 @@ def _json(db: Connection, path: str) -> _Input:
     types = _describe(db, f"read_json({path}, {options}, {detect})")
     as_text = ", ".join(f"{literal(name)}: 'VARCHAR'" for name in types)
     scan = f"read_json({path}, {options}, columns = {{{as_text}}})"
-    given: list[str | None] = [t if t.endswith("BIGINT") else "VARCHAR" for t in types.values()]
+    given: list[str | None] = [None if t.endswith("INT") else "VARCHAR" for t in types.values()]
     return _Input(scan, list(types), list(types), given, is_text=True)
 
 

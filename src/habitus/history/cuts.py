@@ -15,7 +15,7 @@ from habitus.history.timelines import Timelines
 Cuts = Literal["auto", "last"] | int
 
 # With `cuts=auto`, a small log gives several cuts a user, for an epoch of about this many.
-AUTO_EPOCH_EXAMPLES = 32_768
+AUTO_EPOCH_EXAMPLES = 16_384
 USERS_PER_CHUNK = 1 << 16
 
 
@@ -40,7 +40,8 @@ class Examples:
                 "next event to learn from. Check the user and time columns, and the cutoff."
             )
         self._past, self._later = past[choices > 0], later[choices > 0]
-        self._choices = choices[choices > 0]
+        choices = choices[choices > 0]
+        self._per_epoch = np.minimum(choices, _cuts_per_user(cuts, choices))
 
     @property
     def users(self) -> int:
@@ -48,14 +49,7 @@ class Examples:
 
     def repeats(self, users: np.ndarray) -> np.ndarray:
         """Each of `users` once for every cut that they give in an epoch."""
-        choices = self._choices[users]
-        if self._cuts == "auto":
-            most = 1
-            while most < choices.max() and np.minimum(choices, most).sum() < AUTO_EPOCH_EXAMPLES:
-                most += 1 + most // 16
-        else:
-            most = 1 if self._cuts == "last" else self._cuts
-        return np.repeat(users, np.minimum(choices, most))
+        return np.repeat(users, self._per_epoch[users])
 
     def batch(self, users: np.ndarray, rng: np.random.Generator) -> Batch:
         past, store = self._past[users], self._past.store
@@ -101,3 +95,12 @@ class Examples:
         at_cut = np.zeros_like(counts)
         at_cut[example, source] = ties * (time[rows] == time[future.starts[example]])
         return Targets(torch.from_numpy(draw_columns(at_cut, rng)), codes)
+
+
+def _cuts_per_user(cuts: Cuts, choices: np.ndarray) -> int:
+    if cuts != "auto":
+        return 1 if cuts == "last" else cuts
+    most = 1
+    while most < choices.max() and np.minimum(choices, most).sum() < AUTO_EPOCH_EXAMPLES:
+        most += 1 + most // 16
+    return most

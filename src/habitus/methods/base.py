@@ -58,3 +58,7 @@ class Method(nn.Module, ABC):
     @abstractmethod
     def embed(self, batch: Batch) -> Tensor:
         """[B, width]. A row must not depend on the batch's other rows."""
+
+    def rate_factor(self, parameter: str) -> float:
+        """What the learning rate is multiplied by for the named parameter."""
+        return 1.0

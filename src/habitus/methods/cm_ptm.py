@@ -3,6 +3,7 @@
 Shapes: B examples, S sources, d = `dim`. Equation numbers are the paper's.
 """
 
+from dataclasses import replace
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -34,6 +35,8 @@ class CMPTMConfig(Config):
             "validation_share": 0.1,
             "negatives": "all",
             "dropout": 0.0,
+            "item_dropout": 0.0,
+            "attention_rate": 1.0,
         }
     }
 
@@ -42,8 +45,10 @@ class CMPTMConfig(Config):
     length: int = Field(default=256, gt=0, le=8192)
     inter_weight: float = Field(default=0.5, ge=0, le=1)  # λ
     negatives: PositiveInt | Literal["all"] = 2048
-    dropout: float = Field(default=0.0, ge=0, lt=1)
-    init_std: float = 0.1
+    # Against memorising the users of a small log. The paper has none of the three.
+    dropout: float = Field(default=0.1, ge=0, lt=1)  # of u
+    item_dropout: float = Field(default=0.3, ge=0, lt=1)  # input items shown as unseen
+    attention_rate: float = Field(default=0.1, ge=0)  # GASA's and CGFA's share of the rate
     action_sources: Names | None = None  # where T4 applies
     supervise: Literal["all", "winner"] = "all"
     # With `sources`, the ablations of Table IV.
@@ -100,7 +105,7 @@ class CMPTM(Method):
         # A source's own positions identify it; in one merged sequence it needs an embedding.
         labels = ["item", "category", "action"] + ([] if config.multi_sequence else ["source"])
         sizes = {label: vocabulary.size(label) for label in labels if vocabulary.size(label)}
-        self.embedding = EventEmbedding(sizes, sequences, config.length, dim, config.init_std)
+        self.embedding = EventEmbedding(sizes, sequences, config.length, dim)
         self.attention = PooledAttention(sequences, dim, config.heads)
         self.dropout = nn.Dropout(config.dropout)
 
@@ -119,10 +124,19 @@ class CMPTM(Method):
                 self.f_info[task] = mlp(width, dim, dim)
             if task != "T1":
                 usage = vocabulary.usage[TASKS[task]]
-                self.output[task] = SourceSoftmax(usage, sources, dim, negatives)
+                # Starting from the input embeddings lets "the same again" carry over to all names.
+                initial = 0.3 * self.embedding.of_label(TASKS[task])
+                self.output[task] = SourceSoftmax(usage, sources, initial, negatives)
+
+    def rate_factor(self, parameter: str) -> float:
+        return self.config.attention_rate if parameter.startswith("attention.") else 1.0
 
     def encode(self, batch: Batch) -> Tensor:
         """[B, S, 2, d]: each source's c from CGFA (5) and g from GASA (4), over E + P (2, 3)."""
+        if self.training and self.config.item_dropout:
+            items = batch.codes["item"]
+            is_shown = torch.rand(len(items), device=items.device) >= self.config.item_dropout
+            batch = replace(batch, codes=batch.codes | {"item": items * is_shown})
         return self.attention(*self.embedding(batch))
 
     def embed(self, batch: Batch) -> Tensor:

@@ -55,5 +55,6 @@ def _explain(error: ValidationError, config_type: type[Config]) -> str:
     if first["type"] == "extra_forbidden":
         known = ", ".join(["preset", *config_type.model_fields])
         return f"There is no setting {name!r}. The settings are {known}."
-    reasons = "; or ".join(e["msg"].lower() for e in error.errors() if e["loc"][:1] == (name,))
+    reasons = "; or ".join(e["msg"] for e in error.errors() if e["loc"][:1] == (name,))
+    reasons = reasons.replace("Value error, ", "").replace("Input should", "it should")
     return f"The setting {name} cannot be {first['input']!r}: {reasons}."

@@ -21,9 +21,13 @@ class PooledAttention(nn.Module):
 
     def __init__(self, sequences: int, dim: int, heads: int) -> None:
         super().__init__()
-        by_head = (sequences, 2, heads, dim, dim // heads)
-        self.w_q, self.w_k, self.w_v = (_weight(by_head, dim) for _ in range(3))
-        self.w_o = _weight((sequences, 2, dim, dim), dim)
+        # Orthogonal to begin with, so that no direction of the tokens is lost on the way through.
+        w_q, w_k, w_v, w_o = torch.linalg.qr(torch.randn(4, sequences, 2, dim, dim)).Q
+        self.w_q, self.w_k, self.w_v = (
+            nn.Parameter(w.unflatten(-1, (heads, -1)).transpose(2, 3).contiguous())
+            for w in (w_q, w_k, w_v)
+        )  # [K, 2, H, d, d_k]
+        self.w_o = nn.Parameter(w_o.contiguous())
 
     def forward(self, tokens: Tensor, offsets: Tensor) -> Tensor:
         """From [N, d] and [B * K + 1] to [B, K, 2, d]. With K = 1, the part across is zero."""
@@ -80,7 +84,3 @@ def _pad(starts: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
     steps = torch.arange(int(lengths.max()), device=starts.device)
     is_real = steps < lengths[:, None]
     return starts[:, None] + steps * is_real, is_real
-
-
-def _weight(shape: tuple[int, ...], fan_in: int) -> nn.Parameter:
-    return nn.Parameter(torch.randn(shape) * fan_in**-0.5)

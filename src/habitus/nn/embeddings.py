@@ -1,5 +1,6 @@
 """Turns a ragged batch into one vector for each event."""
 
+import math
 from collections.abc import Mapping
 from itertools import accumulate
 
@@ -9,6 +10,8 @@ from torch.nn import functional as F
 
 from habitus.history.batch import Batch
 
+INITIAL_STD = 0.3
+
 
 class EventEmbedding(nn.Module):
     """The sum of an event's label embeddings and of its sequence's embedding of its position.
@@ -17,18 +20,27 @@ class EventEmbedding(nn.Module):
     position 0, so that none is empty. A missing or unseen name (code 0) adds nothing.
     """
 
-    def __init__(
-        self, sizes: Mapping[str, int], sequences: int, length: int, dim: int, std: float
-    ) -> None:
+    def __init__(self, sizes: Mapping[str, int], sequences: int, length: int, dim: int) -> None:
         super().__init__()
-        self.positions = length + 1
+        self.sizes, self.positions = sizes, length + 1
         # One table for everything: a row of zeros, each label's names, then the positions.
         starts = list(accumulate(sizes.values(), initial=0))
         self.label_starts = dict(zip(sizes, starts, strict=False))
         self.position_start = starts[-1] + 1
         rows = self.position_start + sequences * self.positions
         self.table = nn.Embedding(rows, dim, padding_idx=0, sparse=True)
-        nn.init.normal_(self.table.weight[1:], std=std)
+        with torch.no_grad():
+            self.table.weight.mul_(INITIAL_STD)
+            # Positions start as slow waves in log position. Their mean then tells a history's
+            # length, where random ones would average out to noise.
+            age = torch.arange(1, length + 1).log1p()[:, None] / math.log1p(length)
+            frequency, phase = 2 * math.pi * torch.rand(2, sequences, 1, dim)
+            positions = self.table.weight[self.position_start :].view(sequences, -1, dim)
+            positions[:, 1:] = INITIAL_STD * torch.cos(frequency * age + phase)
+
+    def of_label(self, label: str) -> Tensor:
+        """The embedding of each of a label's names, in the order of their codes, from 1."""
+        return self.table.weight[self.label_starts[label] + 1 :][: self.sizes[label]]
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Returns the tokens [N + B * K, d] and their offsets [B * K + 1]."""

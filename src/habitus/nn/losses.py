@@ -19,7 +19,8 @@ class SourceSoftmax(nn.Module):
     keys: Tensor
     frequency: Tensor
 
-    def __init__(self, usage: Usage, sources: int, dim: int, negatives: int | None) -> None:
+    def __init__(self, usage: Usage, sources: int, initial: Tensor, negatives: int | None) -> None:
+        """`initial` is [names, d]: the weights that each name starts with, in every source."""
         super().__init__()
         self.negatives = negatives
         self.bounds = np.searchsorted(usage.sources, np.arange(sources + 1)).tolist()
@@ -27,9 +28,8 @@ class SourceSoftmax(nn.Module):
         self.register_buffer("keys", torch.tensor(usage.sources << 32 | usage.codes), False)
         self.register_buffer("frequency", torch.tensor(frequency, dtype=torch.float32), False)
         # A class's row is its weights and then its bias, which starts as its log frequency.
-        self.table = nn.Embedding(len(frequency), dim + 1, sparse=True)
-        with torch.no_grad():
-            self.table.weight.normal_(std=0.02)[:, -1] = self.frequency.log()
+        rows = torch.column_stack([initial.detach()[usage.codes - 1], self.frequency.log()])
+        self.table = nn.Embedding.from_pretrained(rows, freeze=False, sparse=True)
 
     def forward(self, contexts: Tensor, codes: Tensor) -> Tensor:
         """From [B, S, d] and target codes [B, S], 0 for none: the sum of the sources' means."""

@@ -22,7 +22,7 @@ from habitus.training.devices import uses_bfloat16
 from habitus.training.optimizer import RowSparseAdam
 
 # Without `epochs` or `minutes`: the epochs that give this many examples, within these bounds.
-DEFAULT_EXAMPLES, FEWEST_EPOCHS, MOST_EPOCHS = 400_000, 2, 40
+DEFAULT_EXAMPLES, FEWEST_EPOCHS, MOST_EPOCHS = 300_000, 2, 40
 # Validation follows each epoch, and comes this often within a long one.
 EXAMPLES_PER_CHECK, VALIDATION_EXAMPLES = 200_000, 4096
 CHECKPOINT_SECONDS = 60
@@ -50,19 +50,15 @@ class Trainer:
     ) -> None:
         self.method, self.examples, self.config = method.to(device), examples, config
         self.device, self.bfloat16 = device, uses_bfloat16(device, config.precision)
-        self.optimizer = RowSparseAdam(method)
+        self.optimizer = RowSparseAdam(method, method.rate_factor)
         self.standing = Standing()
         self.best: dict[str, Tensor] = {}
 
         users = self._rng(SPLIT).permutation(examples.users)
         held_out = min(math.ceil(len(users) * config.validation_share), len(users) - 1)
         self.epoch = examples.repeats(users[held_out:])
-        self.validation = users[:0]
-        if held_out:
-            repeats = self._rng(SPLIT).permutation(examples.repeats(users[:held_out]))
-            self.validation = repeats[
-                : min(VALIDATION_EXAMPLES, max(held_out, len(self.epoch) // 8))
-            ]
+        validation = examples.repeats(users[:held_out])
+        self.validation = self._rng(SPLIT, 1).permutation(validation)[:VALIDATION_EXAMPLES]
         self.steps_per_epoch = math.ceil(len(self.epoch) / config.batch_size)
 
     def checkpoint(self) -> Checkpoint:

@@ -1,5 +1,7 @@
 """Adam that touches only the rows of a sparse table that a batch has used."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
@@ -9,10 +11,11 @@ BETAS, EPSILON = (0.9, 0.999), 1e-8
 class RowSparseAdam:
     """Adam for dense gradients, and lazy Adam for sparse ones, with state as named tensors.
 
-    torch's SparseAdam does the same through sparse arithmetic, at several times the cost.
+    It equals torch's Adam and SparseAdam, which would be two optimisers to step and to save.
     """
 
-    def __init__(self, module: nn.Module) -> None:
+    def __init__(self, module: nn.Module, rate_factor: Callable[[str], float]) -> None:
+        self.rate_factor = rate_factor
         self.parameters = dict(module.named_parameters())
         self.state = {
             f"{moment}.{name}": torch.zeros_like(parameter)
@@ -27,15 +30,16 @@ class RowSparseAdam:
             if (grad := parameter.grad) is None:
                 continue
             whole = (parameter, self.state[f"mean.{name}"], self.state[f"square.{name}"])
+            rate = learning_rate * self.rate_factor(name)
             if grad.is_sparse:
                 grad = grad.coalesce()
                 rows = grad.indices()[0]
                 parts = [tensor.index_select(0, rows) for tensor in whole]
-                _adam(*parts, grad=grad.values(), number=number, learning_rate=learning_rate)
+                _adam(*parts, grad=grad.values(), number=number, learning_rate=rate)
                 for tensor, part in zip(whole, parts, strict=True):
                     tensor.index_copy_(0, rows, part)
             else:
-                _adam(*whole, grad=grad, number=number, learning_rate=learning_rate)
+                _adam(*whole, grad=grad, number=number, learning_rate=rate)
             parameter.grad = None
 
 
