@@ -60,5 +60,5 @@ def open_history(store, cutoff=CUTOFF, sources=None):
 
 def training_batch(store, view, sources=None):
     past, _, timelines = open_history(store, sources=sources)
-    examples = Examples(past, timelines, view, "auto")
-    return examples.batch(np.arange(min(examples.users, 40)), np.random.default_rng(0))
+    examples = Examples(past, timelines, "auto")
+    return examples.batch(np.arange(min(len(examples.past), 40)), view, np.random.default_rng(0))

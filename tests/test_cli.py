@@ -6,8 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
+from logs import matrix
 
 import habitus
 
@@ -93,7 +95,8 @@ def test_ctrl_c_saves_a_checkpoint_and_keeps_the_earlier_model(store, tmp_path):
     epochs = int(resumed.training["epochs"])
     whole = habitus.pretrain(store, epochs=epochs, patience=9999, cuts=4)
     assert epochs >= 2
-    assert resumed.embed(store).equals(whole.embed(store))
+    # Not bit for bit: the other process had more threads.
+    np.testing.assert_allclose(matrix(resumed.embed(store)), matrix(whole.embed(store)), atol=1e-4)
     assert list(tmp_path.iterdir()) == [folder]
 
 

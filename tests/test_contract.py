@@ -229,5 +229,5 @@ def test_it_learns_a_planted_signal(train):
             head, matrix(model.embed(log, users=users)), users % 2, cv=folds
         ).mean()
 
-    assert accuracy(train(log, epochs=1, cuts=1, learning_rate=1e-12)) < 0.75
-    assert accuracy(train(log, epochs=3, cuts=6, batch_size=128)) > 0.9
+    untrained = accuracy(train(log, epochs=1, cuts=1, learning_rate=1e-12))
+    assert accuracy(train(log, epochs=6, cuts=6, batch_size=128)) > max(0.95, untrained + 0.1)

@@ -52,18 +52,21 @@ def test_rows_of_repeated_and_absent_users_come_once(store):
 
 
 def test_the_vocabulary_counts_each_source_before_the_cutoff(log, store):
-    table = open_history(store)[1].table.to_pandas()
+    past, vocabulary, _ = open_history(store)
+    table = vocabulary.not_counting(past[:10]).table.to_pandas()
     found = table[table.label == "item"].set_index(["source", "name"]).events
     places = log.source.map({"centre": 0, "games": 1, "shop": 2})
-    expected = log.assign(source=places)[log.time < CUTOFF].groupby(["source", "item"]).size()
+    known = log.assign(source=places, counts=log.user >= 10)[log.time < CUTOFF]
+    expected = known.groupby(["source", "item"]).counts.sum()
     assert found.to_dict() == expected.to_dict()
 
 
 @pytest.mark.parametrize("cuts", ["auto", "last"])
 def test_inputs_precede_the_cut_and_targets_follow_it(store, cuts):
     past, vocabulary, timelines = open_history(store)
-    examples = Examples(past, timelines, View(1000, by_source=False), cuts)
-    batch = examples.batch(np.arange(examples.users), np.random.default_rng(0))
+    examples = Examples(past, timelines, cuts)
+    view = View(1000, by_source=False)
+    batch = examples.batch(np.arange(len(examples.past)), view, np.random.default_rng(0))
     rows = stored_rows(store).query("time < @CUTOFF")
     users = [own for _, own in rows.groupby("user", sort=False) if own.time.nunique() > 1]
     assert len(users) == len(batch)
@@ -83,8 +86,9 @@ def test_every_event_of_a_basket_is_as_likely_to_be_next(tmp_path):
     times = [START] + [START + pd.Timedelta(days=1)] * 4
     log = pd.DataFrame({"user": 1, "time": times, "item": list("zabcd"), "source": list("xxxxy")})
     past, _, timelines = open_history(habitus.ingest(log, tmp_path))
-    examples = Examples(past, timelines, View(4, by_source=True), "last")
-    targets = examples.batch(np.zeros(3000, int), np.random.default_rng(0)).targets
+    examples = Examples(past, timelines, "last")
+    view = View(4, by_source=True)
+    targets = examples.batch(np.zeros(3000, int), view, np.random.default_rng(0)).targets
     assert Counter(targets.codes["item"][:, 0].tolist()) == pytest.approx(
         {1: 1000, 2: 1000, 3: 1000}, rel=0.1
     )
@@ -95,8 +99,8 @@ def test_small_logs_give_several_cuts_a_user_and_large_ones_one(store, monkeypat
     past, _, timelines = open_history(store)
 
     def epoch(cuts):
-        examples = Examples(past, timelines, View(4, by_source=True), cuts)
-        return np.bincount(examples.repeats(np.arange(examples.users)))
+        examples = Examples(past, timelines, cuts)
+        return np.bincount(examples.repeats(np.arange(len(examples.past))))
 
     assert epoch("auto").mean() > 10
     assert epoch(3).max() == 3

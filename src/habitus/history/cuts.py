@@ -22,11 +22,11 @@ USERS_PER_CHUNK = 1 << 16
 class Examples:
     """Draws cuts in the users' pasts. A cut is a time, so it never splits a basket.
 
-    Users are numbered among those who can be cut: who have events at two different times.
+    Users are numbered as in `past`, which keeps those with events at two different times.
     """
 
-    def __init__(self, past: Past, timelines: Timelines, view: View, cuts: Cuts) -> None:
-        self._timelines, self._view, self._cuts = timelines, view, cuts
+    def __init__(self, past: Past, timelines: Timelines, cuts: Cuts) -> None:
+        self._timelines, self._cuts = timelines, cuts
         past = past[past.lengths > 0]
         # The events that can follow a cut: all but those at the user's first time.
         later = replace(past, starts=self._after(past.starts, past.stops))
@@ -39,23 +39,24 @@ class Examples:
                 "No user has events at two different times before the cutoff, so there is no "
                 "next event to learn from. Check the user and time columns, and the cutoff."
             )
-        self._past, self._later = past[choices > 0], later[choices > 0]
+        self.past, self._later = past[choices > 0], later[choices > 0]
         choices = choices[choices > 0]
         self._per_epoch = np.minimum(choices, _cuts_per_user(cuts, choices))
 
-    @property
-    def users(self) -> int:
-        return len(self._past)
+    def held_out(self, share: float, seed: int) -> np.ndarray:
+        """Marks the users to validate on. At least one is left to train on."""
+        users = len(self.past)
+        return np.random.default_rng(seed).permutation(users) < min(share * users, users - 1)
 
     def repeats(self, users: np.ndarray) -> np.ndarray:
         """Each of `users` once for every cut that they give in an epoch."""
         return np.repeat(users, self._per_epoch[users])
 
-    def batch(self, users: np.ndarray, rng: np.random.Generator) -> Batch:
-        past, store = self._past[users], self._past.store
+    def batch(self, users: np.ndarray, view: View, rng: np.random.Generator) -> Batch:
+        past, store = self.past[users], self.past.store
         times = store.time[self._draw_events(self._later[users], rng)]
         cuts = first_row_from(store, past.starts, past.stops, times)
-        inputs = self._timelines.batch(replace(past, stops=cuts), self._view)
+        inputs = self._timelines.batch(replace(past, stops=cuts), view)
         return replace(inputs, targets=self._targets(replace(past, starts=cuts), rng))
 
     def _ranges(self, events: Past) -> tuple[np.ndarray, np.ndarray]:

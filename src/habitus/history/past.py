@@ -73,7 +73,7 @@ class Past:
         np.maximum.at(lengths, entry, self.lengths)
         ends = np.cumsum(lengths)
         begins = ends - lengths
-        for low in range(0, ends[-1], CHUNK_ROWS):
+        for low in range(0, lengths.sum(), CHUNK_ROWS):
             high = low + CHUNK_ROWS
             part = slice(np.searchsorted(ends, low, "right"), np.searchsorted(begins, high))
             first, last = np.maximum(begins[part], low), np.minimum(ends[part], high)

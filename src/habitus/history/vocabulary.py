@@ -24,6 +24,10 @@ class Usage:
     codes: np.ndarray
     events: np.ndarray
 
+    @property
+    def keys(self) -> np.ndarray:
+        return self.sources << 32 | self.codes
+
 
 class Vocabulary:
     """Gives each known name a code from 1. Code 0 is a name that is missing or was never seen.
@@ -66,6 +70,20 @@ class Vocabulary:
             }
             parts.append(pa.table(part))
         return cls(pa.concat_tables(parts))
+
+    def not_counting(self, past: Past) -> "Vocabulary":
+        """The same names, less the events of `past`, which is a part of what was counted."""
+        sources = self.translation(past.store, "source") - 1
+        events = []
+        for label, part in _count_usage(past).items():
+            usage, codes = self.usage[label], self.translation(past.store, label)
+            keys = Usage(sources[part.sources], codes[part.codes], part.events).keys
+            _, ours, theirs = np.intersect1d(usage.keys, keys, return_indices=True)
+            events.append(usage.events.copy())
+            events[-1][ours] -= part.events[theirs]
+        return Vocabulary(
+            self.table.drop("events").append_column("events", [np.concatenate(events)])
+        )
 
     @classmethod
     def load(cls, file: Path) -> "Vocabulary":

@@ -34,7 +34,7 @@ class Config(BaseModel):
     epochs: PositiveInt | None = None
     minutes: PositiveFloat | None = None
     validation_share: float = Field(default=0.1, ge=0, lt=1)
-    patience: PositiveInt = 3
+    patience: PositiveInt = 5
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
 
 

@@ -80,11 +80,14 @@ def pretrain(
         if not len(past):
             raise _changed("the log")
         vocabulary = Vocabulary.build(past, chosen.sources)
+        timelines = Timelines(past, vocabulary)
+        examples = Examples(past, timelines, chosen.cuts)
+        held_out = examples.held_out(chosen.validation_share, chosen.seed)
+        # Methods take priors from the counts, which must not give the held-out labels away.
+        vocabulary = vocabulary.not_counting(examples.past[held_out])
         torch.manual_seed(chosen.seed)
         network = method_type(chosen, vocabulary)
-        timelines = Timelines(past, vocabulary)
-        examples = Examples(past, timelines, network.view, chosen.cuts)
-        trainer = Trainer(network, examples, chosen, where)
+        trainer = Trainer(network, examples, held_out, chosen, where)
         this_run = {
             "method": network.name,
             "cutoff": cutoff,

@@ -24,8 +24,9 @@ class SourceSoftmax(nn.Module):
         super().__init__()
         self.negatives = negatives
         self.bounds = np.searchsorted(usage.sources, np.arange(sources + 1)).tolist()
-        frequency = usage.events / np.bincount(usage.sources, usage.events)[usage.sources]
-        self.register_buffer("keys", torch.tensor(usage.sources << 32 | usage.codes), False)
+        events = usage.events + 0.5  # a name that only held-out users have is counted 0 times
+        frequency = events / np.bincount(usage.sources, events)[usage.sources]
+        self.register_buffer("keys", torch.tensor(usage.keys), False)
         self.register_buffer("frequency", torch.tensor(frequency, dtype=torch.float32), False)
         # A class's row is its weights and then its bias, which starts as its log frequency.
         rows = torch.column_stack([initial.detach()[usage.codes - 1], self.frequency.log()])

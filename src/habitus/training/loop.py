@@ -29,7 +29,7 @@ CHECKPOINT_SECONDS = 60
 WARMUP_STEPS = 20
 # Every random choice is a function of the seed, one of these and a count, so a resumed run
 # needs no generator's state.
-SPLIT, ORDER, STEP, VALIDATION = range(4)
+SAMPLE, ORDER, STEP, VALIDATION = range(1, 5)
 
 
 @dataclass
@@ -46,7 +46,12 @@ class Standing:
 
 class Trainer:
     def __init__(
-        self, method: Method, examples: Examples, config: Config, device: torch.device
+        self,
+        method: Method,
+        examples: Examples,
+        held_out: np.ndarray,
+        config: Config,
+        device: torch.device,
     ) -> None:
         self.method, self.examples, self.config = method.to(device), examples, config
         self.device, self.bfloat16 = device, uses_bfloat16(device, config.precision)
@@ -54,11 +59,9 @@ class Trainer:
         self.standing = Standing()
         self.best: dict[str, Tensor] = {}
 
-        users = self._rng(SPLIT).permutation(examples.users)
-        held_out = min(math.ceil(len(users) * config.validation_share), len(users) - 1)
-        self.epoch = examples.repeats(users[held_out:])
-        validation = examples.repeats(users[:held_out])
-        self.validation = self._rng(SPLIT, 1).permutation(validation)[:VALIDATION_EXAMPLES]
+        self.epoch = examples.repeats(np.flatnonzero(~held_out))
+        validation = examples.repeats(np.flatnonzero(held_out))
+        self.validation = self._rng(SAMPLE).permutation(validation)[:VALIDATION_EXAMPLES]
         self.steps_per_epoch = math.ceil(len(self.epoch) / config.batch_size)
 
     def checkpoint(self) -> Checkpoint:
@@ -157,13 +160,13 @@ class Trainer:
         """Depends on nothing that a resumed run may change, such as the number of epochs."""
         setbacks = sum(not check["best"] for check in self.standing.checks)
         warmup = min(1, self.standing.step / WARMUP_STEPS)
-        return self.config.learning_rate * warmup * 0.5**setbacks
+        return self.config.learning_rate * warmup * 0.5 ** (setbacks // 2)
 
     def _losses(
         self, users: np.ndarray, rng: np.random.Generator, training: bool
     ) -> dict[str, Tensor]:
         torch.manual_seed(rng.integers(2**63))
-        batch = self.examples.batch(users, rng).to(self.device)
+        batch = self.examples.batch(users, self.method.view, rng).to(self.device)
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
             return self.method.train(training).losses(batch)
 
