@@ -88,6 +88,7 @@ def test_every_format_gives_the_same_store(log, store, read, tmp_path):
         CLEAN.replace(",", ", "),
         CLEAN.replace("\n", "\n\n"),
         CLEAN.replace("\n", "\n,,,\n"),
+        CLEAN.replace("\n", "\n  \n"),
         CLEAN.replace("b,", "b,NA"),
         CLEAN.replace("b,", "b"),
         CLEAN.replace("value", "value,note").replace("1.5", '1.5,"two\nlines; a|b|c|d|e|f|g"'),
@@ -141,6 +142,11 @@ def test_a_key_that_first_appears_late_in_json_is_kept(read):
     assert store.names("item").to_pylist() == ["7"]
 
 
+def test_an_accent_is_one_letter_however_it_is_encoded(read):
+    store = read(CLEAN.replace(",a,", ",caf\u00e9,").replace(",b,", ",cafe\u0301,"))
+    assert store.names("item").to_pylist() == ["café"]
+
+
 def test_bad_rows_can_be_skipped_and_are_counted(read):
     store = read(CLEAN + ",2023-07-05,a,1\n3,soon,a,1\n", skip_bad_rows=True)
     assert_is_clean(store)
@@ -167,6 +173,7 @@ def test_bad_rows_can_be_skipped_and_are_counted(read):
         (with_times("03/04/23", "15/04/23", "06/04/23"), "unreadable time.*--time-format"),
         (with_times(45110, 45127, 45111), "--time-format spreadsheet"),
         (CLEAN.replace("b,", "é,").encode("latin-1"), "not UTF-8"),
+        (CLEAN.replace("\n", "\r\n", 2), "mixed line endings"),
         ("user,time\n", "no events"),
         ("", "no events"),
         ("user,time,source\n" + "".join(f"1,2023-07-03,{n}\n" for n in range(300)), "limit is 256"),

@@ -35,9 +35,11 @@ def reading(name: str) -> Iterator[None]:
         yield
     except duckdb.Error as error:
         cause = re.split(r"\n\s*(?:Possible|The search space|Try |LINE \d|file =)", str(error))[0]
-        cause = " ".join(cause.split())[:400]
+        cause = " ".join(cause.split()).removeprefix("Invalid Input Error: ")[:400]
         if re.search("unicode|utf-?8", cause, re.IGNORECASE):
             cause = "it is not UTF-8 text. Save it as UTF-8."
+        elif "Error when sniffing" in cause:
+            cause = "it is not CSV throughout. Look for mixed line endings or an unclosed quote."
         raise HabitusError(f"Cannot read {name}: {cause}") from error
 
 
@@ -64,12 +66,15 @@ def id_text(column: str, sql_type: str) -> str:
 
 
 def label_text(column: str, sql_type: str) -> str:
-    """As `id_text`, and '42.0' is 42 too: pandas saves a column with nulls that way."""
+    """As `id_text`, with one form for each accented letter, and '42.0' as 42.
+
+    That is how pandas saves a column of whole numbers that has nulls.
+    """
     text = id_text(column, sql_type)
     if sql_type != "VARCHAR":
         return text
     whole = rf"CASE WHEN suffix({column}, '.0') THEN regexp_full_match({column}, '-?\d+\.0') END"
-    return f"CASE WHEN {whole} THEN {column}[:-3] ELSE {text} END"
+    return f"CASE WHEN {whole} THEN {column}[:-3] ELSE nfc_normalize({text}) END"
 
 
 def number(column: str, sql_type: str) -> str:

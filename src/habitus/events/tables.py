@@ -192,7 +192,7 @@ def _name_columns(db: Connection, name: str, opened: _Input, roles: Roles, relat
     select = ", ".join(f'{cell} AS "{role}"' for role, cell in cells.items())
     # Text is parsed once and kept, spilling to disk. A row of empty cells is no row.
     if opened.is_text:
-        filled = " OR ".join(f"{identifier(column)} <> ''" for column in opened.names)
+        filled = " OR ".join(f"{_trimmed(identifier(column))} <> ''" for column in opened.names)
         db.execute(f"CREATE TABLE {relation} AS SELECT {select} FROM {opened.scan} WHERE {filled}")
     else:
         db.execute(f"CREATE VIEW {relation} AS SELECT {select} FROM {opened.scan}")

@@ -34,7 +34,6 @@ class CMPTMConfig(Config):
             "learning_rate": 1e-4,
             "validation_share": 0.1,
             "negatives": "all",
-            "dropout": 0.0,
             "item_dropout": 0.0,
             "attention_rate": 1.0,
         }
@@ -45,8 +44,7 @@ class CMPTMConfig(Config):
     length: int = Field(default=256, gt=0, le=8192)
     inter_weight: float = Field(default=0.5, ge=0, le=1)  # λ
     negatives: PositiveInt | Literal["all"] = 2048
-    # Against memorising the users of a small log. The paper has none of the three.
-    dropout: float = Field(default=0.1, ge=0, lt=1)  # of u
+    # Against memorising the users of a small log. The paper has neither.
     item_dropout: float = Field(default=0.3, ge=0, lt=1)  # input items shown as unseen
     attention_rate: float = Field(default=0.1, ge=0)  # GASA's and CGFA's share of the rate
     action_sources: Names | None = None  # where T4 applies
@@ -107,7 +105,6 @@ class CMPTM(Method):
         sizes = {label: vocabulary.size(label) for label in labels if vocabulary.size(label)}
         self.embedding = EventEmbedding(sizes, sequences, config.length, dim)
         self.attention = PooledAttention(sequences, dim, config.heads)
-        self.dropout = nn.Dropout(config.dropout)
 
         self.register_buffer("has_t4", _sources_with_t4(config, vocabulary), persistent=False)
         # A task that is switched off, or has no labels in this log, is bypassed.
@@ -147,7 +144,7 @@ class CMPTM(Method):
         """Equation 11, by task: T1's term is λ L_INTER, and the others sum to (1 - λ) L_INTRA."""
         assert batch.targets is not None
         next_source, sources = batch.targets.source, len(self.has_t4)
-        u = self.dropout(self.encode(batch).flatten(2))  # (6): [B, S, 2d], or [B, 1, 2d] if merged
+        u = self.encode(batch).flatten(2)  # (6): [B, S, 2d], or [B, 1, 2d] if merged
         is_supervised = torch.ones_like(self.has_t4)
         if self.config.supervise == "winner":
             is_supervised = F.one_hot(next_source, sources).bool()
