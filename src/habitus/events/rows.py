@@ -50,6 +50,9 @@ def check_rows(
         select = f"SELECT {columns} FROM {table.relation}"
         good = " AND ".join(_is_good(role, f'"{role}"') for role in FAULTS if role in row)
         with reading(table.name):
+            if table.types.get("time") == "VARCHAR":  # too slow to parse again on every pass
+                db.execute(f"CREATE TABLE parsed_{table.relation} AS {select}")
+                select = f"SELECT * FROM parsed_{table.relation}"
             total, kept = one_row(db, f"SELECT count(*), count(*) FILTER ({good}) FROM ({select})")
         if kept < total and not (skip_bad_rows and kept):
             raise _bad_rows(db, table, row, total - kept, total)
