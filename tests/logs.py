@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import torch
 
 from habitus.events.store import LABELS
 from habitus.history.cuts import Examples
@@ -62,3 +63,12 @@ def training_batch(store, view, sources=None):
     past, _, timelines = open_history(store, sources=sources)
     examples = Examples(past, timelines, "auto")
     return examples.batch(np.arange(min(len(examples.past), 40)), view, np.random.default_rng(0))
+
+
+def gradients(model, loss):
+    model.zero_grad()
+    loss.backward()
+    return {
+        name: torch.zeros_like(weight) if weight.grad is None else weight.grad.to_dense()
+        for name, weight in model.named_parameters()
+    }

@@ -10,15 +10,16 @@ LABEL_OF = {"T2": "category", "T3": "item", "T4": "action"}
 def behaviour_embedding(model, batch, user, k):
     """Equations 2 and 3, with the start token first."""
     embedding = model.embedding
-    table = embedding.table.weight
-    positions = table[embedding.position_start + k * embedding.positions :]
+    fields = embedding.fields
+    table = fields.table.weight
+    positions = table[fields.starts["position"] + 1 + k * embedding.positions :]
     start, stop = batch.offsets[user * batch.sequences + k :][:2].tolist()
     rows = [positions[0]]
     for event in range(start, stop):
         row = positions[stop - event]
-        for label, first in embedding.label_starts.items():
+        for label in embedding.labels:
             if code := batch.codes[label][event]:
-                row = row + table[first + code]
+                row = row + table[fields.starts[label] + code]
         rows.append(row)
     return torch.stack(rows)
 

@@ -1,7 +1,7 @@
 import naive_cm_ptm as naive
 import pytest
 import torch
-from logs import QUICK, open_history, training_batch
+from logs import QUICK, gradients, open_history, training_batch
 
 import habitus
 from habitus.methods.cm_ptm import CMPTM, CMPTMConfig
@@ -28,15 +28,6 @@ def build(store, **settings):
     vocabulary = open_history(store, sources=config.sources)[1]
     model = CMPTM(config, vocabulary)
     return model, vocabulary, training_batch(store, model.view, config.sources)
-
-
-def gradients(model, loss):
-    model.zero_grad()
-    loss.backward()
-    return {
-        name: torch.zeros_like(weight) if weight.grad is None else weight.grad.to_dense()
-        for name, weight in model.named_parameters()
-    }
 
 
 def assert_agrees_with_the_equations(model, vocabulary, batch):

@@ -62,8 +62,8 @@ def test_a_few_users_get_the_vectors_that_they_get_among_all(model, log, vectors
 
 def test_a_short_user_is_the_same_alone_and_among_long_ones(model, log):
     short = events((1000, START, "1"))
-    together = model.embed(pd.concat([log] * 12 + [short]))
-    assert_close(matrix(together)[-1:], matrix(model.embed(short)))
+    together = model.embed(pd.concat([log] * 12 + [short]), at=CUTOFF)
+    assert_close(matrix(together)[-1:], matrix(model.embed(short, at=CUTOFF)))
 
 
 def test_row_order_changes_neither_model_nor_vectors(train, model, log, vectors):
@@ -94,7 +94,9 @@ def test_a_cutoff_for_each_row(model, log):
     by_row = model.embed(log, users=pd.DataFrame({"user": user, "at": times}))
     assert by_row["at"].to_pylist() == [at.tz_localize("UTC") for at in times]
     for row, at in enumerate(times[:2]):
-        assert_close(matrix(by_row)[row], matrix(model.embed(log[log.time < at], users=[user]))[0])
+        assert_close(
+            matrix(by_row)[row], matrix(model.embed(log[log.time < at], at=at, users=[user]))[0]
+        )
     assert_close(matrix(by_row)[2], matrix(model.embed(log, users=[-1]))[0])
 
 
@@ -230,4 +232,6 @@ def test_it_learns_a_planted_signal(train):
         ).mean()
 
     untrained = accuracy(train(log, epochs=1, cuts=1, learning_rate=1e-12))
-    assert accuracy(train(log, epochs=6, cuts=6, batch_size=128)) > max(0.95, untrained + 0.1)
+    assert accuracy(train(log, epochs=4, cuts=3, batch_size=64, learning_rate=5e-3)) > max(
+        0.95, untrained + 0.1
+    )

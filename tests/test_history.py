@@ -10,9 +10,9 @@ from logs import CUTOFF, START, open_history, stored_rows
 import habitus
 from habitus.events.store import LABELS
 from habitus.history import past as past_module
-from habitus.history.batch import View
 from habitus.history.cuts import Examples
 from habitus.history.past import Past
+from habitus.history.views import SourceView
 
 
 def names(vocabulary, codes):
@@ -33,7 +33,7 @@ def small_chunks(monkeypatch):
 @pytest.mark.parametrize("by_source", [True, False])
 def test_a_batch_holds_the_newest_events_before_the_cutoff(store, by_source):
     past, vocabulary, timelines = open_history(store)
-    batch = timelines.batch(past, View(7, by_source))
+    batch = SourceView(7, by_source).inputs(timelines, past)
     rows, expected = stored_rows(store), []
     for user in store.users["key"].to_pylist():
         own = rows[(rows.user == user) & (rows.time < CUTOFF)]
@@ -65,7 +65,7 @@ def test_the_vocabulary_counts_each_source_before_the_cutoff(log, store):
 def test_inputs_precede_the_cut_and_targets_follow_it(store, cuts):
     past, vocabulary, timelines = open_history(store)
     examples = Examples(past, timelines, cuts)
-    view = View(1000, by_source=False)
+    view = SourceView(1000, by_source=False)
     batch = examples.batch(np.arange(len(examples.past)), view, np.random.default_rng(0))
     rows = stored_rows(store).query("time < @CUTOFF")
     users = [own for _, own in rows.groupby("user", sort=False) if own.time.nunique() > 1]
@@ -87,7 +87,7 @@ def test_every_event_of_a_basket_is_as_likely_to_be_next(tmp_path):
     log = pd.DataFrame({"user": 1, "time": times, "item": list("zabcd"), "source": list("xxxxy")})
     past, _, timelines = open_history(habitus.ingest(log, tmp_path))
     examples = Examples(past, timelines, "last")
-    view = View(4, by_source=True)
+    view = SourceView(4, by_source=True)
     targets = examples.batch(np.zeros(3000, int), view, np.random.default_rng(0)).targets
     assert Counter(targets.codes["item"][:, 0].tolist()) == pytest.approx(
         {1: 1000, 2: 1000, 3: 1000}, rel=0.1

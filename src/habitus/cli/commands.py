@@ -14,6 +14,7 @@ from habitus.cli.options import (
     Log,
     Output,
     SkipBadRows,
+    Snapshot,
     TimeFormat,
     pairs,
     read_options,
@@ -64,10 +65,13 @@ def ingest(
     columns: Columns = None,
     time_format: TimeFormat = None,
     skip_bad_rows: SkipBadRows = False,
+    snapshot: Snapshot = None,
     as_json: Json = False,
 ) -> None:
     """Read a log once into a store, which the other commands open at once."""
-    store = habitus.ingest(log, output, **read_options(columns, time_format, skip_bad_rows))
+    store = habitus.ingest(
+        log, output, **read_options(columns, time_format, skip_bad_rows, snapshot)
+    )
     show({"output": str(output), **store.summary()}, as_json)
 
 
@@ -77,10 +81,14 @@ def inspect(
     columns: Columns = None,
     time_format: TimeFormat = None,
     skip_bad_rows: SkipBadRows = False,
+    snapshot: Snapshot = None,
     as_json: Json = False,
 ) -> None:
     """Describe a log, a store or a model."""
-    show(habitus.inspect(subject, **read_options(columns, time_format, skip_bad_rows)), as_json)
+    show(
+        habitus.inspect(subject, **read_options(columns, time_format, skip_bad_rows, snapshot)),
+        as_json,
+    )
 
 
 @app.command()
@@ -104,6 +112,7 @@ def pretrain(
     columns: Columns = None,
     time_format: TimeFormat = None,
     skip_bad_rows: SkipBadRows = False,
+    snapshot: Snapshot = None,
     as_json: Json = False,
 ) -> None:
     """Train a model on a log."""
@@ -120,7 +129,7 @@ def pretrain(
         seed=seed,
         resume=resume,
         device=device,
-        **read_options(columns, time_format, skip_bad_rows),
+        **read_options(columns, time_format, skip_bad_rows, snapshot),
     )
     summary = {"output": str(output), **model.summary()}
     if not as_json:
@@ -141,10 +150,11 @@ def embed(
     columns: Columns = None,
     time_format: TimeFormat = None,
     skip_bad_rows: SkipBadRows = False,
+    snapshot: Snapshot = None,
     as_json: Json = False,
 ) -> None:
     """Write one vector for each user, as Parquet."""
-    options = read_options(columns, time_format, skip_bad_rows)
+    options = read_options(columns, time_format, skip_bad_rows, snapshot)
     show(habitus.embed(model, log, output, at, users, device=device, **options), as_json)
 
 

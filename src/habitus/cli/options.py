@@ -44,6 +44,12 @@ SkipBadRows = Annotated[
     bool,
     Option("--skip-bad-rows", help="Count and leave out unusable rows.", rich_help_panel=READING),
 ]
+Snapshot = Annotated[
+    str | None,
+    Option(
+        metavar="FILE", help="What was installed when: user, time, item.", rich_help_panel=READING
+    ),
+]
 
 
 def pairs(flag: str, texts: list[str] | None) -> dict[str, str]:
@@ -53,10 +59,11 @@ def pairs(flag: str, texts: list[str] | None) -> dict[str, str]:
 
 
 def read_options(
-    columns: list[str] | None, time_format: str | None, skip_bad_rows: bool
+    columns: list[str] | None, time_format: str | None, skip_bad_rows: bool, snapshot: str | None
 ) -> "ReadOptions":
     return {
         "columns": pairs("--column", columns),
         "time_format": time_format,
         "skip_bad_rows": skip_bad_rows,
+        "snapshot": snapshot,
     }

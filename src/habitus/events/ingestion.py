@@ -1,7 +1,8 @@
 """Sorts a log into a store."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from habitus.errors import HabitusError
 from habitus.events.columns import Roles
 from habitus.events.rows import check_rows
 from habitus.events.sql import Connection, connect, one_row, reading
-from habitus.events.store import CHUNK_ROWS, LABELS, STORE_FORMAT, Store
+from habitus.events.store import CHUNK_ROWS, LABELS, SNAPSHOT_ACTION, STORE_FORMAT, Store
 from habitus.events.tables import Table, open_tables, user_type
 from habitus.outputs import PathLike
 
@@ -27,6 +28,7 @@ def ingest(
     columns: Mapping[str, str] | None = None,
     time_format: str | None = None,
     skip_bad_rows: bool = False,
+    snapshot: Any = None,
 ) -> Store:
     """Reads a log into a store at `output`, in bounded memory.
 
@@ -35,6 +37,8 @@ def ingest(
         columns: The column for a role, where its name is unusual: `{"user": "device"}`.
         time_format: A strptime pattern or an epoch unit, where the times are ambiguous.
         skip_bad_rows: Count and leave out unusable rows, instead of refusing the log.
+        snapshot: A table of what each `user` had installed (`item`) at some `time`. Its rows
+            are stored as events with the action "snapshot".
     """
     if any(map(STORE_FORMAT.describes, log if isinstance(log, list | tuple) else [log])):
         raise HabitusError("A store cannot be ingested or joined to others. Give the log's files.")
@@ -44,6 +48,8 @@ def ingest(
         connect(spill_beside=folder.parent) as db,
     ):
         tables = open_tables(db, log, roles)
+        if tables and snapshot is not None:
+            tables += _open_snapshots(db, snapshot, columns or {})
         rows = check_rows(db, tables, time_format, skip_bad_rows) if tables else None
         if not rows or not rows.count:
             raise HabitusError("The log has no events.")
@@ -69,6 +75,16 @@ def ingest(
             "unused_columns": sorted({name for table in tables for name in table.unused}),
         }
     return Store(output)
+
+
+def _open_snapshots(db: Connection, snapshot: Any, columns: Mapping[str, str]) -> Iterator[Table]:
+    roles = Roles(("user", "time", "item"), ("category",), named={}, likely=columns)
+    for table in open_tables(db, snapshot, roles, prefix="snapshot"):
+        events = f"{table.relation}_events"
+        action = f"'{SNAPSHOT_ACTION}' AS action"
+        db.execute(f"CREATE VIEW {events} AS SELECT *, {action} FROM {table.relation}")
+        types, named = table.types | {"action": "VARCHAR"}, table.columns | {"action": "action"}
+        yield replace(table, relation=events, types=types, columns=named)
 
 
 def _write_names(db: Connection, label: str, folder: Path) -> int:

@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypedDict, Unpack
 
+from habitus.errors import HabitusError
 from habitus.events.store import STORE_FORMAT, Store
 from habitus.progress import console
 
@@ -16,6 +17,7 @@ class ReadOptions(TypedDict, total=False):
     columns: Mapping[str, str] | None
     time_format: str | None
     skip_bad_rows: bool
+    snapshot: Any
 
 
 @contextmanager
@@ -25,10 +27,10 @@ def open_log(log: Any, **options: Unpack[ReadOptions]) -> Iterator[Store]:
         raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
     if isinstance(log, list | tuple) and len(log) == 1:
         log = log[0]
-    if isinstance(log, Store):
-        yield log
-    elif STORE_FORMAT.describes(log):
-        yield Store(log)
+    if isinstance(log, Store) or STORE_FORMAT.describes(log):
+        if options.get("snapshot") is not None:
+            raise HabitusError("A store is already made: give --snapshot to `ingest` instead.")
+        yield log if isinstance(log, Store) else Store(log)
     else:
         # Imported here, so that working from a store needs no DuckDB.
         from habitus.events.ingestion import ingest

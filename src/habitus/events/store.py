@@ -13,6 +13,7 @@ from habitus.outputs import FolderFormat, PathLike
 STORE_FORMAT = FolderFormat("store", version=1)
 # The columns that hold names. In this order, and then by value, they sort events of equal time.
 LABELS = ("source", "action", "item", "category")
+SNAPSHOT_ACTION = "snapshot"
 CHUNK_ROWS = 1 << 20
 
 

@@ -40,13 +40,13 @@ class _Input:
     is_text: bool
 
 
-def open_tables(db: Connection, inputs: Any, roles: Roles) -> list[Table]:
+def open_tables(db: Connection, inputs: Any, roles: Roles, prefix: str = "table") -> list[Table]:
     """Opens every input that has rows: paths, globs, folders or data frames, one or a list."""
     tables = []
     for index, (name, given) in enumerate(_expand(inputs)):
         with reading(name):
-            opened = _open(db, given, roles, f"frame_{index}")
-            table = opened and _name_columns(db, name, opened, roles, f"table_{index}")
+            opened = _open(db, given, roles, f"{prefix}_frame_{index}")
+            table = opened and _name_columns(db, name, opened, roles, f"{prefix}_{index}")
             if table and db.execute(f"SELECT 1 FROM {table.relation} LIMIT 1").fetchall():
                 tables.append(table)
     return tables

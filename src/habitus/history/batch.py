@@ -1,17 +1,10 @@
 """The one batch type: flat columns and offsets, with no padding."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
-
-
-@dataclass(frozen=True)
-class View:
-    """How a method wants a history laid out."""
-
-    length: int  # the newest events kept in each sequence
-    by_source: bool  # a sequence for each source, or one for all of them
+from torch.nn import functional as F
 
 
 @dataclass(frozen=True)
@@ -32,14 +25,44 @@ class Batch:
     offsets: Tensor  # [B * K + 1]
     sequences: int  # K
     codes: dict[str, Tensor]  # [N] each label's vocabulary code
+    ages: Tensor  # [N] days before the cutoff
     targets: Targets | None = None
+    future: "Batch | None" = None  # events from the cut on, if the view asks for them
 
     def __len__(self) -> int:
         return (len(self.offsets) - 1) // self.sequences
+
+    @property
+    def owners(self) -> Tensor:
+        """[N]: the sequence that each event is in."""
+        return torch.repeat_interleave(self.offsets.diff())
+
+    @property
+    def positions(self) -> Tensor:
+        """[N]: each event's place in its sequence, from 1 at the newest."""
+        events = torch.arange(len(self.ages), device=self.ages.device)
+        return self.offsets[self.owners + 1] - events
+
+    def sequence(self, k: int) -> "Batch":
+        """Sequence k of every example."""
+        kept = self.where(self.owners % self.sequences == k)
+        return replace(kept, offsets=kept.offsets[:: self.sequences], sequences=1)
+
+    def where(self, keep: Tensor) -> "Batch":
+        """The marked events, without targets."""
+        offsets = F.pad(keep.cumsum(0), (1, 0))[self.offsets]
+        codes = {label: column[keep] for label, column in self.codes.items()}
+        return Batch(offsets, self.sequences, codes, self.ages[keep])
 
     def to(self, device: torch.device) -> "Batch":
         def move(codes: dict[str, Tensor]) -> dict[str, Tensor]:
             return {label: column.to(device) for label, column in codes.items()}
 
-        targets = self.targets and Targets(self.targets.source.to(device), move(self.targets.codes))
-        return Batch(self.offsets.to(device), self.sequences, move(self.codes), targets)
+        return Batch(
+            self.offsets.to(device),
+            self.sequences,
+            move(self.codes),
+            self.ages.to(device),
+            self.targets and Targets(self.targets.source.to(device), move(self.targets.codes)),
+            self.future and self.future.to(device),
+        )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from habitus.errors import HabitusError
-from habitus.events.store import LABELS
+from habitus.events.store import LABELS, SNAPSHOT_ACTION
 from habitus.history.past import Past
 from habitus.history.vocabulary import Vocabulary
 
@@ -27,6 +27,12 @@ class Coverage:
         for rows in past.rows():
             for label, count in counts.items():
                 count += np.bincount(store.column(label)[rows], minlength=len(count))
+        snapshot = 1 + store.names("action").index(SNAPSHOT_ACTION).as_py()
+        if snapshot and counts["action"][snapshot] and not codes["action"][snapshot]:
+            raise HabitusError(
+                "The log has snapshots, which a model trained without any would take for use. "
+                "Leave them out, or pre-train with them."
+            )
         known, unseen = {}, {}
         for label in filter(vocabulary.size, LABELS):
             known[label] = int(counts[label][codes[label] > 0].sum())

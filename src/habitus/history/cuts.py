@@ -8,9 +8,10 @@ import torch
 
 from habitus.errors import HabitusError
 from habitus.events.draws import draw_columns
-from habitus.history.batch import Batch, Targets, View
+from habitus.history.batch import Batch, Targets
 from habitus.history.past import Past, first_row_from
 from habitus.history.timelines import Timelines
+from habitus.history.views import View
 
 Cuts = Literal["auto", "last"] | int
 
@@ -53,11 +54,14 @@ class Examples:
         return np.repeat(users, self._per_epoch[users])
 
     def batch(self, users: np.ndarray, view: View, rng: np.random.Generator) -> Batch:
-        past, store = self.past[users], self.past.store
-        times = store.time[self._draw_events(self._later[users], rng)]
-        cuts = first_row_from(store, past.starts, past.stops, times)
-        inputs = self._timelines.batch(replace(past, stops=cuts), view)
-        return replace(inputs, targets=self._targets(replace(past, starts=cuts), rng))
+        past = self.past[users]
+        cuts = past.store.time[self._draw_events(self._later[users], rng)]
+        before, after = past.until(cuts), past.since(cuts)
+        return replace(
+            view.inputs(self._timelines, before),
+            targets=self._targets(after, rng),
+            future=view.future(self._timelines, after, cuts),
+        )
 
     def _ranges(self, events: Past) -> tuple[np.ndarray, np.ndarray]:
         """[B, S] each: the first place and the count of the events in each source's timeline."""

@@ -1,7 +1,7 @@
 """The one place that knows what "before the cutoff" means."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -45,6 +45,7 @@ class Past:
     store: Store
     starts: np.ndarray
     stops: np.ndarray
+    cutoffs: np.ndarray
 
     @classmethod
     def before(
@@ -54,27 +55,32 @@ class Past:
         if users is None:
             users = np.arange(len(store.offsets) - 1)
         starts, ends = store.offsets[np.maximum(users, 0)], store.offsets[users + 1]
-        return cls(store, starts, first_row_from(store, starts, ends, cutoffs))
+        stops = first_row_from(store, starts, ends, cutoffs)
+        return cls(store, starts, stops, np.broadcast_to(cutoffs, len(users)))
 
     def __len__(self) -> int:
         return len(self.starts)
 
     def __getitem__(self, which: np.ndarray | slice) -> "Past":
-        return Past(self.store, self.starts[which], self.stops[which])
+        return Past(self.store, self.starts[which], self.stops[which], self.cutoffs[which])
 
     @property
     def lengths(self) -> np.ndarray:
         return self.stops - self.starts
 
+    def until(self, cutoffs: np.ndarray) -> "Past":
+        """Moves each cutoff back to an earlier one."""
+        stops = first_row_from(self.store, self.starts, self.stops, cutoffs)
+        return replace(self, stops=stops, cutoffs=np.minimum(cutoffs, self.cutoffs))
+
+    def since(self, times: np.ndarray) -> "Past":
+        """Leaves out what is before each of `times`."""
+        return replace(self, starts=first_row_from(self.store, self.starts, self.stops, times))
+
     def rows(self) -> Iterator[np.ndarray]:
-        """Every row that is in some entry's past, once and in order, a chunk at a time."""
+        """Every row that is in some entry's past, once and in order, some whole users at a time."""
         starts, entry = np.unique(self.starts, return_inverse=True)
         lengths = np.zeros_like(starts)
         np.maximum.at(lengths, entry, self.lengths)
-        ends = np.cumsum(lengths)
-        begins = ends - lengths
-        for low in range(0, lengths.sum(), CHUNK_ROWS):
-            high = low + CHUNK_ROWS
-            part = slice(np.searchsorted(ends, low, "right"), np.searchsorted(begins, high))
-            first, last = np.maximum(begins[part], low), np.minimum(ends[part], high)
-            yield expand_ranges(starts[part] + first - begins[part], last - first)
+        splits = np.flatnonzero(np.diff(np.cumsum(lengths) // CHUNK_ROWS)) + 1
+        yield from map(expand_ranges, np.split(starts, splits), np.split(lengths, splits))

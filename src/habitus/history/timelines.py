@@ -1,14 +1,18 @@
 """Builds ragged batches from the memory-mapped store, by array operations alone."""
 
+import os
+from collections.abc import Hashable
 from tempfile import TemporaryFile
+from typing import IO, Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from habitus.events.instants import DAY
 from habitus.events.store import LABELS
-from habitus.history.batch import Batch, View
-from habitus.history.past import Past, expand_ranges
+from habitus.history.batch import Batch
+from habitus.history.past import Past
 from habitus.history.vocabulary import Vocabulary
 
 
@@ -20,7 +24,8 @@ class Timelines:
     """
 
     def __init__(self, past: Past, vocabulary: Vocabulary) -> None:
-        self.store = past.store
+        self.past, self.store = past, past.store
+        self.indexes: dict[Hashable, Any] = {}  # further ones, that views have built
         self._columns = {label: self.store.column(label) for label in LABELS}
         self._translations = {label: vocabulary.translation(self.store, label) for label in LABELS}
         self._bases = np.arange(len(vocabulary.sources)) * len(self.store)
@@ -37,40 +42,37 @@ class Timelines:
         return self._index[places] % len(self.store)
 
     def codes(self, rows: np.ndarray) -> dict[str, Tensor]:
-        return {label: torch.from_numpy(self._codes(label, rows)) for label in LABELS}
+        return {label: torch.from_numpy(self.codes_of(label, rows)) for label in LABELS}
 
-    def batch(self, past: Past, view: View) -> Batch:
-        stops = self.places(past.stops)
-        lengths = np.minimum(stops - self.places(past.starts), view.length)
-        rows = self.rows(expand_ranges((stops - lengths).ravel(), lengths.ravel()))
-        if not view.by_source:
-            totals = lengths.sum(axis=1)
-            by_time = rows[np.lexsort((rows, np.repeat(np.arange(len(past)), totals)))]
-            newest = np.minimum(totals, view.length)
-            rows = by_time[expand_ranges(np.cumsum(totals) - newest, newest)]
-            lengths = newest[:, None]
+    def gather(self, past: Past, rows: np.ndarray, lengths: np.ndarray) -> Batch:
+        """The batch of `rows`, which are [B, K] `lengths` sequences laid end to end."""
         offsets = torch.from_numpy(np.append(0, np.cumsum(lengths)))
-        return Batch(offsets, lengths.shape[1], self.codes(rows))
+        ages = (np.repeat(past.cutoffs, lengths.sum(axis=1)) - self.store.time[rows]) / DAY
+        return Batch(offsets, lengths.shape[1], self.codes(rows), torch.from_numpy(ages).float())
 
-    def _codes(self, label: str, rows: np.ndarray) -> np.ndarray:
+    def codes_of(self, label: str, rows: np.ndarray) -> np.ndarray:
         return self._translations[label][self._columns[label][rows]]
 
     def _build_index(self, past: Past) -> np.ndarray:
         """Sorted `source * len(store) + row`, kept on disk so that memory does not grow."""
         counts = np.zeros(len(self._bases) + 1, np.int64)
         for rows in past.rows():
-            counts += np.bincount(self._codes("source", rows), minlength=len(counts))
+            counts += np.bincount(self.codes_of("source", rows), minlength=len(counts))
         counts[0] = 0
-        if not counts.any():
-            return np.zeros(0, np.int64)
         filled = np.cumsum(counts) - counts
         with TemporaryFile() as file:
             for rows in past.rows():
-                sources = self._codes("source", rows)
+                sources = self.codes_of("source", rows)
                 for code, base in enumerate(self._bases, start=1):
                     keys = rows[sources == code] + base
                     file.seek(filled[code] * keys.itemsize)
                     file.write(keys.data)
                     filled[code] += len(keys)
-            file.flush()
-            return np.asarray(np.memmap(file, np.int64, mode="r"))
+            return map_rows(file)
+
+
+def map_rows(file: IO[bytes]) -> np.ndarray:
+    """The int64 numbers written to a file. They can still be read once it is closed."""
+    if not file.seek(0, os.SEEK_END):
+        return np.zeros(0, np.int64)
+    return np.asarray(np.memmap(file, np.int64, mode="r"))

@@ -56,7 +56,7 @@ class Vocabulary:
         present = usages["source"].sources
         if only_sources is not None:
             found = names["source"].take(present).to_pylist()
-            check_sources("sources", only_sources, found)
+            check_names("sources", only_sources, "source", found)
             present = present[[name in only_sources for name in found]]
         parts = []
         for label, usage in usages.items():
@@ -106,11 +106,11 @@ class Vocabulary:
         return codes
 
 
-def check_sources(setting: str, named: Sequence[str], sources: Sequence[str]) -> None:
-    if unknown := [name for name in named if name not in sources]:
+def check_names(setting: str, named: Sequence[str], label: str, known: Sequence[str]) -> None:
+    if unknown := [name for name in named if name not in known]:
         raise HabitusError(
-            f"`{setting}` names {unknown[0]!r}, which is not a source before the cutoff. "
-            f"The sources are {', '.join(map(repr, sources))}."
+            f"`{setting}` names {unknown[0]!r}, which is no {label} before the cutoff. "
+            f"The {label}s are {', '.join(map(repr, known)) or 'missing'}."
         )
 
 

@@ -1,12 +1,22 @@
 """What every method is: a config, a view of the history, its losses and its vector."""
 
 from abc import ABC, abstractmethod
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 from torch import Tensor, nn
 
-from habitus.history.batch import Batch, View
+from habitus.history.batch import Batch
+from habitus.history.past import Past
+from habitus.history.views import View
 from habitus.history.vocabulary import Vocabulary
 
 
@@ -25,6 +35,7 @@ class Config(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
     presets: ClassVar[dict[str, dict[str, Any]]] = {}
+    default_examples: ClassVar[int] = 300_000  # to train on, without `epochs` or `minutes`
 
     seed: int = Field(default=0, ge=0, lt=2**63)
     sources: Annotated[Names, Field(min_length=1)] | None = None
@@ -36,6 +47,21 @@ class Config(BaseModel):
     validation_share: float = Field(default=0.1, ge=0, lt=1)
     patience: PositiveInt = 5
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
+
+    def fitted(self, past: Past, vocabulary: Vocabulary) -> Self:
+        """Fills in the settings that are left to the log. The model keeps the result."""
+        return self
+
+
+class AttentionConfig(Config):
+    dim: int = Field(default=64, gt=0, le=4096)
+    heads: PositiveInt = 2
+
+    @model_validator(mode="after")
+    def _heads_divide_dim(self) -> Self:
+        if self.dim % self.heads:
+            raise ValueError(f"dim ({self.dim}) must be a multiple of heads ({self.heads}).")
+        return self
 
 
 class Method(nn.Module, ABC):
@@ -62,3 +88,10 @@ class Method(nn.Module, ABC):
     def rate_factor(self, parameter: str) -> float:
         """What the learning rate is multiplied by for the named parameter."""
         return 1.0
+
+    def before_step(self, epochs: float, examples: int) -> None:
+        """Told how much training is done, for a method that has a schedule."""
+
+    def statistics(self) -> dict[str, int | float]:
+        """Shown and recorded with each validation."""
+        return {}

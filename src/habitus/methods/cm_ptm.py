@@ -4,17 +4,18 @@ Shapes: B examples, S sources, d = `dim`. Equation numbers are the paper's.
 """
 
 from dataclasses import replace
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import torch
-from pydantic import Field, PositiveInt, field_validator, model_validator
+from pydantic import Field, PositiveInt, field_validator
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from habitus.history.batch import Batch, View
-from habitus.history.vocabulary import Vocabulary, check_sources
-from habitus.methods.base import Config, Method, Names
+from habitus.history.batch import Batch
+from habitus.history.views import SourceView
+from habitus.history.vocabulary import Vocabulary, check_names
+from habitus.methods.base import AttentionConfig, Method, Names
 from habitus.nn.attention import PooledAttention
 from habitus.nn.embeddings import EventEmbedding
 from habitus.nn.losses import SourceSoftmax
@@ -23,7 +24,7 @@ from habitus.nn.losses import SourceSoftmax
 TASKS = {"T1": "source", "T2": "category", "T3": "item", "T4": "action"}
 
 
-class CMPTMConfig(Config):
+class CMPTMConfig(AttentionConfig):
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "paper": {
             "dim": 64,
@@ -39,8 +40,6 @@ class CMPTMConfig(Config):
         }
     }
 
-    dim: int = Field(default=64, gt=0, le=4096)
-    heads: PositiveInt = 2
     length: int = Field(default=256, gt=0, le=8192)
     inter_weight: float = Field(default=0.5, ge=0, le=1)  # λ
     negatives: PositiveInt | Literal["all"] = 2048
@@ -60,12 +59,6 @@ class CMPTMConfig(Config):
         if not {task.upper() for task in tasks} <= TASKS.keys():
             raise ValueError(f"the tasks are {', '.join(TASKS)}")
         return sorted({task.upper() for task in tasks})
-
-    @model_validator(mode="after")
-    def _heads_divide_dim(self) -> Self:
-        if self.dim % self.heads:
-            raise ValueError(f"dim ({self.dim}) must be a multiple of heads ({self.heads}).")
-        return self
 
 
 def mlp(width_in: int, dim: int, width_out: int) -> nn.Module:
@@ -97,7 +90,7 @@ class CMPTM(Method):
         self.config = config
         dim, sources = config.dim, len(vocabulary.sources)
         sequences = sources if config.multi_sequence else 1
-        self.view = View(config.length, by_source=config.multi_sequence)
+        self.view = SourceView(config.length, by_source=config.multi_sequence)
         self.width = 2 * sequences * dim
 
         # A source's own positions identify it; in one merged sequence it needs an embedding.
@@ -122,7 +115,7 @@ class CMPTM(Method):
             if task != "T1":
                 usage = vocabulary.usage[TASKS[task]]
                 # Starting from the input embeddings lets "the same again" carry over to all names.
-                initial = 0.3 * self.embedding.of_label(TASKS[task])
+                initial = 0.3 * self.embedding.fields.of_field(TASKS[task])
                 self.output[task] = SourceSoftmax(usage, sources, initial, negatives)
 
     def rate_factor(self, parameter: str) -> float:
@@ -170,5 +163,5 @@ def _sources_with_t4(config: CMPTMConfig, vocabulary: Vocabulary) -> Tensor:
     if config.action_sources is None:
         actions = np.bincount(vocabulary.usage["action"].sources, minlength=len(sources))
         return torch.from_numpy(actions > 1)
-    check_sources("action_sources", config.action_sources, sources)
+    check_names("action_sources", config.action_sources, "source", sources)
     return torch.tensor([source in config.action_sources for source in sources])

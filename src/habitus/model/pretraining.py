@@ -43,6 +43,7 @@ def pretrain(
     columns: Mapping[str, str] | None = None,
     time_format: str | None = None,
     skip_bad_rows: bool = False,
+    snapshot: Any = None,
     **settings: Any,
 ) -> Model:
     """Trains a model on the events before `until`.
@@ -70,7 +71,11 @@ def pretrain(
 
     with (
         open_log(
-            log, columns=columns, time_format=time_format, skip_bad_rows=skip_bad_rows
+            log,
+            columns=columns,
+            time_format=time_format,
+            skip_bad_rows=skip_bad_rows,
+            snapshot=snapshot,
         ) as store,
         torch.random.fork_rng(devices=[where] if where.type == "cuda" else []),
     ):
@@ -80,6 +85,7 @@ def pretrain(
         if not len(past):
             raise _changed("the log")
         vocabulary = Vocabulary.build(past, chosen.sources)
+        chosen = chosen.fitted(past, vocabulary)
         timelines = Timelines(past, vocabulary)
         examples = Examples(past, timelines, chosen.cuts)
         held_out = examples.held_out(chosen.validation_share, chosen.seed)

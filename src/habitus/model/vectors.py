@@ -56,7 +56,7 @@ class Vectors:
                 vectors = np.empty((len(past), method.width), np.float32)
                 for start in range(0, len(past), BATCH_USERS):
                     part = slice(start, start + BATCH_USERS)
-                    batch = timelines.batch(past[part], method.view).to(device)
+                    batch = method.view.inputs(timelines, past[part]).to(device)
                     with torch.no_grad():
                         vectors[part] = method.embed(batch).cpu().numpy()
                     bar.advance(task, len(batch))

@@ -60,8 +60,8 @@ def pool_grouped(tokens: Tensor, offsets: Tensor, forms: Tensor) -> Tensor:
             key_starts, key_lengths = others if kind == ACROSS else own
             size_class = _size_class(own[1]) * 64 + _size_class(key_lengths)
             for group in (torch.nonzero(size_class == c)[:, 0] for c in size_class.unique()):
-                query_rows, is_query = _pad(own[0][group], own[1][group])
-                key_rows, is_key = _pad(key_starts[group], key_lengths[group])
+                query_rows, is_query = pad_rows(own[0][group], own[1][group])
+                key_rows, is_key = pad_rows(key_starts[group], key_lengths[group])
                 if kind == ACROSS:  # step over the sequence's own tokens
                     key_rows = key_rows + (key_rows >= own[0][group, None]) * own[1][group, None]
                 queries = (tokens[query_rows] @ forms[k, kind]).unflatten(-1, (-1, dim))
@@ -79,7 +79,7 @@ def _size_class(lengths: Tensor) -> Tensor:
     return lengths.clamp(min=32).log2().ceil().long()
 
 
-def _pad(starts: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+def pad_rows(starts: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
     """Rows [G, longest], padded with each range's first, and which of them are real."""
     steps = torch.arange(int(lengths.max()), device=starts.device)
     is_real = steps < lengths[:, None]

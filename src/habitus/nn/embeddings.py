@@ -10,60 +10,78 @@ from torch.nn import functional as F
 
 from habitus.history.batch import Batch
 
-INITIAL_STD = 0.3
+
+def look_up(table: nn.Embedding, rows: Tensor) -> Tensor:
+    """[N, d] from [N, F]: the sum of each F rows of a sparse table."""
+    if not torch.is_grad_enabled():
+        return F.embedding_bag(rows, table.weight, mode="sum")
+    # Each row in use is looked up once, so the sparse gradient has no repeats to merge.
+    used = torch.zeros(table.num_embeddings, dtype=torch.bool, device=rows.device)
+    used[rows] = True
+    places = used.cumsum(0) - 1
+    return F.embedding_bag(places[rows], table(used.nonzero()[:, 0]), mode="sum")
+
+
+class CodeEmbedding(nn.Module):
+    """Sums the embeddings of several fields' codes. Code 0, missing or unseen, adds nothing."""
+
+    def __init__(self, sizes: Mapping[str, int], dim: int, std: float) -> None:
+        super().__init__()
+        self.sizes, self.std = sizes, std
+        # One table for everything: a row of zeros, then each field's rows.
+        self.starts = dict(zip(sizes, accumulate(sizes.values(), initial=0), strict=False))
+        self.table = nn.Embedding(1 + sum(sizes.values()), dim, padding_idx=0, sparse=True)
+        with torch.no_grad():
+            self.table.weight.mul_(std)
+
+    def of_field(self, field: str) -> Tensor:
+        """A view of a field's weights, in the order of its codes, from 1."""
+        return self.table.weight.detach()[self.starts[field] + 1 :][: self.sizes[field]]
+
+    def start_smooth(self, weights: Tensor) -> None:
+        """Sets [K, n, d] weights to slow waves in the log of the place along n.
+
+        Their mean then tells how far a history reaches, where random ones would average out.
+        """
+        copies, length, dim = weights.shape
+        place = torch.arange(1, length + 1).log1p()[:, None] / math.log1p(length)
+        frequency, phase = 2 * math.pi * torch.rand(2, copies, 1, dim)
+        weights.copy_(self.std * torch.cos(frequency * place + phase))
+
+    def forward(self, **codes: Tensor) -> Tensor:
+        """[N, d], from [N] codes of any of the fields."""
+        rows = [(code + self.starts[field]) * (code > 0) for field, code in codes.items()]
+        return look_up(self.table, torch.stack(rows, dim=1))
 
 
 class EventEmbedding(nn.Module):
     """The sum of an event's label embeddings and of its sequence's embedding of its position.
 
     Positions count from 1 at the newest event. Each sequence also starts with a learned token, its
-    position 0, so that none is empty. A missing or unseen name (code 0) adds nothing.
+    position 0, so that none is empty.
     """
 
     def __init__(self, sizes: Mapping[str, int], sequences: int, length: int, dim: int) -> None:
         super().__init__()
-        self.sizes, self.positions = sizes, length + 1
-        # One table for everything: a row of zeros, each label's names, then the positions.
-        starts = list(accumulate(sizes.values(), initial=0))
-        self.label_starts = dict(zip(sizes, starts, strict=False))
-        self.position_start = starts[-1] + 1
-        rows = self.position_start + sequences * self.positions
-        self.table = nn.Embedding(rows, dim, padding_idx=0, sparse=True)
-        with torch.no_grad():
-            self.table.weight.mul_(INITIAL_STD)
-            # Positions start as slow waves in log position. Their mean then tells a history's
-            # length, where random ones would average out to noise.
-            age = torch.arange(1, length + 1).log1p()[:, None] / math.log1p(length)
-            frequency, phase = 2 * math.pi * torch.rand(2, sequences, 1, dim)
-            positions = self.table.weight[self.position_start :].view(sequences, -1, dim)
-            positions[:, 1:] = INITIAL_STD * torch.cos(frequency * age + phase)
-
-    def of_label(self, label: str) -> Tensor:
-        """The embedding of each of a label's names, in the order of their codes, from 1."""
-        return self.table.weight[self.label_starts[label] + 1 :][: self.sizes[label]]
+        self.labels, self.positions = list(sizes), length + 1
+        self.fields = CodeEmbedding({**sizes, "position": sequences * self.positions}, dim, std=0.3)
+        self.fields.start_smooth(self.fields.of_field("position").view(sequences, -1, dim)[:, 1:])
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Returns the tokens [N + B * K, d] and their offsets [B * K + 1]."""
-        lengths = batch.offsets.diff()
-        offsets = batch.offsets + torch.arange(len(batch.offsets), device=lengths.device)
-        sequence = torch.repeat_interleave(lengths + 1)
-        token = torch.arange(len(sequence), device=lengths.device)
-        is_event = token != offsets[sequence]
-        position = (offsets[sequence + 1] - token) * is_event
+        offsets, events = make_room_at_starts(batch.offsets)
+        sequence = torch.repeat_interleave(offsets.diff())
 
-        rows = token.new_zeros(1 + len(self.label_starts), len(token))
-        rows[0] = self.position_start + sequence % batch.sequences * self.positions + position
-        events = is_event.nonzero()[:, 0]
-        for label_rows, (label, start) in zip(rows[1:], self.label_starts.items(), strict=True):
-            codes = batch.codes[label]
-            label_rows[events] = (codes + start) * (codes > 0)
-        return self._sum_rows(rows.T.contiguous()), offsets
+        def spread(column: Tensor) -> Tensor:
+            return torch.zeros_like(sequence).index_copy_(0, events, column)
 
-    def _sum_rows(self, rows: Tensor) -> Tensor:
-        if not torch.is_grad_enabled():
-            return F.embedding_bag(rows, self.table.weight, mode="sum")
-        # Each row in use is looked up once, so the sparse gradient has no repeats to merge.
-        used = torch.zeros(self.table.num_embeddings, dtype=torch.bool, device=rows.device)
-        used[rows] = True
-        places = used.cumsum(0) - 1
-        return F.embedding_bag(places[rows], self.table(used.nonzero()[:, 0]), mode="sum")
+        position = 1 + sequence % batch.sequences * self.positions + spread(batch.positions)
+        labels = {label: spread(batch.codes[label]) for label in self.labels}
+        return self.fields(position=position, **labels), offsets
+
+
+def make_room_at_starts(offsets: Tensor) -> tuple[Tensor, Tensor]:
+    """The offsets once each sequence has one more token at its start, and the others' places."""
+    owners = torch.repeat_interleave(offsets.diff())
+    places = torch.arange(len(owners), device=offsets.device) + owners + 1
+    return offsets + torch.arange(len(offsets), device=offsets.device), places

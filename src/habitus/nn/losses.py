@@ -29,7 +29,7 @@ class SourceSoftmax(nn.Module):
         self.register_buffer("keys", torch.tensor(usage.keys), False)
         self.register_buffer("frequency", torch.tensor(frequency, dtype=torch.float32), False)
         # A class's row is its weights and then its bias, which starts as its log frequency.
-        rows = torch.column_stack([initial.detach()[usage.codes - 1], self.frequency.log()])
+        rows = torch.column_stack([initial[usage.codes - 1], self.frequency.log()])
         self.table = nn.Embedding.from_pretrained(rows, freeze=False, sparse=True)
 
     def forward(self, contexts: Tensor, codes: Tensor) -> Tensor:
@@ -64,3 +64,19 @@ class SourceSoftmax(nn.Module):
         # An example's own target is there for certain, so it needs no correction.
         logits.scatter_add_(1, targets[:, None], log_chance[targets, None])
         return F.cross_entropy(logits, targets)
+
+
+def info_nce(
+    anchors: Tensor, positives: Tensor, pool: Tensor, shifts: range, temperature: float
+) -> Tensor:
+    """Row i picks its positive from among the rows i + shift of `pool`, by dot product.
+
+    Shifts wrap round the batch, and those that a small batch would repeat are left out.
+    """
+    rows = torch.arange(len(anchors), device=anchors.device)
+    others = (rows[:, None] + rows[shifts.start : shifts.stop]) % max(1, len(rows))
+    logits = torch.column_stack(
+        [(anchors * positives).sum(1), (anchors @ pool.T).gather(1, others)]
+    )
+    total = F.cross_entropy(logits / temperature, torch.zeros_like(rows), reduction="sum")
+    return total / max(1, len(rows))

@@ -21,8 +21,8 @@ from habitus.training.checkpoint import Checkpoint
 from habitus.training.devices import uses_bfloat16
 from habitus.training.optimizer import RowSparseAdam
 
-# Without `epochs` or `minutes`: the epochs that give this many examples, within these bounds.
-DEFAULT_EXAMPLES, FEWEST_EPOCHS, MOST_EPOCHS = 300_000, 2, 40
+# Without `epochs` or `minutes`: the epochs that give the method's default examples, within these.
+FEWEST_EPOCHS, MOST_EPOCHS = 2, 40
 # Validation follows each epoch, and comes this often within a long one.
 EXAMPLES_PER_CHECK, VALIDATION_EXAMPLES = 200_000, 4096
 CHECKPOINT_SECONDS = 60
@@ -87,9 +87,10 @@ class Trainer:
         standing = self.standing
         weights, step, loss = self.best, standing.best_step, standing.best_loss
         if not standing.checks or standing.checks[-1]["step"] != standing.step or not weights:
-            last = sum(self._validate().values()) if len(self.validation) else None
-            if loss is None or (last is not None and last < loss):
-                weights, step, loss = self._copy_weights(), standing.step, last
+            losses = self._validate()
+            if self._is_best(losses):
+                weights, step = self._copy_weights(), standing.step
+                loss = sum(losses.values()) if losses else None
         return weights, {
             "examples": standing.examples - examples_before,
             "train_seconds": round(time.perf_counter() - started, 3),
@@ -106,7 +107,9 @@ class Trainer:
         config, standing = self.config, self.standing
         epochs = config.epochs
         if not epochs and not config.minutes:
-            epochs = min(max(DEFAULT_EXAMPLES // len(self.epoch), FEWEST_EPOCHS), MOST_EPOCHS)
+            epochs = min(
+                max(config.default_examples // len(self.epoch), FEWEST_EPOCHS), MOST_EPOCHS
+            )
         last_step = epochs * self.steps_per_epoch if epochs else None
         check_every = max(1, EXAMPLES_PER_CHECK // config.batch_size)
         saved, recent, batches = started, [], self._batches()
@@ -142,6 +145,7 @@ class Trainer:
 
     def _step(self, users: np.ndarray) -> float:
         standing = self.standing
+        self.method.before_step(standing.step / self.steps_per_epoch, standing.examples)
         losses = self._losses(users, self._rng(STEP, standing.step), training=True)
         loss = torch.stack(list(losses.values())).sum()
         if not loss.isfinite():
@@ -181,28 +185,29 @@ class Trainer:
                 totals[name] = totals.get(name, 0) + loss.item() * len(users) / len(self.validation)
         return totals
 
+    def _is_best(self, losses: dict[str, float]) -> bool:
+        standing = self.standing
+        if standing.best_loss is None:
+            return True
+        # A new stage of training has other terms, and its sum is not comparable.
+        is_new_stage = losses.keys() != standing.checks[-1]["validation"].keys()
+        return is_new_stage or sum(losses.values()) < standing.best_loss
+
     def _check(self, training_loss: float) -> None:
-        standing, losses = self.standing, self._validate()
-        total = sum(losses.values())
-        is_best = not losses or standing.best_loss is None or total < standing.best_loss
+        standing, losses, statistics = self.standing, self._validate(), self.method.statistics()
+        total, is_best = sum(losses.values()), self._is_best(losses)
         if losses and is_best:
-            self.best, standing.best_step, standing.best_loss = (
-                self._copy_weights(),
-                standing.step,
-                total,
-            )
+            self.best = self._copy_weights()
+            standing.best_step, standing.best_loss = standing.step, total
         standing.checks_since_best = 0 if is_best else standing.checks_since_best + 1
-        standing.checks.append(
-            {
-                "step": standing.step,
-                "training": training_loss,
-                "validation": losses,
-                "best": is_best,
-            }
-        )
-        line = f"Epoch {standing.step / self.steps_per_epoch:.3g}: training {training_loss:.3f}"
-        terms = ", ".join(f"{name} {loss:.3f}" for name, loss in losses.items())
-        console.print(f"{line}, validation {total:.3f} ({terms})" if losses else line)
+        check = {"step": standing.step, "training": training_loss, "validation": losses}
+        standing.checks.append(check | {"best": is_best, **statistics})
+
+        parts = [f"Epoch {standing.step / self.steps_per_epoch:.3g}: training {training_loss:.3f}"]
+        if terms := ", ".join(f"{name} {loss:.3f}" for name, loss in losses.items()):
+            parts.append(f"validation {total:.3f} ({terms})")
+        parts += [f"{name.replace('_', ' ')} {number:g}" for name, number in statistics.items()]
+        console.print(", ".join(parts))
 
     def _copy_weights(self) -> dict[str, Tensor]:
         return {name: w.to("cpu", copy=True) for name, w in self.method.state_dict().items()}

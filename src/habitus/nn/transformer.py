@@ -1,0 +1,91 @@
+"""A post-norm Transformer encoder over ragged sequences."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from habitus.nn.attention import pad_rows
+from habitus.nn.embeddings import make_room_at_starts
+
+# A group's activations should stay in a CPU's cache; a GPU wants few, large launches.
+GROUP_TOKENS = {"cpu": 4096, "cuda": 1 << 17}
+MOST_PADDING = 0.2
+
+
+class Layer(nn.Module):
+    """As torch's `TransformerEncoderLayer` with GELU, and dropout on the two residuals only."""
+
+    def __init__(self, dim: int, heads: int, dropout: float) -> None:
+        super().__init__()
+        self.heads = heads
+        self.query, self.key_value = nn.Linear(dim, dim), nn.Linear(dim, 2 * dim)
+        self.out = nn.Linear(dim, dim)
+        self.feed_forward = nn.Sequential(
+            nn.Linear(dim, 4 * dim), nn.GELU(), nn.Linear(4 * dim, dim)
+        )
+        self.norm1, self.norm2 = nn.LayerNorm(dim), nn.LayerNorm(dim)
+        self.dropout = nn.Dropout(dropout)
+
+    def forward(self, x: Tensor, is_real: Tensor, only_first: bool) -> Tensor:
+        """[G, L, d] to the same, or to [G, 1, d]."""
+        keys, values = self.key_value(x).chunk(2, dim=-1)
+        x = x[:, :1] if only_first else x
+        q, k, v = (
+            t.unflatten(-1, (self.heads, -1)).transpose(1, 2) for t in (self.query(x), keys, values)
+        )
+        attended = F.scaled_dot_product_attention(q, k, v, attn_mask=is_real[:, None, None])
+        x = self.norm1(x + self.dropout(self.out(attended.transpose(1, 2).flatten(2))))
+        return self.norm2(x + self.dropout(self.feed_forward(x)))
+
+
+class Transformer(nn.Module):
+    """Sequences of like length run together, so little is padding."""
+
+    def __init__(self, dim: int, heads: int, layers: int, dropout: float) -> None:
+        super().__init__()
+        self.norm, self.dropout = nn.LayerNorm(dim), nn.Dropout(dropout)
+        self.layers = nn.ModuleList(Layer(dim, heads, dropout) for _ in range(layers))
+
+    def forward(
+        self, firsts: Tensor, tokens: Tensor, offsets: Tensor, only_first: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        """Encodes B sequences, each of one of `firsts` [B, d] and its part of `tokens` [N, d].
+
+        Returns their states in the same two shapes. With `only_first`, the last layer computes no
+        others, and the second is empty.
+        """
+        offsets, places = make_room_at_starts(offsets)
+        # Where each place of the joined sequences is found in `firsts` and then `tokens`.
+        source = torch.cat([offsets[:-1], places]).argsort()
+        groups = _group_by_length(offsets.diff())
+        padded = [pad_rows(offsets[group], offsets.diff()[group]) for group in groups]
+        rows = [source[group_rows] for group_rows, _ in padded]
+        # One gather and one scatter for all groups: each has a full-size gradient.
+        inputs = torch.cat([firsts.to(tokens), tokens]).index_select(
+            0, torch.cat([r.ravel() for r in rows])
+        )
+
+        states, wanted = [], []
+        for x, group_rows, (_, is_real) in zip(
+            inputs.split([r.numel() for r in rows]), rows, padded, strict=True
+        ):
+            x = self.dropout(self.norm(x)).unflatten(0, is_real.shape)
+            for layer in self.layers:
+                x = layer(x, is_real, only_first and layer is self.layers[-1])
+            states.append(x.flatten(0, 1))
+            wanted.append(group_rows.masked_fill(~is_real, len(source))[:, : x.shape[1]].ravel())
+        count = len(firsts) if only_first else len(source)
+        in_order = torch.cat(states).index_select(0, torch.cat(wanted).argsort()[:count])
+        return in_order[: len(firsts)], in_order[len(firsts) :]
+
+
+def _group_by_length(lengths: Tensor) -> tuple[Tensor, ...]:
+    budget = GROUP_TOKENS[lengths.device.type]
+    descending, order = lengths.sort(descending=True, stable=True)
+    left, sizes = descending.cpu(), []
+    while len(left):
+        longest = int(left[0])
+        alike = int((left >= (1 - MOST_PADDING) * longest - 8).sum())
+        sizes.append(min(alike, max(1, budget // longest)))
+        left = left[sizes[-1] :]
+    return order.split(sizes)
