@@ -3,7 +3,8 @@
 python benchmarks/quality.py SHARED [--logs NAME...] [--seeds N...] [--variant OPTIONS]...
 
 SHARED is the folder that holds data/ and yardstick/. A variant is a string of `pretrain`
-options, or one of the yardstick's own tables: counts, svd or counts+svd.
+options, or one of the yardstick's own tables: counts, svd or counts+svd. Each run's
+details go to standard error.
 """
 
 import argparse
@@ -14,9 +15,19 @@ from pathlib import Path
 from statistics import mean
 from tempfile import TemporaryDirectory
 
+import numpy as np
+import pyarrow.parquet as pq
 from harness import habitus, print_table, run
 
 BUILT_IN = ("counts", "svd", "counts+svd")
+FACTS = ("seconds", "epochs", "best_epoch", "codebook_entries_in_use")
+
+
+def directions(table):
+    """How many principal components hold 90% of the vectors' variance: few, if they collapsed."""
+    column = pq.read_table(table)["embedding"].combine_chunks()
+    variances = np.linalg.eigvalsh(np.cov(column.flatten().to_numpy().reshape(len(column), -1).T))
+    return int(np.searchsorted(np.cumsum(variances[::-1]), 0.9 * variances.sum())) + 1
 
 
 def measure(yardstick, data, variant, seed):
@@ -32,7 +43,8 @@ def measure(yardstick, data, variant, seed):
                 "pretrain", history, "-o", model, "--seed", seed, *shlex.split(variant)
             )
             habitus("embed", model, history, "-o", table, "--at", cutoff)
-            cost = {name: trained[name] for name in ("seconds", "epochs", "best_epoch")}
+            cost = {name: trained[name] for name in FACTS if name in trained}
+            cost["directions"] = directions(table)
         scores = json.loads(run(yardstick, "score", data, table if cost else variant)[0])
     result = scores | cost | {"table": variant or "default", "seed": seed}
     print(json.dumps(result), file=sys.stderr, flush=True)
@@ -50,7 +62,7 @@ def main():
     logs = args.logs or sorted(suite.parent.name for suite in data.glob("*/suite.json"))
 
     scores, seconds = [], []
-    for variant in args.variant or ["", *BUILT_IN]:
+    for variant in args.variant or ["--method cm-ptm", "--method mafn", *BUILT_IN]:
         seeds = args.seeds[:1] if variant in BUILT_IN else args.seeds
         results = [
             [measure(yardstick, data / log, variant, seed) for seed in seeds] for log in logs

@@ -6,10 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from logs import matrix
 
 import habitus
 
@@ -76,7 +74,8 @@ def test_a_mistake_is_one_line_and_status_2(tmp_path, line, message):
     assert message in result.stderr and result.stderr.count("\n") == 1
 
 
-def test_ctrl_c_saves_a_checkpoint_and_keeps_the_earlier_model(store, tmp_path):
+def test_ctrl_c_saves_a_checkpoint_and_keeps_the_earlier_model(store, tmp_path, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # as in this process, so that sums round alike
     folder = tmp_path / "model"
     earlier = habitus.pretrain(store, output=folder, epochs=1, cuts=1, seed=9)
     arguments = ["--epochs", "9999", "--set", "patience=9999", "--set", "cuts=4"]
@@ -95,8 +94,7 @@ def test_ctrl_c_saves_a_checkpoint_and_keeps_the_earlier_model(store, tmp_path):
     epochs = int(resumed.training["epochs"])
     whole = habitus.pretrain(store, epochs=epochs, patience=9999, cuts=4)
     assert epochs >= 2
-    # Not bit for bit: the other process had more threads.
-    np.testing.assert_allclose(matrix(resumed.embed(store)), matrix(whole.embed(store)), atol=1e-4)
+    assert resumed.embed(store).equals(whole.embed(store))
     assert list(tmp_path.iterdir()) == [folder]
 
 

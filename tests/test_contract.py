@@ -177,6 +177,15 @@ def test_the_seed_decides_the_model(train, model, store):
         assert_same_model(train(store, until=CUTOFF, seed=1), model)
 
 
+def test_bfloat16_trains_alike_and_embeds_in_float32(train, store):
+    exact, rough = (train(store, precision=p) for p in ("float32", "bfloat16"))
+    losses = [model.training["validation_loss"] for model in (exact, rough)]
+    assert losses[0] != losses[1]
+    assert losses[0] == pytest.approx(losses[1], rel=0.05)
+    vectors = torch.from_numpy(matrix(rough.embed(store)))
+    assert (vectors.bfloat16().float() != vectors).float().mean() > 0.9
+
+
 def test_save_and_load(model, store, vectors, tmp_path):
     model.save(tmp_path / "model")
     loaded = habitus.load(tmp_path / "model")

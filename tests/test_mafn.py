@@ -12,6 +12,7 @@ from habitus.methods.mafn import MAFN
 from habitus.methods.mafn_config import MAFNConfig
 from habitus.nn.codebook import Codebook
 from habitus.nn.item_losses import ItemCounts, ItemScorer
+from habitus.nn.transformer import Dropout
 
 ALL = ["ae", "dist", "re", "sem", "user"]
 
@@ -88,7 +89,8 @@ def test_the_variants_of_table_4(usage, settings, terms, width):
     assert list(losses) == terms
     assert all(0 < loss < 20 for loss in losses.values())
     assert model.embed(batch).shape == (len(batch), width) == (len(batch), model.width)
-    found = gradients(model, sum(losses.values()))
+    with torch.autocast("cpu", torch.bfloat16):
+        found = gradients(model, sum(model.train().losses(batch).values()))
     assert all(found[name].any() for name in found if name.startswith("fusion.score"))
 
 
@@ -103,6 +105,14 @@ def test_a_masked_app_is_hidden_from_the_encoder(usage, task, module):
         batch.codes["item"] = batch.codes["item"] % 50 + 1
     is_same = (found[0].states == found[1].states).all(1)
     assert is_same.any() and torch.equal(is_same, found[0].is_masked)
+
+
+@pytest.mark.parametrize("share", [0.1, 0.7])
+def test_dropout_drops_its_share_and_keeps_the_mean(share):
+    torch.manual_seed(0)
+    dropped = Dropout(share)(torch.ones(50_001, 3))
+    assert (dropped == 0).float().mean(0).tolist() == pytest.approx([share] * 3, abs=0.01)
+    assert dropped.mean() == pytest.approx(1, abs=0.01)
 
 
 def test_the_codebook_finds_clusters_and_follows_them():

@@ -82,15 +82,6 @@ def test_a_loss_that_is_not_finite_stops_the_run(store, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_bfloat16_trains_alike_and_embeds_in_float32(store):
-    exact, rough = (habitus.pretrain(store, precision=p, **QUICK) for p in ("float32", "bfloat16"))
-    losses = [model.training["validation_loss"] for model in (exact, rough)]
-    assert losses[0] != losses[1]
-    assert losses[0] == pytest.approx(losses[1], rel=0.01)
-    vectors = torch.from_numpy(matrix(rough.embed(store)))
-    assert (vectors.bfloat16().float() != vectors).float().mean() > 0.9
-
-
 def test_the_callers_random_state_is_left_alone(store):
     state = torch.get_rng_state()
     habitus.pretrain(store, **QUICK)

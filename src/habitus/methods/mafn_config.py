@@ -35,7 +35,7 @@ class MAFNConfig(AttentionConfig):
             "positive_weight": 300.0,
         }
     }
-    default_examples: ClassVar[int] = 70_000
+    default_examples: ClassVar[int] = 100_000
 
     batch_size: PositiveInt = 128
     layers: int = Field(default=2, gt=0, le=48)

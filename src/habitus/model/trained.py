@@ -80,6 +80,7 @@ class Model:
             "vocabulary": {label: self.vocabulary.size(label) for label in LABELS},
             "parameters": sum(parameter.numel() for parameter in self.method.parameters()),
             **{name: fact for name, fact in self.training.items() if name != "checks"},
+            **self.method.statistics(),
             "config": self.config.model_dump(),
         }
 

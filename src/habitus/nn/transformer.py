@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
 
 from habitus.nn.attention import pad_rows
 from habitus.nn.embeddings import make_room_at_starts
@@ -10,6 +11,18 @@ from habitus.nn.embeddings import make_room_at_starts
 # A group's activations should stay in a CPU's cache; a GPU wants few, large launches.
 GROUP_TOKENS = {"cpu": 4096, "cuda": 1 << 17}
 MOST_PADDING = 0.2
+
+
+class Dropout(nn.Dropout):
+    """On the CPU torch draws, and keeps as a float, a number for each element. This draws one for
+    every four and keeps a byte."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training or not self.p or x.device.type != "cpu":
+            return super().forward(x)
+        bits = torch.empty(x.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None)
+        keep = bits.view(torch.int16)[: x.numel()].view(x.shape) >= int((self.p - 0.5) * 2**16)
+        return (x * keep.view(torch.uint8)).div_(1 - self.p)
 
 
 class Layer(nn.Module):
@@ -24,7 +37,7 @@ class Layer(nn.Module):
             nn.Linear(dim, 4 * dim), nn.GELU(), nn.Linear(4 * dim, dim)
         )
         self.norm1, self.norm2 = nn.LayerNorm(dim), nn.LayerNorm(dim)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
     def forward(self, x: Tensor, is_real: Tensor, only_first: bool) -> Tensor:
         """[G, L, d] to the same, or to [G, 1, d]."""
@@ -35,7 +48,11 @@ class Layer(nn.Module):
         )
         attended = F.scaled_dot_product_attention(q, k, v, attn_mask=is_real[:, None, None])
         x = self.norm1(x + self.dropout(self.out(attended.transpose(1, 2).flatten(2))))
-        return self.norm2(x + self.dropout(self.feed_forward(x)))
+        if x.requires_grad:  # The wide activations are half the memory, and cheap to compute again.
+            fed = checkpoint(self.feed_forward, x, use_reentrant=False, preserve_rng_state=False)
+        else:
+            fed = self.feed_forward(x)
+        return self.norm2(x + self.dropout(fed))
 
 
 class Transformer(nn.Module):
@@ -43,7 +60,7 @@ class Transformer(nn.Module):
 
     def __init__(self, dim: int, heads: int, layers: int, dropout: float) -> None:
         super().__init__()
-        self.norm, self.dropout = nn.LayerNorm(dim), nn.Dropout(dropout)
+        self.norm, self.dropout = nn.LayerNorm(dim), Dropout(dropout)
         self.layers = nn.ModuleList(Layer(dim, heads, dropout) for _ in range(layers))
 
     def forward(
