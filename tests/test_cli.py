@@ -74,7 +74,10 @@ def test_a_mistake_is_one_line_and_status_2(tmp_path, line, message):
     assert message in result.stderr and result.stderr.count("\n") == 1
 
 
-def test_ctrl_c_saves_a_checkpoint_and_keeps_the_earlier_model(store, tmp_path, monkeypatch):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_stopping_saves_a_checkpoint_and_keeps_the_earlier_model(
+    store, tmp_path, monkeypatch, stop
+):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")  # as in this process, so that sums round alike
     folder = tmp_path / "model"
     earlier = habitus.pretrain(store, output=folder, epochs=1, cuts=1, seed=9)
@@ -85,7 +88,7 @@ def test_ctrl_c_saves_a_checkpoint_and_keeps_the_earlier_model(store, tmp_path, 
         text=True,
     ) as process:
         next(line for line in process.stderr if line.startswith("Epoch"))
-        process.send_signal(signal.SIGINT)
+        process.send_signal(stop)
         assert "--resume" in process.communicate()[1]
     assert process.returncode == 130
     assert habitus.load(folder).summary() == earlier.summary()

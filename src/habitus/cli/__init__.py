@@ -10,8 +10,8 @@ from habitus.progress import console
 
 
 def main() -> None:
-    # Exiting by exception lets half-written outputs be cleared away.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # As Ctrl-C: training saves a checkpoint, and half-written outputs are cleared away.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):  # it may not be able to show every name
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

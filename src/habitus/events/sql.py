@@ -25,7 +25,12 @@ def connect(spill_beside: Path | None = None) -> Iterator[Connection]:
             threads = min(one_row(db, "SELECT current_setting('threads')")[0], 8)
             db.execute(f"SET threads = {threads}; SET memory_limit = '{max(threads, 2) * 500}MB'")
             db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-            yield db
+            try:
+                yield db
+            except RuntimeError as error:
+                if str(error) == "Query interrupted":  # how DuckDB reports Ctrl-C
+                    raise KeyboardInterrupt from None
+                raise
 
 
 @contextmanager

@@ -90,7 +90,7 @@ class Method(nn.Module, ABC):
         return 1.0
 
     def before_step(self, epochs: float, examples: int) -> None:
-        """Told how much training is done, for a method that has a schedule."""
+        """Told how much training is done once this step is, for a method with a schedule."""
 
     def statistics(self) -> dict[str, int | float]:
         """Shown and recorded with each validation."""

@@ -137,10 +137,10 @@ class MAFN(Method):
 
     def before_step(self, epochs: float, examples: int) -> None:
         if (first_stage := self.config.first_stage_epochs) is not None:
-            self.is_second_stage.fill_(epochs >= first_stage)
+            self.is_second_stage.fill_(epochs > first_stage)
         else:
             self.is_second_stage.fill_(
-                epochs >= FIRST_STAGE_EPOCHS or examples >= FIRST_STAGE_EXAMPLES
+                epochs > FIRST_STAGE_EPOCHS or examples > FIRST_STAGE_EXAMPLES
             )
 
     def statistics(self) -> dict[str, int | float]:

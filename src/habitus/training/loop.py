@@ -145,7 +145,8 @@ class Trainer:
 
     def _step(self, users: np.ndarray) -> float:
         standing = self.standing
-        self.method.before_step(standing.step / self.steps_per_epoch, standing.examples)
+        epochs = (standing.step + 1) / self.steps_per_epoch
+        self.method.before_step(epochs, standing.examples + len(users))
         losses = self._losses(users, self._rng(STEP, standing.step), training=True)
         loss = torch.stack(list(losses.values())).sum()
         if not loss.isfinite():
@@ -223,8 +224,12 @@ def _deferred_interrupt() -> Iterator[threading.Event]:
     if threading.current_thread() is not threading.main_thread():
         yield interrupted
         return
-    previous = signal.signal(signal.SIGINT, lambda *_: interrupted.set())
+    numbers = [signal.SIGINT]
+    if signal.getsignal(signal.SIGTERM) is signal.default_int_handler:
+        numbers.append(signal.SIGTERM)
+    previous = {number: signal.signal(number, lambda *_: interrupted.set()) for number in numbers}
     try:
         yield interrupted
     finally:
-        signal.signal(signal.SIGINT, previous)
+        for number, handler in previous.items():
+            signal.signal(number, handler)
