@@ -2,8 +2,8 @@
 
 python benchmarks/plain_mafn.py LOG [--batch 32] [--steps 3] [--dropout 0.1]
 
-It prints users per second for its fastest training step, with the batch already in memory. Its
-memory grows with the batch and its speed per user does not, so it runs a small one.
+It prints users per second for its fastest training step, with the batch already in memory. On a
+CPU it is faster for each user, and far smaller, with a small batch than with the paper's 256.
 """
 
 import argparse

@@ -45,7 +45,8 @@ def main():
         habitus("ingest", log, "-o", store)
         for dropout in (0.1, 0):
             baseline = Path(__file__).with_name("plain_mafn.py")
-            plain = json.loads(run(baseline, log, "--dropout", dropout)[0])["train"]
+            runs = (run(baseline, log, "--dropout", dropout, "--batch", size) for size in (8, 32))
+            plain = max(json.loads(printed)["train"] for printed, _, _ in runs)
             settings = [
                 "preset=paper",
                 "cuts=last",

@@ -86,6 +86,8 @@ def test_a_source_that_is_left_out_does_not_reach_the_vector(log):
     model = habitus.pretrain(log, "cm-ptm", sources="games", **QUICK)
     users = sorted(set(log.user))
     assert model.embed(log).equals(model.embed(log[log.source == "games"], users=users))
+    with pytest.raises(habitus.HabitusError, match=r"item 0\.0%"):
+        model.embed(log.assign(item="other"))
 
 
 @pytest.mark.parametrize("setting", ["sources", "action_sources"])

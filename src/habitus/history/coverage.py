@@ -20,11 +20,14 @@ class Coverage:
     unseen: dict[str, int]  # events with a name that it lacks
 
     @classmethod
-    def measure(cls, past: Past, vocabulary: Vocabulary) -> "Coverage":
+    def measure(cls, past: Past, vocabulary: Vocabulary, is_selective: bool) -> "Coverage":
+        """`is_selective` says that other sources were left out on purpose, and do not count."""
         store = past.store
         codes = {label: vocabulary.translation(store, label) for label in LABELS}
         counts = {label: np.zeros(len(codes[label]), np.int64) for label in LABELS}
         for rows in past.rows():
+            if is_selective:
+                rows = rows[codes["source"][store.column("source")[rows]] > 0]
             for label, count in counts.items():
                 count += np.bincount(store.column(label)[rows], minlength=len(count))
         snapshot = 1 + store.names("action").index(SNAPSHOT_ACTION).as_py()

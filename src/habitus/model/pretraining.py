@@ -26,7 +26,7 @@ from habitus.training.checkpoint import Checkpoint
 from habitus.training.devices import choose_device
 from habitus.training.loop import Trainer
 
-# When to stop, and how to compute: what a resumed run may change. The budget is not inherited.
+# When to stop, and how to compute: what a resumed run may change. A new budget replaces the old.
 BUDGET = ("epochs", "minutes")
 FREE_ON_RESUME = (*BUDGET, "patience", "precision")
 

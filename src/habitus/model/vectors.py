@@ -31,11 +31,10 @@ class Vectors:
         self.model = model
         self._started = time.perf_counter()
         self.ids, self.past, self.cutoffs = _select(store, at, users, options)
-        self.coverage = Coverage.measure(self.past, model.vocabulary)
-        if model.config.sources is None:  # otherwise it was told to ignore part of the log
-            self.coverage.check()
-            if ignored := self.coverage.unseen["source"]:
-                console.print(f"{ignored:,} events are from sources that the model does not know.")
+        self.coverage = Coverage.measure(self.past, model.vocabulary, bool(model.config.sources))
+        self.coverage.check()
+        if ignored := self.coverage.unseen["source"]:
+            console.print(f"{ignored:,} events are from sources that the model does not know.")
         self.model_saw_later_events = bool(np.min(self.cutoffs) <= model.training["last_event"])
         if self.model_saw_later_events:
             console.print(

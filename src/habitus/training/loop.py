@@ -21,8 +21,7 @@ from habitus.training.checkpoint import Checkpoint
 from habitus.training.devices import uses_bfloat16
 from habitus.training.optimizer import RowSparseAdam
 
-# Without `epochs` or `minutes`: the epochs that give the method's default examples, within these.
-FEWEST_EPOCHS, MOST_EPOCHS = 2, 40
+MOST_DEFAULT_EPOCHS = 40
 # Validation follows each epoch, and comes this often within a long one.
 EXAMPLES_PER_CHECK, VALIDATION_EXAMPLES = 200_000, 4096
 CHECKPOINT_SECONDS = 60
@@ -105,11 +104,7 @@ class Trainer:
 
     def _train(self, started: float, save: Callable[[], None]) -> str:
         config, standing = self.config, self.standing
-        epochs = config.epochs
-        if not epochs and not config.minutes:
-            epochs = min(
-                max(config.default_examples // len(self.epoch), FEWEST_EPOCHS), MOST_EPOCHS
-            )
+        epochs = self._epochs()
         last_step = epochs * self.steps_per_epoch if epochs else None
         check_every = max(1, EXAMPLES_PER_CHECK // config.batch_size)
         saved, recent, batches = started, [], self._batches()
@@ -132,6 +127,12 @@ class Trainer:
                 if config.minutes and now - started > config.minutes * 60:
                     return "minutes"
         return "epochs"
+
+    def _epochs(self) -> int | None:
+        if self.config.epochs or self.config.minutes:
+            return self.config.epochs
+        wanted = self.config.default_examples / len(self.epoch)
+        return math.ceil(wanted) if wanted < 2 else min(math.floor(wanted), MOST_DEFAULT_EPOCHS)
 
     def _batches(self) -> Iterator[np.ndarray]:
         """The users of each batch, from the current step on."""
