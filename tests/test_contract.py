@@ -190,7 +190,7 @@ def test_save_and_load(model, store, vectors, tmp_path):
     model.save(tmp_path / "model")
     loaded = habitus.load(tmp_path / "model")
     assert loaded.embed(store, at=CUTOFF).equals(vectors)
-    assert loaded.summary() == model.summary()
+    assert habitus.inspect(tmp_path / "model") == habitus.inspect(model)
 
 
 def test_unseen_items_and_logins_still_count(model, tmp_path):

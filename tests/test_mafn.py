@@ -1,3 +1,6 @@
+import itertools
+from types import SimpleNamespace
+
 import naive_mafn as naive
 import numpy as np
 import pandas as pd
@@ -29,7 +32,7 @@ def build(store, **settings):
     config = MAFNConfig(**{"dim": 16, "dropout": 0, "codebook_size": 6} | settings)
     model = MAFN(config.fitted(past, vocabulary), vocabulary)
     batch = training_batch(store, model.view)
-    model.before_step(epochs=1, examples=0)
+    model.before_step(epochs=1, examples=0, time_share=0)
     model.losses(batch)  # fills the codebook
     return model.eval(), batch
 
@@ -133,6 +136,14 @@ def test_the_second_stage_adds_the_user_loss_and_the_codebook(usage, capsys):
     assert model.training["best_epoch"] == 2
     assert f"codebook entries in use {second['codebook_entries_in_use']}" in capsys.readouterr().err
     assert second["codebook_entries_in_use"] > 16
+
+
+def test_a_run_that_ends_by_time_within_an_epoch_has_a_second_stage(usage, monkeypatch):
+    clock = SimpleNamespace(perf_counter=itertools.count(step=5).__next__)
+    monkeypatch.setattr("habitus.training.loop.time", clock)
+    model = habitus.pretrain(usage, "mafn", minutes=1, batch_size=8)
+    assert model.training["epochs"] < 0.5
+    assert model.summary()["codebook_entries_in_use"] > 0
 
 
 def test_without_uninstalls_the_semantic_loss_is_off(store):

@@ -89,8 +89,9 @@ class Method(nn.Module, ABC):
         """What the learning rate is multiplied by for the named parameter."""
         return 1.0
 
-    def before_step(self, epochs: float, examples: int) -> None:
-        """Told how much training is done once this step is, for a method with a schedule."""
+    def before_step(self, epochs: float, examples: int, time_share: float) -> None:
+        """For a method with a schedule: how much training is done once this step is, and what
+        share of `minutes` is spent (0 if there is no such limit)."""
 
     def statistics(self) -> dict[str, int | float]:
         """Shown and recorded with each validation."""

@@ -22,8 +22,8 @@ from habitus.nn.losses import info_nce
 from habitus.nn.transformer import Transformer
 
 AGES, TEMPERATURE, IN_BATCH_NEGATIVES, MASKED_SHARE = 96, 0.1, 31, 0.15
-# By default the first stage ends with whichever of these comes first.
-FIRST_STAGE_EPOCHS, FIRST_STAGE_EXAMPLES = 0.8, 50_000
+# By default the first stage is this share of an epoch or of `minutes`, and at most these examples.
+FIRST_STAGE_SHARE, FIRST_STAGE_EXAMPLES = 0.8, 50_000
 
 
 class Interest(NamedTuple):
@@ -135,13 +135,12 @@ class MAFN(Method):
         self.scorers = nn.ModuleDict(self.scorer)  # registers them, but hides their type
         self.register_buffer("is_second_stage", torch.tensor(False))
 
-    def before_step(self, epochs: float, examples: int) -> None:
-        if (first_stage := self.config.first_stage_epochs) is not None:
-            self.is_second_stage.fill_(epochs > first_stage)
+    def before_step(self, epochs: float, examples: int, time_share: float) -> None:
+        if self.config.first_stage_epochs is not None:
+            self.is_second_stage |= epochs > self.config.first_stage_epochs
         else:
-            self.is_second_stage.fill_(
-                epochs > FIRST_STAGE_EPOCHS or examples > FIRST_STAGE_EXAMPLES
-            )
+            is_due = max(epochs, time_share) > FIRST_STAGE_SHARE or examples > FIRST_STAGE_EXAMPLES
+            self.is_second_stage |= is_due
 
     def statistics(self) -> dict[str, int | float]:
         return {"codebook_entries_in_use": book.in_use} if (book := self.fusion.codebook) else {}

@@ -7,9 +7,11 @@ from habitus.model.folder import MODEL_FORMAT
 
 
 def inspect(subject: Any, **options: Unpack[ReadOptions]) -> dict[str, Any]:
-    """A summary of a log in any form, or of a model's folder."""
+    """A summary of a log in any form, or of a model or its folder."""
     if isinstance(subject, list | tuple) and len(subject) == 1:
         subject = subject[0]
+    if hasattr(type(subject), "summary"):  # a Store or a Model
+        return subject.summary()
     if MODEL_FORMAT.describes(subject):
         # Imported here, so that inspecting a log does not wait for torch.
         from habitus.model.trained import load

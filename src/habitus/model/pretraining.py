@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from habitus.errors import HabitusError
-from habitus.events.instants import Instant
+from habitus.events.instants import Instant, format_instant
 from habitus.events.logs import open_log
 from habitus.events.store import LABELS
 from habitus.history.cuts import Examples
@@ -121,7 +121,7 @@ def pretrain(
         seen = {
             "users": len(past),
             "events": int(past.lengths.sum()),
-            "last_event": int(store.time[past.stops - 1].max()),
+            "last_event": format_instant(store.time[past.stops - 1].max()),
         }
         # A second network takes the best weights: the first keeps the last, for the checkpoint.
         best = method_type(chosen, vocabulary)

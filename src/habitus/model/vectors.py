@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import torch
 
 from habitus.errors import HabitusError
-from habitus.events.instants import Instant, format_instant
+from habitus.events.instants import Instant, format_instant, parse_instant
 from habitus.events.logs import ReadOptions
 from habitus.events.store import Store
 from habitus.history.coverage import Coverage
@@ -35,10 +35,11 @@ class Vectors:
         self.coverage.check()
         if ignored := self.coverage.unseen["source"]:
             console.print(f"{ignored:,} events are from sources that the model does not know.")
-        self.model_saw_later_events = bool(np.min(self.cutoffs) <= model.training["last_event"])
+        last_event = model.training["last_event"]
+        self.model_saw_later_events = bool(np.min(self.cutoffs) <= parse_instant(last_event))
         if self.model_saw_later_events:
             console.print(
-                f"The model was trained on events up to {format_instant(model.cutoff)}, after "
+                f"The model was trained on events up to {last_event}, after "
                 "this cutoff. For a fair back-test, pre-train with --until at the cutoff."
             )
         vector = pa.field("embedding", pa.list_(pa.float32(), model.method.width))

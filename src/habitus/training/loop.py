@@ -107,13 +107,14 @@ class Trainer:
         epochs = self._epochs()
         last_step = epochs * self.steps_per_epoch if epochs else None
         check_every = max(1, EXAMPLES_PER_CHECK // config.batch_size)
-        saved, recent, batches = started, [], self._batches()
+        now, saved, recent, batches = started, started, [], self._batches()
         with progress_bar() as bar, _deferred_interrupt() as interrupted:
             task = bar.add_task("Training", total=last_step, completed=standing.step)
             while last_step is None or standing.step < last_step:
                 if standing.checks_since_best >= config.patience:
                     return "patience"
-                recent.append(self._step(next(batches)))
+                time_share = (now - started) / (60 * (config.minutes or math.inf))
+                recent.append(self._step(next(batches), time_share))
                 bar.update(task, advance=1, description=f"Training, loss {recent[-1]:.3f}")
                 if standing.step % self.steps_per_epoch % check_every == 0:
                     self._check(sum(recent) / len(recent))
@@ -144,10 +145,10 @@ class Trainer:
                 order[first : first + size] for first in range(done * size, len(order), size)
             )
 
-    def _step(self, users: np.ndarray) -> float:
+    def _step(self, users: np.ndarray, time_share: float) -> float:
         standing = self.standing
         epochs = (standing.step + 1) / self.steps_per_epoch
-        self.method.before_step(epochs, standing.examples + len(users))
+        self.method.before_step(epochs, standing.examples + len(users), time_share)
         losses = self._losses(users, self._rng(STEP, standing.step), training=True)
         loss = torch.stack(list(losses.values())).sum()
         if not loss.isfinite():
