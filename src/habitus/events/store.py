@@ -26,6 +26,7 @@ class Store:
     def __init__(self, folder: PathLike) -> None:
         self.folder = Path(folder)
         self.manifest = STORE_FORMAT.read(self.folder)
+        self._mapped: dict[str, np.ndarray] = {}
         self.offsets = self._map("offsets")
         self.time = self._map("time")
 
@@ -83,7 +84,9 @@ class Store:
         return {row["name"]: row["events"] for row in rows}
 
     def _map(self, name: str) -> np.ndarray:
-        return np.asarray(np.load(self.folder / f"{name}.npy", mmap_mode="r"))
+        if name not in self._mapped:
+            self._mapped[name] = np.asarray(np.load(self.folder / f"{name}.npy", mmap_mode="r"))
+        return self._mapped[name]
 
     def _table(self, name: str) -> pa.Table:
         return pa.ipc.open_file(pa.memory_map(str(self.folder / f"{name}.arrow"))).read_all()

@@ -26,7 +26,6 @@ class Timelines:
     def __init__(self, past: Past, vocabulary: Vocabulary) -> None:
         self.past, self.store = past, past.store
         self.indexes: dict[Hashable, Any] = {}  # further ones, that views have built
-        self._columns = {label: self.store.column(label) for label in LABELS}
         self._translations = {label: vocabulary.translation(self.store, label) for label in LABELS}
         self._bases = np.arange(len(vocabulary.sources)) * len(self.store)
         self._index = self._build_index(past)
@@ -51,7 +50,7 @@ class Timelines:
         return Batch(offsets, lengths.shape[1], self.codes(rows), torch.from_numpy(ages).float())
 
     def codes_of(self, label: str, rows: np.ndarray) -> np.ndarray:
-        return self._translations[label][self._columns[label][rows]]
+        return self._translations[label][self.store.column(label)[rows]]
 
     def _build_index(self, past: Past) -> np.ndarray:
         """Sorted `source * len(store) + row`, kept on disk so that memory does not grow."""

@@ -120,13 +120,12 @@ def _names_by_store_code(store: Store, label: str) -> pa.Array:
 
 def _count_usage(past: Past) -> dict[str, Usage]:
     """As the vocabulary's usage, but in the store's codes."""
-    columns = {label: past.store.column(label) for label in LABELS}
     pairs = {label: np.zeros(0, np.int64) for label in LABELS}
     events = {label: np.zeros(0, np.int64) for label in LABELS}
     for rows in past.rows():
-        sources = columns["source"][rows].astype(np.int64) << 32
-        for label, column in columns.items():
-            new, counts = np.unique(sources | column[rows], return_counts=True)
+        sources = past.store.column("source")[rows].astype(np.int64) << 32
+        for label in LABELS:
+            new, counts = np.unique(sources | past.store.column(label)[rows], return_counts=True)
             pairs[label], place = np.unique(np.append(pairs[label], new), return_inverse=True)
             events[label] = np.bincount(place, np.append(events[label], counts)).astype(np.int64)
     return {

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from habitus.history.batch import Batch
-from habitus.history.roles import INSTALL, SNAPSHOT, UNINSTALL, role_of_actions
+from habitus.history.roles import INSTALL, ROLES, UNINSTALL, role_of_actions
 from habitus.history.usage import CHANGES, LAUNCHES, RETENTION, UsageView
 from habitus.history.vocabulary import Vocabulary
 from habitus.methods.base import Method
@@ -103,7 +103,7 @@ class MAFN(Method):
 
         sizes = {label: vocabulary.size(label) for label in ("item", "category", "action")}
         positions = max(config.short_length, config.long_length)
-        sizes |= {"role": SNAPSHOT, "mask": 1, "age": AGES, "position": positions}
+        sizes |= {"role": len(ROLES), "mask": 1, "age": AGES, "position": positions}
         self.embedding = CodeEmbedding(sizes, dim, std=0.1)
         for field in ("age", "position"):
             self.embedding.start_smooth(self.embedding.of_field(field)[None])

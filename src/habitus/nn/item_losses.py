@@ -52,7 +52,7 @@ class ItemScorer(nn.Module):
 
     def cross_entropy(self, embedding: CodeEmbedding, contexts: Tensor, own: ItemCounts) -> Tensor:
         """KL(p ‖ softmax), where p is a row's share of counts; a mean over the rows with any."""
-        totals = _sum_by(own.rows, own.counts, len(contexts))
+        totals = own.counts.new_zeros(len(contexts)).index_add(0, own.rows, own.counts)
         p = own.counts / totals[own.rows]
         logits, others, _ = self._logits(embedding, contexts, own, correct=True)
         log_others = others.logsumexp(1).clamp(min=NEVER)
@@ -80,17 +80,11 @@ class ItemScorer(nn.Module):
             look_up(self.bias, items[:, None])[:, 0] if self.bias else chance.new_zeros(len(items))
         )
         sizes = [len(own.items), len(chance)]
-        (own_vectors, vectors), (own_bias, bias) = (
-            embedding(item=items).split(sizes),
-            bias.split(sizes),
-        )
+        own_vectors, vectors = embedding(item=items).split(sizes)
+        own_bias, bias = bias.split(sizes)
         logits = (contexts.index_select(0, own.rows) * own_vectors).sum(1) + own_bias
         others = F.linear(contexts, vectors, bias - chance.log() if correct else bias).float()
         hit = is_drawn[own.items - 1]
         with torch.no_grad():  # their gradient is zero anyway, and need not be copied to say so
             others[own.rows[hit], is_drawn.cumsum(0)[own.items[hit] - 1] - 1] = NEVER
         return logits.float(), others, chance
-
-
-def _sum_by(groups: Tensor, values: Tensor, count: int) -> Tensor:
-    return values.new_zeros(count).index_add(0, groups, values)
