@@ -1,3 +1,5 @@
+import os
+
 import pytest
 import torch
 from logs import random_log
@@ -6,6 +8,7 @@ import habitus
 
 # On tensors this small, more threads only wait for each other.
 torch.set_num_threads(1)
+os.environ["OMP_NUM_THREADS"] = "1"
 
 
 @pytest.fixture(scope="session")

@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 import torch
 
-from habitus.events.store import LABELS
-from habitus.history.cuts import Examples
+from habitus.events.parts import LABELS
+from habitus.history.cuts import NextEvents
+from habitus.history.examples import Draw
 from habitus.history.past import Past
 from habitus.history.timelines import Timelines
 from habitus.history.vocabulary import Vocabulary
@@ -61,8 +62,10 @@ def open_history(store, cutoff=CUTOFF, sources=None):
 
 def training_batch(store, view, sources=None):
     past, _, timelines = open_history(store, sources=sources)
-    examples = Examples(past, timelines, "auto")
-    return examples.batch(np.arange(min(len(examples.past), 40)), view, np.random.default_rng(0))
+    examples = NextEvents(past, timelines, "auto")
+    return examples.batch(
+        Draw(np.arange(min(len(examples.past), 40))), view, np.random.default_rng(0)
+    )
 
 
 def gradients(model, loss):

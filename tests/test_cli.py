@@ -56,7 +56,7 @@ def test_text_summaries_show_names_as_they_are(tmp_path):
     result = run("inspect", tmp_path / "log.csv")
     assert "[bold]a[/bold]: 1" in result.stdout
     assert "'User ID' as user" in result.stderr
-    assert "cm-ptm (default)" in run("methods").stdout
+    assert "forecast (default)" in run("methods").stdout
 
 
 @pytest.mark.parametrize(
@@ -75,10 +75,7 @@ def test_a_mistake_is_one_line_and_status_2(tmp_path, line, message):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_stopping_saves_a_checkpoint_and_keeps_the_earlier_model(
-    store, tmp_path, monkeypatch, stop
-):
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # as in this process, so that sums round alike
+def test_stopping_saves_a_checkpoint_and_keeps_the_earlier_model(store, tmp_path, stop):
     folder = tmp_path / "model"
     earlier = habitus.pretrain(store, output=folder, epochs=1, cuts=1, seed=9)
     arguments = ["--epochs", "9999", "--set", "patience=9999", "--set", "cuts=4"]
@@ -109,8 +106,22 @@ def test_help_and_training_from_a_store_import_only_what_they_need(store):
     assert "torch" in training and not training & {"duckdb", "lightgbm"}
 
 
-def test_the_demo_shows_a_gain(tmp_path):
-    result = habitus.demo(tmp_path, users=1500)
-    assert result["simulated"]
-    assert result["auc_with_vectors"] > result["auc_profile"] + 0.02
-    assert habitus.load(tmp_path / "model").summary()["until"] == "2023-05-02T00:00:00Z"
+def test_from_a_model_to_a_report_an_audience_and_look_alikes(tmp_path):
+    def here(line):
+        return summary(*line.split(), cwd=tmp_path)
+
+    demo = habitus.demo(tmp_path, users=400)
+    assert "Simulated data" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert demo.findings["tasks"][2]["sets"]["vectors"]["estimate"]["low"] > 0.7
+
+    tuned = here("finetune model events.parquet --task churn --epochs 1 -o tuned")
+    result = run(
+        *"evaluate events.parquet --model model tuned --task churn attribute:gender -o scored "
+        "--profile profile.parquet --seeds 1 --head logistic".split(),
+        cwd=tmp_path,
+    )
+    assert "attribute:gender, tuned: " in result.stdout, result.stderr
+    assert f"Cutoff {tuned['until']}; horizon 7d, lapse 14d" in result.stderr
+    ranked = here("audience model events.parquet --task churn --top 5 -o leaving.parquet")
+    assert ranked["eligible"] > ranked["users"] == len(pq.read_table(tmp_path / "leaving.parquet"))
+    assert len(here("similar users.parquet --to 1 2 --top 3")["users"]) == 3

@@ -230,15 +230,16 @@ def test_it_learns_a_planted_signal(train):
     rng = np.random.default_rng(0)
     user = np.repeat(np.arange(1500), 12)
     item = 2 * rng.integers(300, size=len(user)) + user % 2
-    log = pd.DataFrame({"user": user, "time": 1_700_000_000 + np.arange(len(user)), "item": item})
+    log = pd.DataFrame(
+        {"user": user, "time": 1_700_000_000 + rng.permutation(len(user)), "item": item}
+    )
 
     def accuracy(model):
         head = make_pipeline(StandardScaler(), LogisticRegression())
         users = np.arange(200)
         folds = [(users[start : start + 40], users[100:]) for start in (0, 40)]
-        return cross_val_score(
-            head, matrix(model.embed(log, users=users)), users % 2, cv=folds
-        ).mean()
+        learned = matrix(model.embed(log, users=users))[:, model.dimensions()["learned"]]
+        return cross_val_score(head, learned, users % 2, cv=folds).mean()
 
     untrained = accuracy(train(log, epochs=1, cuts=1, learning_rate=1e-12))
     assert accuracy(train(log, epochs=4, cuts=3, batch_size=64, learning_rate=5e-3)) > max(

@@ -8,9 +8,10 @@ import pytest
 from logs import CUTOFF, START, open_history, stored_rows
 
 import habitus
-from habitus.events.store import LABELS
+from habitus.events.parts import LABELS
 from habitus.history import past as past_module
-from habitus.history.cuts import Examples
+from habitus.history.cuts import NextEvents
+from habitus.history.examples import Draw
 from habitus.history.past import Past
 from habitus.history.views import SourceView
 
@@ -64,9 +65,9 @@ def test_the_vocabulary_counts_each_source_before_the_cutoff(log, store):
 @pytest.mark.parametrize("cuts", ["auto", "last"])
 def test_inputs_precede_the_cut_and_targets_follow_it(store, cuts):
     past, vocabulary, timelines = open_history(store)
-    examples = Examples(past, timelines, cuts)
+    examples = NextEvents(past, timelines, cuts)
     view = SourceView(1000, by_source=False)
-    batch = examples.batch(np.arange(len(examples.past)), view, np.random.default_rng(0))
+    batch = examples.batch(Draw(np.arange(len(examples.past))), view, np.random.default_rng(0))
     rows = stored_rows(store).query("time < @CUTOFF")
     users = [own for _, own in rows.groupby("user", sort=False) if own.time.nunique() > 1]
     assert len(users) == len(batch)
@@ -86,9 +87,9 @@ def test_every_event_of_a_basket_is_as_likely_to_be_next(tmp_path):
     times = [START] + [START + pd.Timedelta(days=1)] * 4
     log = pd.DataFrame({"user": 1, "time": times, "item": list("zabcd"), "source": list("xxxxy")})
     past, _, timelines = open_history(habitus.ingest(log, tmp_path))
-    examples = Examples(past, timelines, "last")
+    examples = NextEvents(past, timelines, "last")
     view = SourceView(4, by_source=True)
-    targets = examples.batch(np.zeros(3000, int), view, np.random.default_rng(0)).targets
+    targets = examples.batch(Draw(np.zeros(3000, int)), view, np.random.default_rng(0)).targets
     assert Counter(targets.codes["item"][:, 0].tolist()) == pytest.approx(
         {1: 1000, 2: 1000, 3: 1000}, rel=0.1
     )
@@ -99,8 +100,8 @@ def test_small_logs_give_several_cuts_a_user_and_large_ones_one(store, monkeypat
     past, _, timelines = open_history(store)
 
     def epoch(cuts):
-        examples = Examples(past, timelines, cuts)
-        return np.bincount(examples.repeats(np.arange(len(examples.past))))
+        examples = NextEvents(past, timelines, cuts)
+        return examples.per_epoch
 
     assert epoch("auto").mean() > 10
     assert epoch(3).max() == 3

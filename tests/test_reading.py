@@ -11,7 +11,7 @@ from logs import stored_rows
 
 import habitus
 from habitus import HabitusError
-from habitus.events import ingestion
+from habitus.events import sorting
 
 CLEAN = (
     "user,time,item,value\n"
@@ -49,7 +49,7 @@ def assert_is_clean(store):
 
 
 def test_the_store_is_the_log_sorted(log, tmp_path, monkeypatch):
-    monkeypatch.setattr(ingestion, "CHUNK_ROWS", 3)
+    monkeypatch.setattr(sorting, "CHUNK_ROWS", 3)
     doubled = pd.concat(
         [log, log.head(500), log.head(40).assign(value=np.nan), log.head(9).assign(value=np.inf)]
     )
@@ -83,6 +83,8 @@ def test_every_format_gives_the_same_store(log, store, read, tmp_path):
         CLEAN,
         "\ufeff" + CLEAN,
         CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r\n", 2),
+        CLEAN.replace("\n", "\r"),
         CLEAN.replace(",", ";").replace("1.5", "1,5"),
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", ", "),
@@ -162,9 +164,9 @@ def test_bad_rows_can_be_skipped_and_are_counted(read):
         (CLEAN + "3,,a,1\n3,soon,a,1\n", "2 of 5 rows.*row 4, with a missing or unreadable time"),
         (CLEAN + "3,2023-07-05 10:00:00 CST,a,1\n", "unreadable time"),
         (CLEAN + "3,infinity,a,1\n", "unreadable time"),
-        (CLEAN + '3,2023-07-05,a,"1,250"\n', "not a number.*--column value="),
+        (CLEAN.replace("1.5", '"1,250"'), "not clearly a number.*--column value="),
         (CLEAN + "3,2023-07-05,a,1,extra\n", "log.csv.*more cells than the header"),
-        (CLEAN + "1,2023-07-03,a,1\n" * 30_000 + "3,2023-07-05,a,1,2\n", "log.csv.*Line: 30005"),
+        (CLEAN + "1,2023-07-03,a,1\n" * 30_000 + "3,2023-07-05,a,1,2\n", "log.csv.*more cells"),
         (
             with_times("03/04/2023", "05/04/2023", "06/04/2023"),
             "2023-04-03.*2023-03-04.*--time-format",
@@ -173,7 +175,6 @@ def test_bad_rows_can_be_skipped_and_are_counted(read):
         (with_times("03/04/23", "15/04/23", "06/04/23"), "unreadable time.*--time-format"),
         (with_times(45110, 45127, 45111), "--time-format spreadsheet"),
         (CLEAN.replace("b,", "é,").encode("latin-1"), "not UTF-8"),
-        (CLEAN.replace("\n", "\r\n", 2), "mixed line endings"),
         ("user,time\n", "no events"),
         ("", "no events"),
         ("user,time,source\n" + "".join(f"1,2023-07-03,{n}\n" for n in range(300)), "limit is 256"),

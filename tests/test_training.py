@@ -46,16 +46,17 @@ def test_early_stopping_keeps_the_best_weights(store):
     assert stopped.embed(store).equals(shorter.embed(store))
 
 
-def test_validation_users_are_never_trained_on(store, monkeypatch):
+@pytest.mark.parametrize("method", ["forecast", "cm-ptm"])
+def test_validation_users_are_never_trained_on(store, monkeypatch, method):
     seen, losses = {True: set(), False: set()}, Trainer._losses
 
-    def spy(self, users, rng, training):
+    def spy(self, draw, rng, training):
         if self.standing.step or training:
-            seen[training].update(users)
-        return losses(self, users, rng, training)
+            seen[training].update(draw.users)
+        return losses(self, draw, rng, training)
 
     monkeypatch.setattr(Trainer, "_losses", spy)
-    habitus.pretrain(store, **QUICK)
+    habitus.pretrain(store, method, epochs=2, cuts=12)
     assert (len(seen[True]), len(seen[False])) == (54, 6)
     assert not seen[True] & seen[False]
 
@@ -100,9 +101,9 @@ def test_one_user_with_a_million_events():
     [
         ({"dimension": 3}, "no setting 'dimension'.* dim,"),
         ({"cuts": "first"}, "cuts cannot be 'first'.*'auto' or 'last'"),
-        ({"heads": 5}, "multiple of heads"),
-        ({"tasks": "T5"}, "the tasks are T1"),
-        ({"preset": "big"}, "presets are paper"),
+        ({"method": "cm-ptm", "heads": 5}, "multiple of heads"),
+        ({"method": "cm-ptm", "tasks": "T5"}, "the tasks are T1"),
+        ({"method": "mafn", "preset": "big"}, "presets are paper"),
         ({"method": "word2vec"}, "methods are .*cm-ptm"),
         ({"device": "cuda:99"}, "no device"),
         ({"until": "2020-01-01"}, "runs from 2023-07-01T00:00:00Z to 2023-07-30"),

@@ -4,8 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from habitus.downstream.audiences import audience as audience
+    from habitus.downstream.comparison import compare as compare
     from habitus.downstream.demo import demo as demo
+    from habitus.downstream.evaluation import Evaluation as Evaluation
+    from habitus.downstream.evaluation import evaluate as evaluate
+    from habitus.downstream.finetuning import finetune as finetune
+    from habitus.downstream.similarity import similar as similar
     from habitus.errors import HabitusError as HabitusError
+    from habitus.events.forgetting import forget as forget
     from habitus.events.ingestion import ingest as ingest
     from habitus.events.simulator import simulate as simulate
     from habitus.events.store import Store as Store
@@ -19,17 +26,24 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that reading a log or printing help does not wait for torch.
 _HOMES = {
+    "Evaluation": "downstream.evaluation",
     "HabitusError": "errors",
     "Model": "model.trained",
     "Store": "events.store",
+    "audience": "downstream.audiences",
+    "compare": "downstream.comparison",
     "demo": "downstream.demo",
     "embed": "model.trained",
+    "evaluate": "downstream.evaluation",
+    "finetune": "downstream.finetuning",
+    "forget": "events.forgetting",
     "ingest": "events.ingestion",
     "inspect": "model.inspection",
     "list_methods": "methods",
     "load": "model.trained",
     "pretrain": "model.pretraining",
     "register_method": "methods",
+    "similar": "downstream.similarity",
     "simulate": "events.simulator",
 }
 __all__ = list(_HOMES)

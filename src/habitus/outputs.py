@@ -2,36 +2,19 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from habitus.errors import HabitusError
+from habitus.staging import recover, scratch_beside, staged
 
 PathLike = str | os.PathLike[str]
-
-
-@contextmanager
-def staged(target: Path) -> Iterator[Path]:
-    """Yields a path at which to build a file or folder, which then takes the target's place."""
-    target = target.resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent) as scratch:
-        new, old = Path(scratch, "new"), Path(scratch, "old")
-        yield new
-        try:
-            if target.is_dir():
-                target.rename(old)
-            new.replace(target)
-        finally:
-            if old.exists() and not target.exists():
-                old.rename(target)
 
 
 @dataclass(frozen=True)
@@ -40,13 +23,18 @@ class FolderFormat:
 
     kind: str
     version: int
+    subfolders: tuple[str, ...] = ()  # whose contents are all its own
 
     @property
     def manifest(self) -> str:
         return f"{self.kind}.json"
 
     def describes(self, path: Any) -> bool:
-        return isinstance(path, str | os.PathLike) and Path(path, self.manifest).is_file()
+        if not isinstance(path, str | os.PathLike):
+            return False
+        if not Path(path).exists():
+            recover(Path(path))
+        return Path(path, self.manifest).is_file()
 
     def read(self, folder: Path) -> dict[str, Any]:
         """Returns the manifest of a folder that is whole and of a version that can be read."""
@@ -58,7 +46,7 @@ class FolderFormat:
             )
         for name, size in manifest["files"].items():
             file = folder / name
-            if not file.is_file() or file.stat().st_size != size:
+            if file.parent != folder or not file.is_file() or file.stat().st_size != size:
                 raise HabitusError(
                     f"{file} is missing or is not the {size:,} bytes that were written. "
                     f"Copy or make the {self.kind} again."
@@ -66,10 +54,11 @@ class FolderFormat:
         return manifest
 
     def check_replaceable(self, folder: Path) -> None:
+        recover(folder)
         if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
             return
         try:
-            ours = {self.manifest, *self._manifest(folder)["files"]}
+            ours = {self.manifest, *self.subfolders, *self._manifest(folder)["files"]}
         except HabitusError:
             raise HabitusError(
                 f"{folder} exists and is not a Habitus {self.kind}, so it will not be replaced. "
@@ -95,7 +84,7 @@ class FolderFormat:
 
     def _manifest(self, folder: Path) -> dict[str, Any]:
         file = folder / self.manifest
-        if not file.is_file():
+        if not self.describes(folder):
             raise HabitusError(f"{folder} is not a Habitus {self.kind}: {file} does not exist.")
         try:
             manifest = json.loads(file.read_bytes())
@@ -109,16 +98,64 @@ class FolderFormat:
         raise HabitusError(f"{file} is damaged, or is not the manifest of a Habitus {self.kind}.")
 
 
-def check_table_replaceable(file: Path, kind: str) -> None:
+@dataclass(frozen=True)
+class FileSet:
+    """Files with fixed names, and a manifest, in a folder that may also hold other things."""
+
+    kind: str
+    names: tuple[str, ...]
+
+    def check_replaceable(self, folder: Path) -> None:
+        if folder.exists() and not folder.is_dir():
+            raise HabitusError(f"{folder} is a file, and will not be replaced. Name a folder.")
+        manifest = FolderFormat(self.kind, 1)
+        try:
+            manifest._manifest(folder)
+        except HabitusError:
+            for name in (manifest.manifest, *self.names):
+                if (folder / name).exists():
+                    raise HabitusError(
+                        f"{folder / name} exists and is not part of a Habitus {self.kind}, so it "
+                        "will not be replaced. Choose another output."
+                    ) from None
+
+    @contextmanager
+    def write(self, folder: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
+        """Yields an empty folder and a manifest. No file is replaced until all are written."""
+        self.check_replaceable(folder)
+        form = FolderFormat(self.kind, 1)
+        with scratch_beside(folder.resolve() / self.kind) as scratch:
+            with form.write(scratch / "new") as (new, manifest):
+                yield new, manifest
+            for name in (form.manifest, *self.names):
+                (scratch / "new" / name).replace(folder / name)
+
+
+def check_not_input(output: Path, inputs: Iterable[Any]) -> None:
+    for given in inputs:
+        if isinstance(given, list | tuple):
+            check_not_input(output, given)
+        elif isinstance(given, str | os.PathLike) and Path(given).resolve() == output.resolve():
+            raise HabitusError(
+                f"{output} is an input, so it will not be replaced. Choose another output."
+            )
+
+
+def table_facts(file: Any) -> dict[str, Any]:
+    """What Habitus recorded in a table that it wrote, with its `kind`; else nothing."""
+    try:
+        return json.loads((pq.read_schema(os.fspath(file)).metadata or {})[b"habitus"])
+    except (pa.ArrowException, OSError, TypeError, KeyError, ValueError):
+        return {}
+
+
+def check_table_replaceable(file: Path, kind: str, inputs: Iterable[Any] = ()) -> None:
+    check_not_input(file, inputs)
     if file.suffix.lower() in {".csv", ".tsv", ".json", ".jsonl", ".xlsx"}:
         raise HabitusError(f"The output is Parquet: name it {file.with_suffix('.parquet')}.")
     if not file.exists() or (file.is_file() and file.stat().st_size == 0):
         return
-    try:
-        found = (pq.read_schema(file).metadata or {}).get(b"habitus")
-    except (pa.ArrowException, OSError):
-        found = None
-    if found != kind.encode():
+    if table_facts(file).get("kind") != kind:
         raise HabitusError(
             f"{file} exists and is not a table of {kind} written by Habitus, so it will not be "
             "replaced. Choose another output."
@@ -127,10 +164,19 @@ def check_table_replaceable(file: Path, kind: str) -> None:
 
 @contextmanager
 def table_writer(
-    file: Path, kind: str, schema: pa.Schema, **options: Any
+    file: Path, kind: str, schema: pa.Schema, facts: dict[str, Any] | None = None, **options: Any
 ) -> Iterator[pq.ParquetWriter]:
-    """Yields a Parquet writer whose file is marked as holding `kind`."""
+    """Yields a Parquet writer whose file records its `kind` and some facts."""
     check_table_replaceable(file, kind)
-    marked = schema.with_metadata({**(schema.metadata or {}), b"habitus": kind})
+    marked = schema.with_metadata(
+        {**(schema.metadata or {}), b"habitus": json.dumps({"kind": kind, **(facts or {})})}
+    )
     with staged(file) as new, pq.ParquetWriter(new, marked, **options) as writer:
         yield writer
+
+
+def write_table(
+    file: Path, kind: str, table: pa.Table, facts: dict[str, Any] | None = None
+) -> None:
+    with table_writer(file, kind, table.schema, facts) as writer:
+        writer.write_table(table)

@@ -5,6 +5,7 @@ import signal
 import sys
 
 from habitus.cli.commands import app
+from habitus.cli.options import spread_lists
 from habitus.errors import HabitusError
 from habitus.progress import console
 
@@ -15,7 +16,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # it may not be able to show every name
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="habitus")
+        app(spread_lists(sys.argv[1:]), prog_name="habitus")
     except (HabitusError, OSError) as error:
         console.print(f"Error: {error}")
         sys.exit(2)

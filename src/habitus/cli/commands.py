@@ -1,24 +1,24 @@
 """The commands. `habitus.NAME` loads on first use, which keeps `--help` quick."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
 import habitus
-from habitus.cli.display import demo_text, methods_text, show
+from habitus.cli import task_commands
+from habitus.cli.display import methods_text, show
 from habitus.cli.options import (
-    Columns,
+    READING,
+    ConfigFile,
     Device,
     Json,
     Log,
     Output,
-    SkipBadRows,
-    Snapshot,
-    TimeFormat,
-    pairs,
-    read_options,
+    Settings,
+    with_options,
 )
+from habitus.pairs import parse_pairs
 
 app = Typer(
     help="Turn logs of what users did into one vector per user.",
@@ -26,18 +26,7 @@ app = Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # they would print users' data
 )
-
-
-@app.command()
-def demo(
-    output: Annotated[
-        Path | None, Option("--output", "-o", help="Keep the files in this folder.")
-    ] = None,
-    as_json: Json = False,
-) -> None:
-    """Simulate a log, pre-train, embed, and predict who will adopt a game."""
-    result = habitus.demo(output)
-    show(result, as_json, demo_text(result))
+app.add_typer(task_commands.app)
 
 
 @app.command()
@@ -59,39 +48,48 @@ def simulate(
 
 
 @app.command()
+@with_options(READING)
 def ingest(
     log: Log,
     output: Output,
-    columns: Columns = None,
-    time_format: TimeFormat = None,
-    skip_bad_rows: SkipBadRows = False,
-    snapshot: Snapshot = None,
+    append: Annotated[bool, Option("--append", help="Add to the store at the output.")] = False,
+    overlap: Annotated[
+        str | None, Option(metavar="keep|skip", help="For rows that the store already has.")
+    ] = None,
     as_json: Json = False,
+    **options: Any,
 ) -> None:
     """Read a log once into a store, which the other commands open at once."""
-    store = habitus.ingest(
-        log, output, **read_options(columns, time_format, skip_bad_rows, snapshot)
-    )
-    show({"output": str(output), **store.summary()}, as_json)
+    store = habitus.ingest(log, output, append=append, overlap=overlap, **options)
+    # Describing the whole store would cost as much as reading it.
+    facts = {**store.last_append, "events": len(store)} if store.last_append else store.summary()
+    show({"output": str(output), **facts}, as_json)
 
 
 @app.command()
-def inspect(
-    subject: Annotated[list[str], Argument(metavar="LOG|STORE|MODEL")],
-    columns: Columns = None,
-    time_format: TimeFormat = None,
-    skip_bad_rows: SkipBadRows = False,
-    snapshot: Snapshot = None,
+def forget(
+    store: Path,
+    users: Annotated[Path, Option(help="A file with a column `user`.")],
+    encoding: Annotated[str | None, Option(help="The file's, if it is not UTF-8.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Describe a log, a store or a model."""
-    show(
-        habitus.inspect(subject, **read_options(columns, time_format, skip_bad_rows, snapshot)),
-        as_json,
-    )
+    """Remove users from a store, and say what that cannot reach."""
+    show(habitus.forget(store, users, encoding=encoding), as_json)
 
 
 @app.command()
+@with_options(READING)
+def inspect(
+    subject: Annotated[list[str], Argument(metavar="LOG|STORE|MODEL")],
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Describe a log, a store or a model."""
+    show(habitus.inspect(subject, **options), as_json)
+
+
+@app.command()
+@with_options(READING)
 def pretrain(
     log: Log,
     output: Output,
@@ -100,20 +98,14 @@ def pretrain(
     epochs: Annotated[int | None, Option(help="At most this many, in all.")] = None,
     minutes: Annotated[float | None, Option(help="Stop after this much training.")] = None,
     seed: int | None = None,
-    config: Annotated[Path | None, Option(help="A TOML or JSON file of settings.")] = None,
-    settings: Annotated[
-        list[str] | None,
-        Option("--set", metavar="KEY=VALUE", help="One setting, as in preset=paper."),
-    ] = None,
+    config: ConfigFile = None,
+    settings: Settings = None,
     resume: Annotated[
         bool, Option("--resume", help="Continue the run saved at the output.")
     ] = False,
     device: Device = None,
-    columns: Columns = None,
-    time_format: TimeFormat = None,
-    skip_bad_rows: SkipBadRows = False,
-    snapshot: Snapshot = None,
     as_json: Json = False,
+    **options: Any,
 ) -> None:
     """Train a model on a log."""
     from habitus.methods.settings import read_settings
@@ -123,13 +115,13 @@ def pretrain(
         method,
         output=output,
         until=until,
-        config=read_settings(config) | pairs("--set", settings),
+        config=read_settings(config) | parse_pairs("--set", settings),
         epochs=epochs,
         minutes=minutes,
         seed=seed,
         resume=resume,
         device=device,
-        **read_options(columns, time_format, skip_bad_rows, snapshot),
+        **options,
     )
     summary = {"output": str(output), **model.summary()}
     if not as_json:
@@ -138,6 +130,7 @@ def pretrain(
 
 
 @app.command()
+@with_options(READING)
 def embed(
     model: Path,
     log: Log,
@@ -147,14 +140,10 @@ def embed(
         Path | None, Option(help="A file with `user`, and perhaps a cutoff `at` for each row.")
     ] = None,
     device: Device = None,
-    columns: Columns = None,
-    time_format: TimeFormat = None,
-    skip_bad_rows: SkipBadRows = False,
-    snapshot: Snapshot = None,
     as_json: Json = False,
+    **options: Any,
 ) -> None:
     """Write one vector for each user, as Parquet."""
-    options = read_options(columns, time_format, skip_bad_rows, snapshot)
     show(habitus.embed(model, log, output, at, users, device=device, **options), as_json)
 
 

@@ -4,11 +4,13 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from habitus.report.tables import METRICS, VERDICTS, interval, number
+
 
 def show(summary: Mapping[str, Any], as_json: bool, text: str | None = None) -> None:
     """As JSON, or as `text`, or by default as a line for each fact."""
     if as_json:
-        print(json.dumps(summary))
+        print(json.dumps(summary, default=str))
     else:
         print(
             text or table([[name.replace("_", " "), _fact(fact)] for name, fact in summary.items()])
@@ -20,16 +22,22 @@ def table(rows: list[list[str]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
-def demo_text(result: Mapping[str, Any]) -> str:
-    def aucs(scores: Mapping[str, Any]) -> list[str]:
-        return [f"{scores[name]:.3f}" for name in ("auc_profile", "auc_with_vectors")]
-
-    rows = [["task", "users", "adopters", "profile", "profile + vectors"]]
-    rows += [
-        [t["task"], _fact(t["users"]), _fact(t["adopters"]), *aucs(t)] for t in result["tasks"]
-    ]
-    rows += [["mean", "", "", *aucs(result)]]
-    return f"LightGBM's AUC on a simulated log of {result['events']:,} events\n\n{table(rows)}"
+def evaluation_text(summary: Mapping[str, Any]) -> str:
+    parts = ["These figures are from simulated data."] * summary["simulated"]
+    for task in [] if summary["as_papers"] else summary["tasks"]:
+        rows = [["  features", METRICS[task["metric"]], "95% interval", "lift", ""]]
+        for name, found in task["sets"].items():
+            estimate, gain = found["estimate"], found["gain"]
+            lift = [number(gain["value"], "+.3f"), f"({interval(gain, '+.3f')})"]
+            lift = ["", ""] if name == task["baseline"] else lift
+            rows.append([f"  {name}", number(estimate["value"]), interval(estimate), *lift])
+        verdicts = (
+            f"{task['task']}, {v['source']}: {VERDICTS[v['verdict']]}" for v in task["verdicts"]
+        )
+        parts.append(("\n".join(verdicts) or task["task"]) + "\n" + table(rows))
+    if summary["as_papers"]:
+        parts.append(table(summary["table"]))
+    return "\n\n".join([*parts, f"Report: {summary['report']}"])
 
 
 def methods_text(methods: list[dict[str, Any]]) -> str:

@@ -1,22 +1,21 @@
 """The arguments that several commands share."""
 
+import functools
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from habitus.errors import HabitusError
-
-if TYPE_CHECKING:
-    from habitus.events.logs import ReadOptions
-
-READING = "Reading the log"
+from habitus.pairs import parse_pairs
 
 Log = Annotated[
     list[str],
     Argument(
         metavar="LOG...",
-        help="CSV, TSV, JSON Lines or Parquet: files, globs or folders. Or a store.",
+        help="CSV, TSV, JSON Lines, Parquet or Excel: files, globs or folders, each perhaps as "
+        "SOURCE=FILE. Or a store.",
     ),
 ]
 Output = Annotated[Path, Option("--output", "-o", help="Where to write.")]
@@ -24,46 +23,91 @@ Json = Annotated[bool, Option("--json", help="Print the summary as one JSON obje
 Device = Annotated[
     str | None, Option(help="cpu, cuda or cuda:N. By default, a GPU if there is one.")
 ]
-Columns = Annotated[
-    list[str] | None,
-    Option(
-        "--column",
-        metavar="ROLE=NAME",
-        help="Name a role's column, as in user=device_id.",
-        rich_help_panel=READING,
-    ),
+TASK_HELP = (
+    "adopt:ITEM, adopt-new:ITEM, return:ITEM, churn, 'convert:ACTION>ACTION', attribute:COLUMN "
+    "or labels:FILE."
+)
+Task = Annotated[str, Option("--task", help=TASK_HELP)]
+Tasks = Annotated[list[str], Option("--task", metavar="TASK...", help=TASK_HELP)]
+ConfigFile = Annotated[Path | None, Option(help="A TOML or JSON file of settings.")]
+Settings = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="One setting, as in preset=paper.")
 ]
-TimeFormat = Annotated[
-    str | None,
-    Option(
-        help="A pattern such as '%d/%m/%Y', or s, ms, us, ns, days or spreadsheet.",
-        rich_help_panel=READING,
-    ),
-]
-SkipBadRows = Annotated[
-    bool,
-    Option("--skip-bad-rows", help="Count and leave out unusable rows.", rich_help_panel=READING),
-]
-Snapshot = Annotated[
-    str | None,
-    Option(
-        metavar="FILE", help="What was installed when: user, time, item.", rich_help_panel=READING
-    ),
-]
+Group = dict[str, Any]
 
 
-def pairs(flag: str, texts: list[str] | None) -> dict[str, str]:
-    if malformed := [text for text in texts or [] if "=" not in text]:
-        raise HabitusError(f"{flag} takes KEY=VALUE, and {malformed[0]!r} has no '='.")
-    return {key.strip(): value for key, _, value in (text.partition("=") for text in texts or [])}
-
-
-def read_options(
-    columns: list[str] | None, time_format: str | None, skip_bad_rows: bool, snapshot: str | None
-) -> "ReadOptions":
+def _group(panel: str, **options: tuple[Any, str, str | None, str]) -> Group:
+    """From each option's type, flag, placeholder and help. One that is not given is not passed."""
     return {
-        "columns": pairs("--column", columns),
-        "time_format": time_format,
-        "skip_bad_rows": skip_bad_rows,
-        "snapshot": snapshot,
+        name: Annotated[
+            kind | None, Option(flag, metavar=metavar, help=text, rich_help_panel=panel)
+        ]
+        for name, (kind, flag, metavar, text) in options.items()
     }
+
+
+READING = _group(
+    "Reading the log",
+    columns=(list[str], "--column", "ROLE=NAME", "Name a role's column, as in user=device_id."),
+    time_format=(str, "--time-format", "PATTERN",
+                 "Such as '%d/%m/%Y'; or s, ms, us, ns, days or spreadsheet."),
+    encoding=(str, "--encoding", "NAME", "Of text that is not UTF-8, such as cp1252 or utf-16."),
+    skip_bad_rows=(bool, "--skip-bad-rows", None, "Count and leave out unusable rows."),
+    categories=(str, "--categories", "FILE", "A table of each item's category."),
+    snapshot=(str, "--snapshot", "FILE", "What was installed when: user, time, item."),
+)  # fmt: skip
+TASKS = _group(
+    "Defining the task",
+    at=(str, "--at", "TIME", "The cutoff; by default, the latest that the log allows."),
+    horizon=(str, "--horizon", "7d", "How long after the cutoff the outcome is read."),
+    lapse=(str, "--lapse", "14d", "A lapsed user has not used the item for this long."),
+    memory=(str, "--memory", "180d", "A lapsed user did use the item within this."),
+    actions=(list[str], "--action", "ACTION...", "Those that count as using an item."),
+    profile=(str, "--profile", "FILE", "A table of attributes, with a row for each user."),
+)  # fmt: skip
+SCORING = _group(
+    "Scoring",
+    head=(str, "--head", "NAME", "lightgbm (the default), logistic, mlp or deepfm."),
+    seeds=(int, "--seeds", "5", "How many times each head is trained."),
+    top=(int, "--top", "100", "The N of hits in the top N."),
+    most_users=(int, "--most-users", "300000", "A task with more users takes a sample."),
+)  # fmt: skip
+# These also take several values after one flag: --task churn adopt:chess.
+LISTS = ("--task", "--model", "--method", "--embeddings", "--action", "--to")
+
+
+def with_options(*groups: Group) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Adds the groups' options to a command, which receives them as `**options`."""
+    added = {name: annotation for group in groups for name, annotation in group.items()}
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def run(**given: Any) -> None:
+            if given.get("columns"):
+                given["columns"] = parse_pairs("--column", given["columns"])
+            command(**{k: v for k, v in given.items() if k not in added or v is not None})
+
+        *own, _ = inspect.signature(command).parameters.values()
+        keyword = inspect.Parameter.KEYWORD_ONLY
+        more = [
+            inspect.Parameter(name, keyword, default=None, annotation=a)
+            for name, a in added.items()
+        ]
+        run.__dict__["__signature__"] = inspect.Signature([*own, *more])
+        run.__annotations__ = {p.name: p.annotation for p in (*own, *more)}
+        return run
+
+    return decorate
+
+
+def spread_lists(arguments: list[str]) -> list[str]:
+    """Repeats a flag before each of its values. Only if the command's own arguments come first,
+    since they could not otherwise be told from values."""
+    if len(arguments) < 2 or arguments[1].startswith("-") or arguments[0] == "pretrain":
+        return arguments
+    spread: list[str] = []
+    for argument in arguments:
+        if len(spread) > 1 and spread[-2] in LISTS and not argument.startswith("-"):
+            spread.append(spread[-2])
+        spread.append(argument)
+    return spread

@@ -37,6 +37,7 @@ USUAL_NAMES = {
     ),
     "value": ("value", "amount eventvalue"),
     "at": ("at", "cutoff asof"),
+    "label": ("label", "target y outcome"),
 }
 
 
@@ -48,6 +49,7 @@ class Roles:
     optional: tuple[str, ...]
     named: Mapping[str, str]
     likely: Mapping[str, str] = field(default_factory=dict)  # tried before the usual names
+    keeps_others: bool = False  # the columns with no role
 
     def __post_init__(self) -> None:
         roles = self.required + self.optional

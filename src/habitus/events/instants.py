@@ -8,9 +8,18 @@ import numpy as np
 from habitus.errors import HabitusError
 
 Instant = str | int | float | date | np.datetime64
+Duration = str | timedelta
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 DAY = 86_400_000_000
+DURATION_UNITS = {
+    name: seconds * 10**6
+    for names, seconds in {
+        "s sec seconds": 1, "min minutes": 60, "h hour hours": 3600, "d day days": 86_400,
+        "w week weeks": 604_800,
+    }.items()
+    for name in names.split()
+}  # fmt: skip
 # Each unit's nanoseconds, and the magnitudes that are taken to be in it: 1973 to 2286, and for
 # seconds anything smaller. The gaps keep a counter that runs across two ranges from being misread.
 EPOCH_UNITS = {
@@ -45,6 +54,26 @@ def parse_instant(instant: Instant) -> int:
 
 def format_instant(microseconds: int) -> str:
     return (EPOCH + timedelta(microseconds=int(microseconds))).isoformat().replace("+00:00", "Z")
+
+
+def parse_duration(duration: Duration, name: str) -> int:
+    """Reads a length of time such as 7d, 36h or 1.5w, in microseconds."""
+    if isinstance(duration, timedelta):
+        length = duration // timedelta(microseconds=1)
+    else:
+        found = re.fullmatch(r"(\d+(?:\.\d+)?) *([a-z]+)", str(duration).strip().lower())
+        length = round(float(found[1]) * DURATION_UNITS.get(found[2], 0)) if found else 0
+    if not 0 < length <= 100_000 * DAY:
+        raise HabitusError(
+            f"Cannot read {str(duration)!r} as the {name}. Write it like 7d, 36h, 90min or 2w."
+        )
+    return length
+
+
+def format_days(days: float) -> str:
+    """To three digits, in the largest unit that fits."""
+    unit = next((u for u in ("d", "h", "min") if days * DAY >= DURATION_UNITS[u]), "s")
+    return f"{float(f'{days * DAY / DURATION_UNITS[unit]:.3g}'):g}{unit}"
 
 
 def _parse_number(text: str) -> int:

@@ -7,29 +7,37 @@ from tempfile import TemporaryDirectory
 from typing import Any, TypedDict, Unpack
 
 from habitus.errors import HabitusError
-from habitus.events.store import STORE_FORMAT, Store
+from habitus.events.parts import STORE_FORMAT
+from habitus.events.store import Store
 from habitus.progress import console
 
 
 class ReadOptions(TypedDict, total=False):
-    """How to read a log that is not yet a store: see `ingest`."""
+    """How to read a log that is not yet a store."""
 
-    columns: Mapping[str, str] | None
-    time_format: str | None
-    skip_bad_rows: bool
-    snapshot: Any
+    columns: Mapping[str, str] | None  # for a role with an unusual name: {"user": "device"}
+    time_format: str | None  # a strptime pattern or an epoch unit, where times are ambiguous
+    encoding: str | None  # of text files that are not UTF-8
+    skip_bad_rows: bool  # count and leave out unusable rows, instead of refusing the log
+    categories: Any  # a table of `item` and `category`
+    snapshot: Any  # a table of what each `user` had installed (`item`) at some `time`
+
+
+def check_options(options: ReadOptions) -> None:
+    if unknown := options.keys() - ReadOptions.__optional_keys__:
+        raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
 
 
 @contextmanager
 def open_log(log: Any, **options: Unpack[ReadOptions]) -> Iterator[Store]:
     """Yields the log as a store: itself if it is one, else a temporary one."""
-    if unknown := options.keys() - ReadOptions.__optional_keys__:
-        raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
+    check_options(options)
     if isinstance(log, list | tuple) and len(log) == 1:
         log = log[0]
     if isinstance(log, Store) or STORE_FORMAT.describes(log):
-        if options.get("snapshot") is not None:
-            raise HabitusError("A store is already made: give --snapshot to `ingest` instead.")
+        for name in ("snapshot", "categories"):
+            if options.get(name) is not None:
+                raise HabitusError(f"A store is already made: give --{name} to `ingest` instead.")
         yield log if isinstance(log, Store) else Store(log)
     else:
         # Imported here, so that working from a store needs no DuckDB.
@@ -37,7 +45,7 @@ def open_log(log: Any, **options: Unpack[ReadOptions]) -> Iterator[Store]:
 
         with TemporaryDirectory(prefix="habitus-", ignore_cleanup_errors=True) as scratch:
             store = ingest(log, Path(scratch, "store"), **options)
-            report_columns(store.manifest["reading"]["columns"])
+            report_columns(store.reading["columns"])
             yield store
 
 

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from habitus.errors import HabitusError
-from habitus.events.sql import Connection, id_text, label_text, number, one_row, reading
-from habitus.events.tables import Table
+from habitus.events.cells import check_not_rounded, label_text, number, user_text
+from habitus.events.sql import Connection, one_row, reading, union
+from habitus.events.tables import OTHER, Table
 from habitus.events.times import EARLIEST, LATEST, time_readers
 
 TIME_ROLES = ("time", "at")
@@ -13,7 +14,7 @@ FAULTS = {
     "user": "no user",
     "time": "a missing or unreadable time",
     "at": "a missing or unreadable cutoff",
-    "value": "a value that is not a number",
+    "value": "a value that is not clearly a number",
 }
 REMEDIES = {
     "time": " or give the times' spelling with --time-format",
@@ -27,16 +28,20 @@ class Rows:
     """What the view `checked` holds: ids and labels as text, times as microseconds."""
 
     roles: list[str]
+    selects: list[str]  # each table's part of the view
     count: int
     skipped: int
 
 
 def check_rows(
-    db: Connection, tables: Sequence[Table], time_format: str | None, skip_bad_rows: bool
+    db: Connection, tables: Sequence[Table], time_format: str | None, skip_bad_rows: bool | None
 ) -> Rows:
-    """Creates the view `checked`. Bad rows are refused, or else counted and left out."""
+    """Creates the view `checked`. Bad rows are refused, or else counted and left out.
+
+    `skip_bad_rows` is None for a kind of table that has no such option.
+    """
     roles = list(dict.fromkeys(role for table in tables for role in table.types))
-    cells = [{role: _cell(table, role) for role in roles} for table in tables]
+    cells = [{role: _cell(db, table, role) for role in roles} for table in tables]
     for role in TIME_ROLES:
         if role in roles:
             if lacking := [table.name for table in tables if role not in table.types]:
@@ -55,16 +60,23 @@ def check_rows(
                 select = f"SELECT * FROM parsed_{table.relation}"
             total, kept = one_row(db, f"SELECT count(*), count(*) FILTER ({good}) FROM ({select})")
         if kept < total and not (skip_bad_rows and kept):
-            raise _bad_rows(db, table, row, total - kept, total)
+            raise _bad_rows(db, table, row, total - kept, total, skip_bad_rows is not None)
         selects.append(f"SELECT * FROM ({select}) WHERE {good}" if kept < total else select)
         count, skipped = count + kept, skipped + total - kept
-    db.execute(f"CREATE VIEW checked AS {' UNION ALL BY NAME '.join(selects)}")
-    return Rows(roles, count, skipped)
+    db.execute(f"CREATE VIEW checked AS {union(selects)}")
+    return Rows(roles, selects, count, skipped)
 
 
-def _cell(table: Table, role: str) -> str:
-    column, sql_type = (f'"{role}"', table.types[role]) if role in table.types else ("NULL", "INT")
-    return {"user": id_text, "value": number}.get(role, label_text)(column, sql_type)
+def _cell(db: Connection, table: Table, role: str) -> str:
+    if role not in table.types:
+        return "'nan'::DOUBLE" if role == "value" else "NULL::VARCHAR"
+    column, sql_type = f'"{role}"', table.types[role]
+    with reading(table.name):
+        if role in ("user", "item"):
+            check_not_rounded(db, table.name, table.relation, column, sql_type)
+        if role in ("user", "value"):
+            return (user_text if role == "user" else number)(db, table.relation, column, sql_type)
+    return column if role == "label" or role.startswith(OTHER) else label_text(column, sql_type)
 
 
 def _is_good(role: str, cell: str) -> str:
@@ -74,7 +86,7 @@ def _is_good(role: str, cell: str) -> str:
 
 
 def _bad_rows(
-    db: Connection, table: Table, cells: dict[str, str], bad: int, total: int
+    db: Connection, table: Table, cells: dict[str, str], bad: int, total: int, may_skip: bool
 ) -> HabitusError:
     faults = " ".join(
         f"WHEN NOT {_is_good(role, cells[role])} THEN '{role}'" for role in FAULTS if role in cells
@@ -89,7 +101,7 @@ def _bad_rows(
         f"{name}={(value or '')[:40]!r}"
         for name, value in zip(table.columns.values(), values, strict=True)
     )
-    skip = " --skip-bad-rows goes on without them." if bad < total else ""
+    skip = " --skip-bad-rows goes on without them." if may_skip and bad < total else ""
     return HabitusError(
         f"{table.name}: {bad:,} of {total:,} rows cannot be used. The first is data row "
         f"{position:,}, with {FAULTS[role]}: {row}. Correct them{REMEDIES.get(role, '')}.{skip}"

@@ -1,13 +1,15 @@
-"""The DuckDB connection, and the SQL that turns ids and numbers of any type into one form."""
+"""The DuckDB connection, and small pieces of SQL."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from uuid import uuid4
 
 import duckdb
+import pyarrow as pa
 
 from habitus.errors import HabitusError
 
@@ -16,9 +18,9 @@ FRACTIONAL_TYPES = ("FLOAT", "DOUBLE", "DECIMAL")
 
 
 @contextmanager
-def connect(spill_beside: Path | None = None) -> Iterator[Connection]:
+def connect(spill_in: Path | None = None) -> Iterator[Connection]:
     """A connection with bounded memory, in UTC, that downloads nothing."""
-    with TemporaryDirectory(prefix=".habitus-", dir=spill_beside) as spill:
+    with TemporaryDirectory(prefix="habitus-", dir=spill_in) as spill:
         settings: dict[str, Any] = {"temp_directory": spill, "autoinstall_known_extensions": False}
         with duckdb.connect(config=settings) as db:
             # DuckDB's need grows with its threads; 8 are as many as a disk can feed.
@@ -41,15 +43,46 @@ def reading(name: str) -> Iterator[None]:
     except duckdb.Error as error:
         cause = re.split(r"\n\s*(?:Possible|The search space|Try |LINE \d|file =)", str(error))[0]
         cause = " ".join(cause.split()).removeprefix("Invalid Input Error: ")[:400]
-        if re.search("unicode|utf-?8", cause, re.IGNORECASE):
-            cause = "it is not UTF-8 text. Save it as UTF-8."
-        elif "Error when sniffing" in cause:
-            cause = "it is not CSV throughout. Look for mixed line endings or an unclosed quote."
+        if "Error when sniffing" in cause:
+            cause = "it is not CSV throughout. Look for an unclosed quote."
+        if re.search("No space left|Could not write|File too large", cause):
+            raise OSError(cause) from error
         raise HabitusError(f"Cannot read {name}: {cause}") from error
 
 
 def one_row(db: Connection, query: str) -> tuple[Any, ...]:
     return db.execute(query).fetchall()[0]
+
+
+def describe(db: Connection, relation: str) -> dict[str, str]:
+    return {row[0]: row[1] for row in db.execute(f"DESCRIBE SELECT * FROM {relation}").fetchall()}
+
+
+def sql_type_of(db: Connection, arrow_type: pa.DataType) -> str:
+    db.register("typed", pa.table({"x": pa.nulls(1, arrow_type)}))
+    return describe(db, "typed")["x"]
+
+
+def union(selects: Sequence[str]) -> str:
+    """As a balanced tree: a chain of a folder's thousands of files would be too deep."""
+    if len(selects) == 1:
+        return selects[0]
+    half = len(selects) // 2
+    return f"({union(selects[:half])}) UNION ALL ({union(selects[half:])})"
+
+
+def spare_file(db: Connection) -> Path:
+    """A new name in the connection's scratch folder."""
+    return _scratch(db) / f"spare-{uuid4().hex}"
+
+
+def clear_spare_files(db: Connection) -> None:
+    for file in _scratch(db).glob("spare-*"):
+        file.unlink()
+
+
+def _scratch(db: Connection) -> Path:
+    return Path(one_row(db, "SELECT current_setting('temp_directory')")[0])
 
 
 def literal(text: str | Path) -> str:
@@ -68,29 +101,3 @@ def id_text(column: str, sql_type: str) -> str:
             f"THEN try_cast({column} AS HUGEINT)::VARCHAR ELSE {column}::VARCHAR END"
         )
     return f"{column}::VARCHAR" if "INT" in sql_type else f"nullif({column}::VARCHAR, '')"
-
-
-def label_text(column: str, sql_type: str) -> str:
-    """As `id_text`, with one form for each accented letter, and '42.0' as 42.
-
-    That is how pandas saves a column of whole numbers that has nulls.
-    """
-    text = id_text(column, sql_type)
-    if sql_type != "VARCHAR":
-        return text
-    whole = rf"CASE WHEN suffix({column}, '.0') THEN regexp_full_match({column}, '-?\d+\.0') END"
-    return f"CASE WHEN {whole} THEN {column}[:-3] ELSE nfc_normalize({text}) END"
-
-
-def number(column: str, sql_type: str) -> str:
-    """A number: NaN where it is missing, NULL where it cannot be read."""
-    read = f"try_cast({column} AS DOUBLE)"
-    if sql_type == "VARCHAR":
-        # 12,5 has a decimal comma; 1,250 could be either and stays unreadable.
-        comma = (
-            rf"CASE WHEN NOT regexp_full_match({column}, '-?[1-9]\d{{0,2}},\d{{3}}') "
-            f"THEN try_cast(replace({column}, ',', '.') AS DOUBLE) END"
-        )
-        blank = f"lower({column}) IN ('', '-', 'na', 'n/a', '#n/a', 'null', 'none', '\\n')"
-        read = f"coalesce({read}, CASE WHEN {blank} THEN 'nan'::DOUBLE END, {comma})"
-    return f"CASE WHEN {column} IS NULL THEN 'nan'::DOUBLE ELSE {read} END"

@@ -1,70 +1,125 @@
 """The store: a log as memory-mapped columns, sorted by user and time."""
 
+import unicodedata
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
 from habitus.events.instants import format_instant
-from habitus.outputs import FolderFormat, PathLike
+from habitus.events.merging import merge
+from habitus.events.parts import APPENDED, CHUNK_ROWS, STORE_FORMAT, Part
+from habitus.outputs import PathLike
 
-STORE_FORMAT = FolderFormat("store", version=1)
-# The columns that hold names. In this order, and then by value, they sort events of equal time.
-LABELS = ("source", "action", "item", "category")
 SNAPSHOT_ACTION = "snapshot"
-CHUNK_ROWS = 1 << 20
 
 
 class Store:
     """User `u` owns rows `offsets[u]` to `offsets[u + 1]` of every column.
 
     A label column holds codes: 0 where the label is missing, else 1 + its place in `names(label)`.
+    Appended parts are merged, in a temporary folder, when the events are first needed.
     """
 
     def __init__(self, folder: PathLike) -> None:
         self.folder = Path(folder)
-        self.manifest = STORE_FORMAT.read(self.folder)
-        self._mapped: dict[str, np.ndarray] = {}
-        self.offsets = self._map("offsets")
-        self.time = self._map("time")
+        first = Part.open(self.folder)
+        later = range(first.manifest.get("appended", 0))
+        self.parts = [first, *(Part.open(self.folder / APPENDED / str(n)) for n in later)]
+        self.last_append: dict[str, int] | None = None  # set by `ingest`, on the store it returns
+
+    @classmethod
+    def of_part(cls, part: Part) -> Self:
+        """One that is only in memory."""
+        store = cls.__new__(cls)
+        store.folder, store.parts, store.last_append = Path(), [part], None
+        return store
 
     def __len__(self) -> int:
-        return len(self.time)
+        return sum(map(len, self.parts))
 
     def __repr__(self) -> str:
-        return f"<Store {self.folder}: {len(self):,} events of {len(self.offsets) - 1:,} users>"
+        return f"<Store {self.folder}: {len(self):,} events>"
+
+    @cached_property
+    def _whole(self) -> Part:
+        if len(self.parts) == 1:
+            return self.parts[0]
+        # Its files stay readable through their maps once the folder is gone.
+        with TemporaryDirectory(prefix="habitus-", ignore_cleanup_errors=True) as scratch:
+            with STORE_FORMAT.write(Path(scratch, "store")) as (folder, manifest):
+                manifest |= merge(self.parts, folder)
+            return Part.open(Path(scratch, "store"))
+
+    @property
+    def offsets(self) -> np.ndarray:
+        return self._whole.arrays["offsets"]
+
+    @property
+    def time(self) -> np.ndarray:
+        return self._whole.arrays["time"]
 
     @property
     def first_time(self) -> int:
-        return self.manifest["first_time"]
+        return min(part.manifest["first_time"] for part in self.parts)
 
     @property
     def last_time(self) -> int:
-        return self.manifest["last_time"]
+        return max(part.manifest["last_time"] for part in self.parts)
 
-    @cached_property
+    @property
+    def reading(self) -> dict[str, Any]:
+        """How the log's files were read."""
+        return self._whole.manifest["reading"]
+
+    @property
     def users(self) -> pa.Table:
         """`user`, in the type that it was given in, and `key`, the same id as text."""
-        return self._table("users")
+        return self._whole.tables["users"]
+
+    @cached_property
+    def source_codes(self) -> np.ndarray:
+        """Those that occur, with 0 if some event names no source."""
+        named = self._events_by("source")
+        return np.arange(int(sum(named.values()) == len(self)), len(named) + 1)
 
     def has(self, column: str) -> bool:
-        return f"{column}.npy" in self.manifest["files"]
+        return column in self._whole.arrays
 
     def column(self, name: str) -> np.ndarray:
-        """A column of the log. One that the log lacks is missing in every row."""
-        if self.has(name):
-            return self._map(name)
-        return np.broadcast_to(np.float32("nan") if name == "value" else np.uint8(0), len(self))
+        return self._whole.column(name)
 
     def names(self, label: str) -> pa.Array:
-        if not self.has(label):
-            return pa.array([], pa.string())
-        return self._table(label)["name"].combine_chunks()
+        return self._whole.names(label)
+
+    def code(self, label: str, name: str) -> int:
+        """0 if the log has no such name."""
+        return 1 + self.names(label).index(unicodedata.normalize("NFC", name)).as_py()
+
+    def rows_with(self, label: str, codes: list[int]) -> np.ndarray:
+        column = self.column(label)
+        return np.concatenate([
+            first + np.flatnonzero(np.isin(column[first : first + CHUNK_ROWS], codes))
+            for first in range(0, len(self), CHUNK_ROWS)
+        ])  # fmt: skip
+
+    def users_of(self, rows: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.offsets, rows, "right") - 1
+
+    def accounting(self) -> dict[str, int]:
+        """What became of the rows that were read."""
+        return {name: self.reading[name] for name in ("rows_read", "rows_skipped", "duplicates")}
 
     def summary(self) -> dict[str, Any]:
         lengths = np.quantile(np.diff(self.offsets), [0, 0.5, 1], method="lower")
+        named = {
+            label: sum(self._whole.tables[label]["events"].to_numpy())
+            for label in ("item", "category")
+            if self.has(label)
+        }
         return {
             "kind": "store",
             "events": len(self),
@@ -76,17 +131,10 @@ class Store:
             "actions": self._events_by("action"),
             "items": len(self.names("item")),
             "categories": len(self.names("category")),
-            **self.manifest["reading"],
+            "events_without": {label: len(self) - int(count) for label, count in named.items()},
+            **self.reading,
         }
 
     def _events_by(self, label: str) -> dict[str, int]:
-        rows = self._table(label).to_pylist() if self.has(label) else []
+        rows = self._whole.tables[label].to_pylist() if self.has(label) else []
         return {row["name"]: row["events"] for row in rows}
-
-    def _map(self, name: str) -> np.ndarray:
-        if name not in self._mapped:
-            self._mapped[name] = np.asarray(np.load(self.folder / f"{name}.npy", mmap_mode="r"))
-        return self._mapped[name]
-
-    def _table(self, name: str) -> pa.Table:
-        return pa.ipc.open_file(pa.memory_map(str(self.folder / f"{name}.arrow"))).read_all()

@@ -3,19 +3,38 @@
 from collections.abc import Sequence
 
 from habitus.errors import HabitusError
-from habitus.events.instants import DAY, EPOCH_UNITS, compact_format, format_instant
-from habitus.events.sql import Connection, literal, one_row, reading
+from habitus.events.instants import COMPACT_FORMATS, DAY, EPOCH_UNITS, format_instant
+from habitus.events.sql import Connection, literal, one_row, reading, union
 from habitus.events.tables import Table
 
 # The year comes first, and the only letters are T and an unambiguous zone: CST has three meanings.
 ISO = r"^\d{4}[-/][^A-Za-z]*T?[^A-Za-z]*(Z|UTC|[A-Za-z]+/[\w/]+)?$"
-YEAR_LAST = r"^(\d{1,2})[/.-](\d{1,2})[/.-](\d{4}),?"
-CLOCKS = ("", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S %z")
-DATES = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y")
+YEAR_LAST = r"^(\d{1,2})([/.-])(\d{1,2})[/.-](\d{4}),?"
+CLOCKS = (
+    "",
+    " %H:%M:%S",
+    " %H:%M",
+    " %I:%M:%S %p",
+    " %I:%M %p",
+    " %H:%M:%S %z",
+    " %H:%M:%S.%f",
+    " %I:%M%p",
+)
+DATES = (
+    "%Y-%m-%d",
+    "%Y/%m/%d",
+    "%Y.%m.%d",
+    "%d %b %Y",
+    "%d-%b-%Y",
+    "%b %d, %Y",
+    "%d %B %Y",
+    "%B %d, %Y",
+)
 SPREADSHEET_1970, SPREADSHEET_2100 = 25_569, 73_051
 # Years 1 to 9999, which Python can print.
 EARLIEST, LATEST = -62_135_596_800 * 10**6, 253_402_300_799 * 10**6
-SAMPLE_ROWS = 10_000
+# Seconds below the first may count from a log's own start; those above the second are dates.
+COUNTER_SECONDS, DATE_SECONDS = 10**8, 5 * 10**8
 
 
 def time_readers(
@@ -24,17 +43,18 @@ def time_readers(
     """For each table, SQL for the role's microseconds: NULL where a time cannot be read."""
     column = f'"{role}"'
     spelled = [table for table in tables if table.types[role] == "VARCHAR"]
-    order = _date_order(db, spelled, column) if spelled and not time_format else None
+    reordered = _date_order(db, spelled, column) if spelled and not time_format else None
     readers = []
     for table in tables:
         if table.types[role].startswith(("TIMESTAMP", "DATE")):
             reader = f"epoch_us({column})"
         elif time_format:
             reader = _stated(db, column, time_format)
+            if role == "at":  # the pattern is the log's, and a table of cutoffs may not share it
+                reader = f"coalesce({reader}, {_iso(f'{column}::VARCHAR')})"
         elif table.types[role] == "VARCHAR":
-            reordered = _year_last(column, order) if order else "NULL"
             numeric = _numeric(db, table, role)
-            reader = f"coalesce({_iso(column)}, {numeric}, {reordered}, {_other(column)})"
+            reader = f"coalesce({_iso(column)}, {numeric}, {reordered or 'NULL'}, {_other(column)})"
         else:
             reader = _numeric(db, table, role)
         readers.append(reader)
@@ -74,64 +94,93 @@ def _other(text: str) -> str:
 
 
 def _year_last(column: str, order: str) -> str:
-    text = f"regexp_replace({column}, '{YEAR_LAST}', '{order}')"
+    text = f"regexp_replace({column}, '{YEAR_LAST}', {order})"
     return f"coalesce({_iso(text)}, {_other(text)})"
 
 
 def _date_order(db: Connection, tables: Sequence[Table], column: str) -> str | None:
-    """Decides from every row of every table whether the day or the month comes first."""
-    day_first, month_first = r"\3-\2-\1", r"\3-\1-\2"
-    rows = " UNION ALL ".join(
-        f"SELECT {column} AS text FROM {t.relation} WHERE regexp_matches({column}, '{YEAR_LAST}')"
-        for t in tables
+    """Reads year-last dates, once every row of every table has shown if the day comes first.
+
+    Dates with another separator come from another hand, and are decided apart.
+    """
+    day_first, month_first = r"'\4-\3-\1'", r"'\4-\1-\3'"
+    # The cheap test first: in most logs no row passes it.
+    rows = union([
+        f"SELECT {column} AS text FROM {table.relation} WHERE CASE WHEN {column}[5] <> '-' OR "
+        f"{column}[3] = '-' THEN regexp_matches({column}, '{YEAR_LAST}') END"
+        for table in tables
+    ])  # fmt: skip
+    a, mark, b = (f"regexp_extract(text, '{YEAR_LAST}', {group})" for group in (1, 2, 3))
+    spellings = db.execute(
+        "SELECT mark, min(text) FILTER (a > 12 AND b <= 12), min(text) FILTER (b > 12 AND a <= 12),"
+        " min(text) FILTER (a <> b AND a BETWEEN 1 AND 12 AND b BETWEEN 1 AND 12) FROM "
+        f"(SELECT text, {a}::INT AS a, {mark} AS mark, {b}::INT AS b FROM ({rows})) GROUP BY mark"
+    ).fetchall()
+    cases = []
+    for separator, only_day, only_month, either in spellings:
+        if only_day and only_month:
+            raise HabitusError(
+                f"The dates mix day first ({only_day!r}) and month first ({only_month!r}). "
+                "Write them all one way."
+            )
+        if either and not (only_day or only_month):
+            readings = (_year_last(literal(either), order) for order in (day_first, month_first))
+            day, month = one_row(db, f"SELECT {', '.join(readings)}")
+            if day is None or month is None:
+                continue
+            raise HabitusError(
+                f"The dates in {tables[0].name} are ambiguous: {either!r} is {format_instant(day)} "
+                f"with the day first, and {format_instant(month)} with the month first. "
+                "Pass --time-format with a pattern such as '%d/%m/%Y %H:%M' or '%m/%d/%Y %H:%M'."
+            )
+        read = _year_last(column, month_first if only_month else day_first)
+        cases.append(f"WHEN {literal(separator)} THEN {read}")
+    return (
+        f"CASE regexp_extract({column}, '{YEAR_LAST}', 2) {' '.join(cases)} END" if cases else None
     )
-    first, second = (f"regexp_extract(text, '{YEAR_LAST}', {group})::INT" for group in (1, 2))
-    only_day, only_month, either = one_row(
-        db,
-        "SELECT min(text) FILTER (a > 12 AND b <= 12), min(text) FILTER (b > 12 AND a <= 12), "
-        "min(text) FILTER (a <> b AND a BETWEEN 1 AND 12 AND b BETWEEN 1 AND 12) "
-        f"FROM (SELECT text, {first} AS a, {second} AS b FROM ({rows}))",
-    )
-    if only_day and only_month:
-        raise HabitusError(
-            f"The dates mix day first ({only_day!r}) and month first ({only_month!r}). "
-            "Write them all one way."
-        )
-    if either and not (only_day or only_month):
-        readings = (_year_last(literal(either), order) for order in (day_first, month_first))
-        day, month = one_row(db, f"SELECT {', '.join(readings)}")
-        if day is None or month is None:
-            return None
-        raise HabitusError(
-            f"The dates in {tables[0].name} are ambiguous: {either!r} is {format_instant(day)} "
-            f"with the day first, and {format_instant(month)} with the month first. "
-            "Pass --time-format with a pattern such as '%d/%m/%Y %H:%M' or '%m/%d/%Y %H:%M'."
-        )
-    return month_first if only_month else day_first
 
 
 def _numeric(db: Connection, table: Table, role: str) -> str:
+    """Each row by its own size, so that the spelling may change from one to the next."""
     column = f'"{role}"'
     number = f"try_cast({column} AS DOUBLE)"
+    compact = {
+        spelling: f"{number} >= {1990 * 10 ** (digits - 4)} AND {number} < {2100 * 10 ** (digits - 4)}"
+        for digits, spelling in COMPACT_FORMATS.items()
+    }
+    is_small = f"abs({number}) < {COUNTER_SECONDS} AND NOT ({compact['%Y%m%d']})"
+    is_date = f"{number} >= {DATE_SECONDS}"
+    if table.types[role] == "VARCHAR":
+        is_date = f"CASE WHEN {number} IS NULL THEN regexp_matches({column}, '\\d{{4}}') ELSE {is_date} END"
     with reading(table.name):
-        low, middle, high = one_row(
+        small, low, high = one_row(
             db,
-            f"SELECT min(n), median(n), max(n) FROM "
-            f"(SELECT {number} AS n FROM {table.relation} LIMIT {SAMPLE_ROWS}) WHERE isfinite(n)",
+            f"SELECT count(*), min({number}), max({number}) FROM {table.relation} WHERE {is_small}",
         )
-    if middle is not None and (spelling := compact_format(middle)):
-        return f"epoch_us(try_strptime(try_cast({column} AS BIGINT)::VARCHAR, '{spelling}'))"
-    if middle is not None and low >= SPREADSHEET_1970 and high < SPREADSHEET_2100:
+        counts = f"count(*) FILTER ({is_date}), count(*) FILTER ({compact['%Y%m%d']})"
+        dates, days = one_row(db, f"SELECT {counts} FROM {table.relation}") if small else (0, 0)
+    if small and not dates and low >= SPREADSHEET_1970 and high < SPREADSHEET_2100:
         raise HabitusError(
-            f"The times in {table.name}, such as {middle:g}, could be a spreadsheet's day numbers "
+            f"The times in {table.name}, such as {low:g}, could be a spreadsheet's day numbers "
             "or seconds. Pass --time-format spreadsheet or --time-format s."
         )
-    units = " ".join(
+    is_counter = not dates and small > 2 * days
+    # Among real dates, a small number is a placeholder or another unit, and is left unread.
+    cases = (
+        []
+        if is_counter
+        else [f"WHEN {is_small} THEN NULL"]
+        + [
+            f"WHEN {test} THEN epoch_us(try_strptime(try_cast({column} AS BIGINT)::VARCHAR, '{spelling}'))"
+            for spelling, test in compact.items()
+        ]
+    )
+    cases += [
         f"WHEN abs({number}) >= {least} AND abs({number}) < {most} "
         f"THEN {_scaled(column, nanoseconds)}"
         for nanoseconds, least, most in EPOCH_UNITS.values()
-    )
-    return f"CASE {units} END"
+    ]
+    return f"CASE {' '.join(cases)} END"
 
 
 def _scaled(column: str, nanoseconds: int) -> str:

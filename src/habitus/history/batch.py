@@ -1,6 +1,6 @@
 """The one batch type: flat columns and offsets, with no padding."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
@@ -28,9 +28,16 @@ class Batch:
     ages: Tensor  # [N] days before the cutoff
     targets: Targets | None = None
     future: "Batch | None" = None  # events from the cut on, if the view asks for them
+    numbers: dict[str, Tensor] = field(default_factory=dict)  # [N] each, if the view has any
+    facts: dict[str, Tensor] = field(default_factory=dict)  # [B] each, such as a label
 
     def __len__(self) -> int:
-        return (len(self.offsets) - 1) // self.sequences
+        return self.size
+
+    @property
+    def size(self) -> int:
+        """B. Unlike `len`, it stays variable in an exported graph."""
+        return (self.offsets.shape[0] - 1) // self.sequences
 
     @property
     def owners(self) -> Tensor:
@@ -52,7 +59,8 @@ class Batch:
         """The marked events, without targets."""
         offsets = F.pad(keep.cumsum(0), (1, 0))[self.offsets]
         codes = {label: column[keep] for label, column in self.codes.items()}
-        return Batch(offsets, self.sequences, codes, self.ages[keep])
+        numbers = {name: column[keep] for name, column in self.numbers.items()}
+        return Batch(offsets, self.sequences, codes, self.ages[keep], numbers=numbers)
 
     def to(self, device: torch.device) -> "Batch":
         def move(codes: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -65,4 +73,6 @@ class Batch:
             self.ages.to(device),
             self.targets and Targets(self.targets.source.to(device), move(self.targets.codes)),
             self.future and self.future.to(device),
+            move(self.numbers),
+            move(self.facts),
         )

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from habitus.errors import HabitusError
-from habitus.events.store import LABELS, SNAPSHOT_ACTION
+from habitus.events.parts import LABELS
+from habitus.events.store import SNAPSHOT_ACTION
 from habitus.history.past import Past
 from habitus.history.vocabulary import Vocabulary
 
@@ -30,7 +31,7 @@ class Coverage:
                 rows = rows[codes["source"][store.column("source")[rows]] > 0]
             for label, count in counts.items():
                 count += np.bincount(store.column(label)[rows], minlength=len(count))
-        snapshot = 1 + store.names("action").index(SNAPSHOT_ACTION).as_py()
+        snapshot = store.code("action", SNAPSHOT_ACTION)
         if snapshot and counts["action"][snapshot] and not codes["action"][snapshot]:
             raise HabitusError(
                 "The log has snapshots, which a model trained without any would take for use. "

@@ -1,26 +1,22 @@
 """Training examples: a user's history up to a cut, and what came next."""
 
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 import torch
 
-from habitus.errors import HabitusError
 from habitus.events.draws import draw_columns
+from habitus.events.ranges import first_row_from
 from habitus.history.batch import Batch, Targets
-from habitus.history.past import Past, first_row_from
+from habitus.history.examples import Cuts, Draw, Examples, cuts_per_user
+from habitus.history.past import Past
 from habitus.history.timelines import Timelines
 from habitus.history.views import View
 
-Cuts = Literal["auto", "last"] | int
-
-# With `cuts=auto`, a small log gives several cuts a user, for an epoch of about this many.
-AUTO_EPOCH_EXAMPLES = 16_384
 USERS_PER_CHUNK = 1 << 16
 
 
-class Examples:
+class NextEvents(Examples):
     """Draws cuts in the users' pasts. A cut is a time, so it never splits a basket.
 
     Users are numbered as in `past`, which keeps those with events at two different times.
@@ -35,27 +31,12 @@ class Examples:
             self._ranges(later[first : first + USERS_PER_CHUNK])[1].sum(axis=1)
             for first in range(0, len(past), USERS_PER_CHUNK)
         ])  # fmt: skip
-        if not choices.any():
-            raise HabitusError(
-                "No user has events at two different times before the cutoff, so there is no "
-                "next event to learn from. Check the user and time columns, and the cutoff."
-            )
         self.past, self._later = past[choices > 0], later[choices > 0]
-        choices = choices[choices > 0]
-        self._per_epoch = np.minimum(choices, _cuts_per_user(cuts, choices))
+        self.per_epoch = cuts_per_user(cuts, choices[choices > 0])
 
-    def held_out(self, share: float, seed: int) -> np.ndarray:
-        """Marks the users to validate on. At least one is left to train on."""
-        users = len(self.past)
-        return np.random.default_rng(seed).permutation(users) < min(share * users, users - 1)
-
-    def repeats(self, users: np.ndarray) -> np.ndarray:
-        """Each of `users` once for every cut that they give in an epoch."""
-        return np.repeat(users, self._per_epoch[users])
-
-    def batch(self, users: np.ndarray, view: View, rng: np.random.Generator) -> Batch:
-        past = self.past[users]
-        cuts = past.store.time[self._draw_events(self._later[users], rng)]
+    def batch(self, draw: Draw, view: View, rng: np.random.Generator) -> Batch:
+        past = self.past[draw.users]
+        cuts = past.store.time[self._draw_events(self._later[draw.users], rng)]
         before, after = past.until(cuts), past.since(cuts)
         return replace(
             view.inputs(self._timelines, before),
@@ -71,7 +52,7 @@ class Examples:
     def _after(self, rows: np.ndarray, stops: np.ndarray) -> np.ndarray:
         """The first row that is later in time than each of `rows`."""
         store = self._timelines.store
-        return first_row_from(store, rows, stops, store.time[rows] + 1)
+        return first_row_from(store.time, rows, stops, store.time[rows] + 1)
 
     def _draw_events(self, events: Past, rng: np.random.Generator) -> np.ndarray:
         """The row of the event that each cut comes just before."""
@@ -100,12 +81,3 @@ class Examples:
         at_cut = np.zeros_like(counts)
         at_cut[example, source] = ties * (time[rows] == time[future.starts[example]])
         return Targets(torch.from_numpy(draw_columns(at_cut, rng)), codes)
-
-
-def _cuts_per_user(cuts: Cuts, choices: np.ndarray) -> int:
-    if cuts != "auto":
-        return 1 if cuts == "last" else cuts
-    most = 1
-    while most < choices.max() and np.minimum(choices, most).sum() < AUTO_EPOCH_EXAMPLES:
-        most += 1 + most // 16
-    return most

@@ -1,5 +1,7 @@
 """The one place that knows what "before the cutoff" means."""
 
+import hashlib
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -7,7 +9,9 @@ import numpy as np
 
 from habitus.errors import HabitusError
 from habitus.events.instants import Instant, format_instant, parse_instant
-from habitus.events.store import CHUNK_ROWS, Store
+from habitus.events.parts import CHUNK_ROWS, LABELS
+from habitus.events.ranges import expand_ranges, first_row_from, in_chunks
+from habitus.events.store import Store
 
 
 def resolve_cutoff(store: Store, instant: Instant | None) -> int:
@@ -19,23 +23,6 @@ def resolve_cutoff(store: Store, instant: Instant | None) -> int:
             f"{format_instant(store.first_time)} to {format_instant(store.last_time)}."
         )
     return cutoff
-
-
-def first_row_from(
-    store: Store, starts: np.ndarray, stops: np.ndarray, times: np.ndarray | int
-) -> np.ndarray:
-    """In each range of one user's rows, the first whose time is not before `times`."""
-    low, high = starts, stops
-    while (searching := low < high).any():
-        middle = np.where(searching, (low + high) // 2, 0)
-        before = searching & (store.time[middle] < times)
-        low, high = np.where(before, middle + 1, low), np.where(searching & ~before, middle, high)
-    return low
-
-
-def expand_ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """Joins `arange(start, start + length)` for every range."""
-    return np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
 
 
 @dataclass(frozen=True)
@@ -55,7 +42,7 @@ class Past:
         if users is None:
             users = np.arange(len(store.offsets) - 1)
         starts, ends = store.offsets[np.maximum(users, 0)], store.offsets[users + 1]
-        stops = first_row_from(store, starts, ends, cutoffs)
+        stops = first_row_from(store.time, starts, ends, cutoffs)
         return cls(store, starts, stops, np.broadcast_to(cutoffs, len(users)))
 
     def __len__(self) -> int:
@@ -70,17 +57,51 @@ class Past:
 
     def until(self, cutoffs: np.ndarray) -> "Past":
         """Moves each cutoff back to an earlier one."""
-        stops = first_row_from(self.store, self.starts, self.stops, cutoffs)
+        stops = first_row_from(self.store.time, self.starts, self.stops, cutoffs)
         return replace(self, stops=stops, cutoffs=np.minimum(cutoffs, self.cutoffs))
 
     def since(self, times: np.ndarray) -> "Past":
         """Leaves out what is before each of `times`."""
-        return replace(self, starts=first_row_from(self.store, self.starts, self.stops, times))
+        return replace(self, starts=first_row_from(self.store.time, self.starts, self.stops, times))
 
-    def rows(self) -> Iterator[np.ndarray]:
-        """Every row that is in some entry's past, once and in order, some whole users at a time."""
+    def count(self, rows: np.ndarray) -> np.ndarray:
+        """How many of some sorted rows each entry has."""
+        return np.searchsorted(rows, self.stops) - np.searchsorted(rows, self.starts)
+
+    def sample_rows(self, most: int = 1 << 16) -> np.ndarray:
+        """Rows spread evenly over the entries' pasts, from the first to the last."""
+        ends = np.cumsum(self.lengths)
+        places = np.linspace(0, ends[-1] - 1, min(most, ends[-1])).round().astype(np.int64)
+        entries = np.searchsorted(ends, places, "right")
+        return self.stops[entries] - (ends[entries] - places)
+
+    def fingerprint(self) -> str:
+        """Changes with any of these events, and with no other."""
+        store, digest = self.store, hashlib.sha256(self.lengths[self.lengths > 0].tobytes())
+        # By names and not codes, which later events can shift.
+        names = {
+            label: np.array(
+                [0, *(zlib.crc32(n.encode()) for n in store.names(label).to_pylist())], np.uint32
+            )
+            for label in LABELS
+        }
+        for rows in self.rows():
+            digest.update(store.time[rows].data)
+            digest.update(store.column("value")[rows].data)
+            for label, checksums in names.items():
+                digest.update(checksums[store.column(label)[rows]].data)
+        return digest.hexdigest()
+
+    def ranges(self) -> tuple[np.ndarray, np.ndarray]:
+        """The first row and the count of each user's rows that are in some entry's past."""
         starts, entry = np.unique(self.starts, return_inverse=True)
         lengths = np.zeros_like(starts)
         np.maximum.at(lengths, entry, self.lengths)
-        splits = np.flatnonzero(np.diff(np.cumsum(lengths) // CHUNK_ROWS)) + 1
-        yield from map(expand_ranges, np.split(starts, splits), np.split(lengths, splits))
+        return starts, lengths
+
+    def rows(self) -> Iterator[np.ndarray]:
+        """Every row that is in some entry's past, once and in order, some whole users at a time."""
+        starts, lengths = self.ranges()
+        return (
+            expand_ranges(starts[some], lengths[some]) for some in in_chunks(lengths, CHUNK_ROWS)
+        )

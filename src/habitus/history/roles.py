@@ -21,6 +21,11 @@ USUAL_NAMES = {
 LEAST_LAUNCH_SHARE = 0.1
 
 
+def is_usual_name(role: str, action: str) -> bool:
+    usual = rf"((app|game)[\W_]?)?({USUAL_NAMES[role]})(e?d|s|ation)?([\W_]?(app|game))?"
+    return bool(re.fullmatch(usual, action, re.IGNORECASE))
+
+
 def assign_roles(
     named: Mapping[str, Sequence[str] | None], vocabulary: Vocabulary
 ) -> dict[str, list[str]]:
@@ -32,10 +37,7 @@ def assign_roles(
     roles = {}
     for role, names in named.items():
         check_names(role, names or (), "action", actions)
-        usual = re.compile(
-            rf"((app|game)[\W_]?)?({USUAL_NAMES[role]})(e?d|s|ation)?([\W_]?(app|game))?", re.I
-        )
-        recognised = [a for a in actions if usual.fullmatch(a) and a not in taken]
+        recognised = [a for a in actions if is_usual_name(role, a) and a not in taken]
         roles[role] = recognised if names is None else list(names)
     # On its own, "remove" or "download" is as likely to be about a basket or a file.
     changes = [action for role in ("install", "uninstall") for action in roles[role]]

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Hashable
+from functools import cached_property
 from tempfile import TemporaryFile
 from typing import IO, Any
 
@@ -10,7 +11,7 @@ import torch
 from torch import Tensor
 
 from habitus.events.instants import DAY
-from habitus.events.store import LABELS
+from habitus.events.parts import LABELS
 from habitus.history.batch import Batch
 from habitus.history.past import Past
 from habitus.history.vocabulary import Vocabulary
@@ -28,7 +29,7 @@ class Timelines:
         self.indexes: dict[Hashable, Any] = {}  # further ones, that views have built
         self._translations = {label: vocabulary.translation(self.store, label) for label in LABELS}
         self._bases = np.arange(len(vocabulary.sources)) * len(self.store)
-        self._index = self._build_index(past)
+        self.knows_every_source = bool(self._translations["source"][self.store.source_codes].all())
 
     def places(self, rows: np.ndarray) -> np.ndarray:
         """[B, S]: where each source's timeline reaches each of B rows."""
@@ -52,8 +53,10 @@ class Timelines:
     def codes_of(self, label: str, rows: np.ndarray) -> np.ndarray:
         return self._translations[label][self.store.column(label)[rows]]
 
-    def _build_index(self, past: Past) -> np.ndarray:
+    @cached_property
+    def _index(self) -> np.ndarray:
         """Sorted `source * len(store) + row`, kept on disk so that memory does not grow."""
+        past = self.past
         counts = np.zeros(len(self._bases) + 1, np.int64)
         for rows in past.rows():
             counts += np.bincount(self.codes_of("source", rows), minlength=len(counts))
@@ -70,8 +73,8 @@ class Timelines:
             return map_rows(file)
 
 
-def map_rows(file: IO[bytes]) -> np.ndarray:
-    """The int64 numbers written to a file. They can still be read once it is closed."""
+def map_rows(file: IO[bytes], dtype: type[np.integer] = np.int64) -> np.ndarray:
+    """The numbers written to a file. They can still be read once it is closed."""
     if not file.seek(0, os.SEEK_END):
-        return np.zeros(0, np.int64)
-    return np.asarray(np.memmap(file, np.int64, mode="r"))
+        return np.zeros(0, dtype)
+    return np.asarray(np.memmap(file, dtype, mode="r"))

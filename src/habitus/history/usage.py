@@ -9,8 +9,9 @@ import numpy as np
 import torch
 
 from habitus.events.instants import DAY
+from habitus.events.ranges import expand_ranges, starts_run
 from habitus.history.batch import Batch
-from habitus.history.past import Past, expand_ranges
+from habitus.history.past import Past
 from habitus.history.roles import INSTALL, LAUNCH, SNAPSHOT, UNINSTALL, UNUSED
 from habitus.history.timelines import Timelines, map_rows
 from habitus.history.views import View
@@ -98,18 +99,18 @@ class UsageView(View):
         installing = INSTALL if INSTALL in self.roles else LAUNCH
 
         # An era starts with a user or with a snapshot, and no spell outlasts its era.
-        users = np.searchsorted(store.offsets, rows, "right")
+        users = store.users_of(rows)
         starts_era = np.diff(users, prepend=-1) != 0
         listed = np.flatnonzero(roles == SNAPSHOT)
-        starts_era[listed[_starts_run(users[listed], store.time[rows[listed]])]] = True
+        starts_era[listed[starts_run(users[listed], store.time[rows[listed]])]] = True
         eras, era_ends = np.cumsum(starts_era) - 1, np.append(rows[starts_era][1:], len(store))
 
         # Within an era and an item, only the events that flip "installed" matter.
         items = store.column("item")[rows]
         marks = np.flatnonzero(np.isin(roles, [installing, SNAPSHOT, UNINSTALL]) & (items > 0))
         marks = marks[np.argsort(eras[marks] << 32 | items[marks], kind="stable")]
-        flips = marks[_starts_run(eras[marks], items[marks], roles[marks] == UNINSTALL)]
-        is_last = np.roll(_starts_run(eras[flips], items[flips]), -1)
+        flips = marks[starts_run(eras[marks], items[marks], roles[marks] == UNINSTALL)]
+        is_last = np.roll(starts_run(eras[flips], items[flips]), -1)
         ends = np.where(is_last, era_ends[eras[flips]], np.roll(rows[flips], -1))
         opens = np.flatnonzero(roles[flips] != UNINSTALL)
         opens = opens[np.argsort(flips[opens])]
@@ -125,10 +126,3 @@ def _newest(index: np.ndarray, past: Past, most: np.ndarray | int) -> tuple[np.n
     firsts, stops = np.searchsorted(index, [past.starts, past.stops])
     lengths = np.minimum(stops - firsts, most)
     return expand_ranges(stops - lengths, lengths), np.repeat(np.arange(len(past)), lengths)
-
-
-def _starts_run(*columns: np.ndarray) -> np.ndarray:
-    """Marks the first element, and each that differs in some column from the one before."""
-    starts = np.ones(len(columns[0]), bool)
-    starts[1:] = np.any([column[1:] != column[:-1] for column in columns], axis=0)
-    return starts

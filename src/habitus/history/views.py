@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from habitus.events.ranges import expand_ranges
 from habitus.history.batch import Batch
-from habitus.history.past import Past, expand_ranges
+from habitus.history.past import Past
 from habitus.history.timelines import Timelines
 
 

@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from habitus.errors import HabitusError
-from habitus.events.store import LABELS, Store
+from habitus.events.parts import LABELS
+from habitus.events.store import Store
 from habitus.history.past import Past
 
 UNNAMED_SOURCE = ""  # where events go that name no source

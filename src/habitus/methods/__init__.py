@@ -5,12 +5,13 @@ from typing import Any
 from habitus.errors import HabitusError
 from habitus.methods.base import Config, Method
 from habitus.methods.cm_ptm import CMPTM
+from habitus.methods.forecast import Forecast
 from habitus.methods.mafn import MAFN
 
 __all__ = ["DEFAULT_METHOD", "Config", "Method", "find_method", "list_methods", "register_method"]
 
-DEFAULT_METHOD = CMPTM.name
-_METHODS: dict[str, type[Method]] = {method.name: method for method in (CMPTM, MAFN)}
+DEFAULT_METHOD = Forecast.name
+_METHODS: dict[str, type[Method]] = {method.name: method for method in (Forecast, CMPTM, MAFN)}
 
 
 def register_method(method: type[Method]) -> type[Method]:

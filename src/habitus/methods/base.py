@@ -1,7 +1,8 @@
 """What every method is: a config, a view of the history, its losses and its vector."""
 
 from abc import ABC, abstractmethod
-from typing import Annotated, Any, ClassVar, Literal, Self
+from collections.abc import Callable
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import (
     BaseModel,
@@ -15,7 +16,10 @@ from pydantic import (
 from torch import Tensor, nn
 
 from habitus.history.batch import Batch
+from habitus.history.cuts import NextEvents
+from habitus.history.examples import Examples
 from habitus.history.past import Past
+from habitus.history.timelines import Timelines
 from habitus.history.views import View
 from habitus.history.vocabulary import Vocabulary
 
@@ -35,13 +39,13 @@ class Config(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
     presets: ClassVar[dict[str, dict[str, Any]]] = {}
-    default_examples: ClassVar[int] = 300_000  # to train on, without `epochs` or `minutes`
 
     seed: int = Field(default=0, ge=0, lt=2**63)
     sources: Annotated[Names, Field(min_length=1)] | None = None
     cuts: Literal["auto", "last"] | PositiveInt = "auto"
     batch_size: PositiveInt = 256
     learning_rate: PositiveFloat = 2e-3
+    averaging: float = Field(default=0, ge=0, lt=1)  # the decay of the weights' moving average
     epochs: PositiveInt | None = None
     minutes: PositiveFloat | None = None
     validation_share: float = Field(default=0.1, ge=0, lt=1)
@@ -51,6 +55,13 @@ class Config(BaseModel):
     def fitted(self, past: Past, vocabulary: Vocabulary) -> Self:
         """Fills in the settings that are left to the log. The model keeps the result."""
         return self
+
+    def default_examples(self, events: int) -> int:
+        """How many to train on, without `epochs` or `minutes`."""
+        return 300_000
+
+    def examples(self, past: Past, timelines: Timelines) -> Examples:
+        return NextEvents(past, timelines, self.cuts)
 
 
 class AttentionConfig(Config):
@@ -64,12 +75,32 @@ class AttentionConfig(Config):
         return self
 
 
+class Dimensions(NamedTuple):
+    """A run of the vector's dimensions."""
+
+    part: str
+    is_learned: bool
+    names: list[str]
+
+
+class Question(NamedTuple):
+    """Who will use an item within some days, or with no item, who will do nothing at all."""
+
+    days: float
+    codes: dict[str, int] | None  # the item's, and its category, source and action; 0 if unknown
+    first_users: Batch | None = None  # histories of some who have used it
+    users: int = 0  # how many have
+
+
 class Method(nn.Module, ABC):
     """Subclass this and pass the class to `habitus.register_method` to add a method."""
 
     name: ClassVar[str]
     description: ClassVar[str]
     config_type: ClassVar[type[Config]] = Config
+    # How the names of the vector's last layers' weights start. By default, all but the tables.
+    top: ClassVar[tuple[str, ...]] = ()
+    default_tune: ClassVar[str] = "all"  # the weights that fine-tuning trains: "top" or "all"
 
     view: View
     width: int  # of the vector
@@ -84,6 +115,16 @@ class Method(nn.Module, ABC):
     @abstractmethod
     def embed(self, batch: Batch) -> Tensor:
         """[B, width]. A row must not depend on the batch's other rows."""
+
+    def prepare(self, examples: Examples, timelines: Timelines) -> None:
+        """Called once before training, to fill buffers with what is counted and not learned."""
+
+    def dimensions(self) -> list[Dimensions]:
+        return [Dimensions("embedding", True, [str(place) for place in range(self.width)])]
+
+    def forecaster(self, question: Question) -> Callable[[Batch], Tensor] | None:
+        """If the method can answer, a function to [B, 1] log-odds, up to a constant."""
+        return None
 
     def rate_factor(self, parameter: str) -> float:
         """What the learning rate is multiplied by for the named parameter."""

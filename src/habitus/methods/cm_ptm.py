@@ -82,6 +82,7 @@ class CMPTM(Method):
     name = "cm-ptm"
     description = "Attention within and across sources, trained to predict the next event."
     config_type = CMPTMConfig
+    top = ("attention.w_v", "attention.w_o")
 
     has_t4: Tensor
 

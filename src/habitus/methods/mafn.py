@@ -76,6 +76,7 @@ class MAFN(Method):
     name = "mafn"
     description = "Short-term interests from launches, fused with long-term ones from installs."
     config_type = MAFNConfig
+    top, default_tune = ("fusion.",), "top"
 
     is_second_stage: Tensor
 

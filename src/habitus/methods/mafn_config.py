@@ -35,7 +35,6 @@ class MAFNConfig(AttentionConfig):
             "positive_weight": 300.0,
         }
     }
-    default_examples: ClassVar[int] = 100_000
 
     batch_size: PositiveInt = 128
     layers: int = Field(default=2, gt=0, le=48)
@@ -70,6 +69,9 @@ class MAFNConfig(AttentionConfig):
     @property
     def roles(self) -> dict[str, Any]:
         return {role: getattr(self, role) for role in ROLES}
+
+    def default_examples(self, events: int) -> int:
+        return 100_000
 
     def fitted(self, past: Past, vocabulary: Vocabulary) -> Self:
         roles = assign_roles(self.roles, vocabulary)

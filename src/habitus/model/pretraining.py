@@ -1,18 +1,14 @@
 """From a log to a trained model, afresh or from a checkpoint."""
 
-import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from habitus.errors import HabitusError
 from habitus.events.instants import Instant, format_instant
-from habitus.events.logs import open_log
-from habitus.events.store import LABELS
-from habitus.history.cuts import Examples
+from habitus.events.logs import ReadOptions, open_log
 from habitus.history.past import Past, resolve_cutoff
 from habitus.history.timelines import Timelines
 from habitus.history.vocabulary import Vocabulary
@@ -40,22 +36,22 @@ def pretrain(
     config: Mapping[str, Any] | PathLike | None = None,
     resume: bool = False,
     device: str | None = None,
-    columns: Mapping[str, str] | None = None,
-    time_format: str | None = None,
-    skip_bad_rows: bool = False,
-    snapshot: Any = None,
     **settings: Any,
 ) -> Model:
     """Trains a model on the events before `until`.
 
     Args:
-        log: Files, a store or a data frame. `ingest` explains the options for reading it.
+        log: Files, a store or a data frame.
         method: A name from `list_methods()`.
         output: The folder to save the model in. Checkpoints are written only if it is given.
         config: Settings, as a mapping or a TOML or JSON file.
         resume: Continue the run that was saved at `output`. `epochs` counts from its start.
-        settings: Laid over `config`, such as `epochs=3`, `seed=1` or `preset="paper"`.
+        settings: Laid over `config`, such as `epochs=3`, `seed=1` or `preset="paper"`; and the
+            options of `ingest`.
     """
+    reading: Any = {
+        name: settings.pop(name) for name in ReadOptions.__optional_keys__ & set(settings)
+    }
     folder = None if output is None else Path(output)
     if folder:
         MODEL_FORMAT.check_replaceable(folder)
@@ -70,13 +66,7 @@ def pretrain(
     where = choose_device(device)
 
     with (
-        open_log(
-            log,
-            columns=columns,
-            time_format=time_format,
-            skip_bad_rows=skip_bad_rows,
-            snapshot=snapshot,
-        ) as store,
+        open_log(log, **reading) as store,
         torch.random.fork_rng(devices=[where] if where.type == "cuda" else []),
     ):
         cutoff = run["cutoff"] if run and until is None else resolve_cutoff(store, until)
@@ -87,17 +77,19 @@ def pretrain(
         vocabulary = Vocabulary.build(past, chosen.sources)
         chosen = chosen.fitted(past, vocabulary)
         timelines = Timelines(past, vocabulary)
-        examples = Examples(past, timelines, chosen.cuts)
+        examples = chosen.examples(past, timelines)
         held_out = examples.held_out(chosen.validation_share, chosen.seed)
         # Methods take priors from the counts, which must not give the held-out labels away.
         vocabulary = vocabulary.not_counting(examples.past[held_out])
         torch.manual_seed(chosen.seed)
         network = method_type(chosen, vocabulary)
+        if not earlier:
+            network.prepare(examples, timelines)
         trainer = Trainer(network, examples, held_out, chosen, where)
         this_run = {
             "method": network.name,
             "cutoff": cutoff,
-            "the log": _fingerprint(past, timelines, vocabulary),
+            "the log": past.fingerprint(),
             "config": chosen.model_dump(),
         }
         if earlier:
@@ -122,6 +114,7 @@ def pretrain(
             "users": len(past),
             "events": int(past.lengths.sum()),
             "last_event": format_instant(store.time[past.stops - 1].max()),
+            **store.accounting(),
         }
         # A second network takes the best weights: the first keeps the last, for the checkpoint.
         best = method_type(chosen, vocabulary)
@@ -156,18 +149,6 @@ def _earlier_run(folder: Path | None, resume: bool) -> Checkpoint | None:
     if resume:
         console.print(f"{folder} has no checkpoint yet, so training starts afresh.")
     return None
-
-
-def _fingerprint(past: Past, timelines: Timelines, vocabulary: Vocabulary) -> str:
-    """Changes with any event before the cutoff, and with no other."""
-    digest = hashlib.sha256(past.lengths.tobytes())
-    for label in LABELS:
-        digest.update(repr(vocabulary.names[label].to_pylist()).encode())
-    for rows in past.rows():
-        digest.update(past.store.time[rows].data)
-        for codes in timelines.codes(rows).values():
-            digest.update(codes.numpy().astype(np.int32).data)
-    return digest.hexdigest()
 
 
 def _check_same_run(earlier: dict[str, Any], now: dict[str, Any]) -> None:

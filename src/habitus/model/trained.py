@@ -1,24 +1,34 @@
 """A trained model, and its folder."""
 
+import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Unpack
 
+import numpy as np
 import pyarrow as pa
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
+from torch import Tensor
 
 from habitus.errors import HabitusError
 from habitus.events.instants import Instant, format_instant, parse_instant
 from habitus.events.logs import ReadOptions, open_log
-from habitus.events.store import LABELS
+from habitus.events.parts import LABELS
+from habitus.history.batch import Batch
+from habitus.history.coverage import Coverage
+from habitus.history.past import Past
+from habitus.history.timelines import Timelines
 from habitus.history.vocabulary import Vocabulary
 from habitus.methods import Config, Method, find_method
 from habitus.methods.settings import make_config
 from habitus.model.folder import CHECKPOINT, MODEL_FORMAT, VOCABULARY, WEIGHTS
-from habitus.model.vectors import Vectors
+from habitus.model.vectors import Vectors, apply_in_batches
 from habitus.outputs import PathLike, check_table_replaceable, table_writer
+from habitus.progress import console
 from habitus.training.checkpoint import Checkpoint, write_tensors
 from habitus.training.devices import choose_device
 
@@ -58,6 +68,46 @@ class Model:
             vectors = Vectors(self, store, at, users, options)
             return pa.concat_tables(vectors.tables(choose_device(device)))
 
+    def apply(
+        self, past: Past, device: str | None, function: Callable[[Batch], Tensor] | None = None
+    ) -> np.ndarray:
+        """The vector of each entry of `past`, or what another function of its batch gives."""
+        timelines, where = Timelines(past, self.vocabulary), choose_device(device)
+        return apply_in_batches(self.method, timelines, past, where, function)
+
+    def batch(self, past: Past) -> Batch:
+        return self.method.view.inputs(Timelines(past, self.vocabulary), past)
+
+    def check_matches(self, past: Past) -> Coverage:
+        coverage = Coverage.measure(past, self.vocabulary, bool(self.config.sources))
+        coverage.check()
+        if ignored := coverage.unseen["source"]:
+            console.print(f"{ignored:,} events are from sources that the model does not know.")
+        return coverage
+
+    def saw(self, cutoff: int) -> bool:
+        """Whether it was trained on any event from the cutoff on."""
+        return parse_instant(self.training["last_event"]) >= cutoff
+
+    def check_fair(self, cutoff: int, better: int | None = None) -> None:
+        if self.saw(cutoff):
+            also = f", or --until {format_instant(cutoff)} at the latest" * (
+                better not in (None, cutoff)
+            )
+            raise HabitusError(
+                f"The model was trained on events up to {self.training['last_event']}, so it has "
+                f"seen what follows the cutoff {format_instant(cutoff)}. Pre-train with "
+                f"--until {format_instant(better or cutoff)}{also}."
+            )
+
+    @cached_property
+    def id(self) -> str:
+        """A digest of the weights, which the tables that the model makes record."""
+        digest = hashlib.sha256()
+        for name, weights in sorted(self.method.state_dict().items()):
+            digest.update(name.encode() + weights.cpu().numpy().tobytes())
+        return digest.hexdigest()[:16]
+
     def save(self, folder: PathLike, checkpoint: Checkpoint | None = None) -> None:
         """Writes the model's folder; with a checkpoint, one that training can resume from."""
         with MODEL_FORMAT.write(Path(folder)) as (new, manifest):
@@ -69,12 +119,30 @@ class Model:
             manifest["until"] = format_instant(self.cutoff)
             manifest["config"] = self.config.model_dump()
             manifest["training"] = self.training
+            manifest["dimensions"] = self.dimensions().drop("place").to_pylist()
+
+    def dimensions(self) -> pa.Table:
+        """A row for each of the vector's dimensions: `place`, `part`, `learned` and `name`."""
+        rows = [
+            {"part": part, "learned": is_learned, "name": name}
+            for part, is_learned, names in self.method.dimensions()
+            for name in names
+        ]
+        return pa.Table.from_pylist([{"place": place, **row} for place, row in enumerate(rows)])
 
     def summary(self) -> dict[str, Any]:
+        parts, first = {}, 0
+        for part, is_learned, names in self.method.dimensions():
+            if names:
+                made = "learned" if is_learned else "counted"
+                parts[f"{first}-{first + len(names) - 1}"] = f"{part} ({made})"
+            first += len(names)
         return {
             "kind": "model",
+            "id": self.id,
             "method": self.method.name,
             "width": self.method.width,
+            "dimensions": parts,
             "until": format_instant(self.cutoff),
             "sources": self.vocabulary.sources,
             "vocabulary": {label: self.vocabulary.size(label) for label in LABELS},
@@ -102,6 +170,10 @@ def load(folder: PathLike) -> Model:
         raise HabitusError(f"The model in {folder} is damaged: {error}") from error
 
 
+def as_model(model: Model | PathLike) -> Model:
+    return model if isinstance(model, Model) else load(model)
+
+
 def embed(
     model: Model | PathLike,
     log: Any,
@@ -113,13 +185,15 @@ def embed(
     **options: Unpack[ReadOptions],
 ) -> dict[str, Any]:
     """As `Model.embed`, but streams the vectors to a Parquet file and returns a summary."""
-    check_table_replaceable(Path(output), "embeddings")
-    model = model if isinstance(model, Model) else load(model)
+    check_table_replaceable(Path(output), "embeddings", inputs=[log, users])
+    model = as_model(model)
     with open_log(log, **options) as store:
         vectors = Vectors(model, store, at, users, options)
         # Dictionaries and compression cost time, and do nothing for dense floats.
         plain = {"use_dictionary": False, "compression": "none"}
-        with table_writer(Path(output), "embeddings", vectors.schema, **plain) as writer:
+        with table_writer(
+            Path(output), "embeddings", vectors.schema, vectors.facts, **plain
+        ) as writer:
             for table in vectors.tables(choose_device(device)):
                 writer.write_table(table)
         return {"output": str(output), **vectors.summary()}

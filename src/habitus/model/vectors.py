@@ -1,7 +1,7 @@
 """Computes the vectors of a list of users, a part at a time."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,12 +10,13 @@ import pyarrow.compute as pc
 import torch
 
 from habitus.errors import HabitusError
-from habitus.events.instants import Instant, format_instant, parse_instant
+from habitus.events.instants import Instant, format_instant
 from habitus.events.logs import ReadOptions
 from habitus.events.store import Store
-from habitus.history.coverage import Coverage
+from habitus.history.batch import Batch
 from habitus.history.past import Past, resolve_cutoff
 from habitus.history.timelines import Timelines
+from habitus.methods import Method
 from habitus.progress import console, progress_bar
 
 if TYPE_CHECKING:
@@ -31,51 +32,56 @@ class Vectors:
         self.model = model
         self._started = time.perf_counter()
         self.ids, self.past, self.cutoffs = _select(store, at, users, options)
-        self.coverage = Coverage.measure(self.past, model.vocabulary, bool(model.config.sources))
-        self.coverage.check()
-        if ignored := self.coverage.unseen["source"]:
-            console.print(f"{ignored:,} events are from sources that the model does not know.")
-        last_event = model.training["last_event"]
-        self.model_saw_later_events = bool(np.min(self.cutoffs) <= parse_instant(last_event))
+        self.coverage = model.check_matches(self.past)
+        self.model_saw_later_events = model.saw(int(np.min(self.cutoffs)))
         if self.model_saw_later_events:
             console.print(
-                f"The model was trained on events up to {last_event}, after "
+                f"The model was trained on events up to {model.training['last_event']}, after "
                 "this cutoff. For a fair back-test, pre-train with --until at the cutoff."
             )
         vector = pa.field("embedding", pa.list_(pa.float32(), model.method.width))
         self.schema = self.ids.schema.append(vector)
+        at = format_instant(self.cutoffs) if isinstance(self.cutoffs, int) else "per row"
+        self.facts = {"model": model.id, "method": model.method.name, "at": at}
 
     def tables(self, device: torch.device) -> Iterator[pa.Table]:
-        method = self.model.method.to(device).eval()
-        timelines = Timelines(self.past, self.model.vocabulary)
+        method, timelines = self.model.method, Timelines(self.past, self.model.vocabulary)
         table_users = BATCH_USERS * max(1, TABLE_FLOATS // method.width // BATCH_USERS)
         with progress_bar() as bar:
             task = bar.add_task("Embedding", total=len(self.past))
             for first in range(0, len(self.past), table_users):
                 past = self.past[first : first + table_users]
-                vectors = np.empty((len(past), method.width), np.float32)
-                for start in range(0, len(past), BATCH_USERS):
-                    part = slice(start, start + BATCH_USERS)
-                    batch = method.view.inputs(timelines, past[part]).to(device)
-                    with torch.no_grad():
-                        vectors[part] = method.embed(batch).cpu().numpy()
-                    bar.advance(task, len(batch))
+                vectors = apply_in_batches(method, timelines, past, device)
+                bar.advance(task, len(past))
                 column = pa.FixedSizeListArray.from_arrays(vectors.ravel(), method.width)
                 yield self.ids.slice(first, len(past)).append_column("embedding", column)
 
     def summary(self) -> dict[str, Any]:
-        reading = self.past.store.manifest["reading"]
         return {
             "users": len(self.past),
             "width": self.model.method.width,
-            "at": format_instant(self.cutoffs) if isinstance(self.cutoffs, int) else "per row",
+            **self.facts,
             "embed_seconds": round(time.perf_counter() - self._started, 3),
             "events": self.coverage.events,
             "users_without_history": int((self.past.lengths == 0).sum()),
             "events_with_unseen": self.coverage.unseen,
             "model_saw_later_events": self.model_saw_later_events,
-            **{name: reading[name] for name in ("rows_read", "rows_skipped", "duplicates")},
+            **self.past.store.accounting(),
         }
+
+
+@torch.no_grad()
+def apply_in_batches(
+    method: Method,
+    timelines: Timelines,
+    past: Past,
+    device: torch.device,
+    function: Callable[[Batch], torch.Tensor] | None = None,
+) -> np.ndarray:
+    method.to(device).eval()
+    parts = (past[first : first + BATCH_USERS] for first in range(0, len(past), BATCH_USERS))
+    batches = (method.view.inputs(timelines, part).to(device) for part in parts)
+    return torch.cat([(function or method.embed)(batch).cpu() for batch in batches]).numpy()
 
 
 def _select(
@@ -88,21 +94,19 @@ def _select(
         return store.users.select(["user"]).filter(past.lengths > 0), past[past.lengths > 0], cutoff
 
     # Imported here, so that embedding a whole store needs no DuckDB.
-    from habitus.events.wanted import read_wanted
+    from habitus.events.user_tables import read_user_table
 
-    wanted = read_wanted(users, store, options)
-    places = (
-        pc.index_in(wanted["key"], store.users["key"].combine_chunks()).fill_null(-1).to_numpy()
-    )
+    wanted = read_user_table(users, "list of users", options, id_type=store.users["user"].type)
+    places = pc.index_in(wanted.keys, store.users["key"].combine_chunks()).fill_null(-1).to_numpy()
     if absent := int((places < 0).sum()):
-        example = wanted["key"][int(np.argmin(places))].as_py()
+        example = wanted.keys[int(np.argmin(places))].as_py()
         console.print(f"{absent:,} of the wanted users are not in the log, such as {example!r}.")
-    ids = wanted.select(["user"])
-    if "at" not in wanted.column_names:
+    ids = pa.table({"user": wanted.ids})
+    if wanted.at is None:
         return ids, Past.before(store, cutoff, places), cutoff
     if at is not None:
         raise HabitusError("The list of users has a cutoff for each row, so leave out --at.")
-    cutoffs = wanted["at"].to_numpy()
+    cutoffs = wanted.at
     resolve_cutoff(store, format_instant(cutoffs.max()))
-    ids = ids.append_column("at", wanted["at"].cast(pa.timestamp("us", "UTC")))
+    ids = ids.append_column("at", pa.array(cutoffs, pa.timestamp("us", "UTC")))
     return ids, Past.before(store, cutoffs, places), cutoffs

@@ -10,13 +10,12 @@ IDLE_STEPS = 10
 
 
 class Codebook(nn.Module):
-    entries: Tensor
     usage: Tensor  # the moving average of each entry's inputs in a step
     idle: Tensor  # steps since each was last used
 
     def __init__(self, size: int, dim: int) -> None:
         super().__init__()
-        self.register_buffer("entries", torch.zeros(size, dim))
+        self.entries = nn.Parameter(torch.zeros(size, dim), requires_grad=False)  # till fine-tuned
         self.register_buffer("usage", torch.zeros(size))
         self.register_buffer("idle", torch.zeros(size, dtype=torch.int64))
 
@@ -51,7 +50,7 @@ class Codebook(nn.Module):
         counts = members.sum(0)
         self.usage.lerp_(counts, 1 - decay)
         pull = members.T @ x - counts[:, None] * self.entries
-        self.entries += (1 - decay) * pull / self.usage.clamp(min=1e-9)[:, None]
+        self.entries.add_((1 - decay) * pull / self.usage.clamp(min=1e-9)[:, None])
         self.idle.copy_((self.idle + 1) * (counts == 0))
 
     def _draw(self, x: Tensor) -> Tensor:

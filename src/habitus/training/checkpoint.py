@@ -10,7 +10,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from habitus.errors import HabitusError
-from habitus.outputs import staged
+from habitus.staging import staged
 
 KEY, VERSION = "habitus-checkpoint", 1
 

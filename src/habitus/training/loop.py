@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from habitus.errors import HabitusError
-from habitus.history.cuts import Examples
+from habitus.history.examples import Draw, Examples
 from habitus.methods.base import Config, Method
 from habitus.progress import console, progress_bar
 from habitus.training.checkpoint import Checkpoint
@@ -57,27 +57,36 @@ class Trainer:
         self.optimizer = RowSparseAdam(method, method.rate_factor)
         self.standing = Standing()
         self.best: dict[str, Tensor] = {}
+        self.average = {
+            name: weights.detach().clone()
+            for name, weights in method.named_parameters()
+            if config.averaging
+        }
 
-        self.epoch = examples.repeats(np.flatnonzero(~held_out))
-        validation = examples.repeats(np.flatnonzero(held_out))
-        self.validation = self._rng(SAMPLE).permutation(validation)[:VALIDATION_EXAMPLES]
-        self.steps_per_epoch = math.ceil(len(self.epoch) / config.batch_size)
+        self.users, size = np.flatnonzero(~held_out), config.batch_size
+        validation = examples.epoch(np.flatnonzero(held_out), size, self._rng(SAMPLE))
+        self.validation = validation[: math.ceil(VALIDATION_EXAMPLES / size)]
+        self.epoch_examples = int(examples.per_epoch[self.users].sum())
+        self.steps_per_epoch = math.ceil(self.epoch_examples / size)
 
     def checkpoint(self) -> Checkpoint:
         groups = {"weights": self.method.state_dict(), "adam": self.optimizer.state}
-        return Checkpoint({"standing": asdict(self.standing)}, groups | {"best": self.best})
+        groups |= {"best": self.best, "average": self.average}
+        return Checkpoint({"standing": asdict(self.standing)}, groups)
 
     def restore(self, checkpoint: Checkpoint) -> None:
         self.standing = Standing(**checkpoint.facts["standing"])
         self.method.load_state_dict(checkpoint.groups["weights"])
-        for name, tensor in checkpoint.groups["adam"].items():
-            self.optimizer.state[name].copy_(tensor)
+        for group, tensors in {"adam": self.optimizer.state, "average": self.average}.items():
+            for name, tensor in tensors.items():
+                tensor.copy_(checkpoint.groups[group][name])
         self.best = checkpoint.groups.get("best", {})
 
     def run(self, save: Callable[[], None]) -> tuple[dict[str, Tensor], dict[str, Any]]:
         """Trains, calling `save` now and then and on Ctrl-C. Returns the best weights and facts."""
         with torch.no_grad():  # Kernels compile on first use, which is not training time.
-            self._losses(self.epoch[:1], self._rng(VALIDATION), training=False)
+            rng = self._rng(VALIDATION)
+            self._losses(self.examples.epoch(self.users[:1], 1, rng)[0], rng, training=False)
         started, examples_before = time.perf_counter(), self.standing.examples
         stopped_by = self._train(started, save)
 
@@ -132,24 +141,22 @@ class Trainer:
     def _epochs(self) -> int | None:
         if self.config.epochs or self.config.minutes:
             return self.config.epochs
-        wanted = self.config.default_examples / len(self.epoch)
+        events = int(self.examples.past.lengths.sum())
+        wanted = self.config.default_examples(events) / self.epoch_examples
         return math.ceil(wanted) if wanted < 2 else min(math.floor(wanted), MOST_DEFAULT_EPOCHS)
 
-    def _batches(self) -> Iterator[np.ndarray]:
-        """The users of each batch, from the current step on."""
-        size = self.config.batch_size
+    def _batches(self) -> Iterator[Draw]:
+        """From the current step on."""
         while True:
             epoch, done = divmod(self.standing.step, self.steps_per_epoch)
-            order = self._rng(ORDER, epoch).permutation(self.epoch)
-            yield from (
-                order[first : first + size] for first in range(done * size, len(order), size)
-            )
+            rng = self._rng(ORDER, epoch)
+            yield from self.examples.epoch(self.users, self.config.batch_size, rng)[done:]
 
-    def _step(self, users: np.ndarray, time_share: float) -> float:
+    def _step(self, draw: Draw, time_share: float) -> float:
         standing = self.standing
         epochs = (standing.step + 1) / self.steps_per_epoch
-        self.method.before_step(epochs, standing.examples + len(users), time_share)
-        losses = self._losses(users, self._rng(STEP, standing.step), training=True)
+        self.method.before_step(epochs, standing.examples + len(draw.users), time_share)
+        losses = self._losses(draw, self._rng(STEP, standing.step), training=True)
         loss = torch.stack(list(losses.values())).sum()
         if not loss.isfinite():
             raise HabitusError(
@@ -159,8 +166,11 @@ class Trainer:
         if loss.requires_grad:  # not if no example had a label
             loss.backward()
         standing.step += 1
-        standing.examples += len(users)
+        standing.examples += len(draw.users)
         self.optimizer.step(standing.step, self._learning_rate())
+        for name, average in self.average.items():  # over few steps at first, so as not to lag
+            share = max(1 - self.config.averaging, 4 / (standing.step + 3))
+            average.lerp_(self.method.get_parameter(name).detach(), share)
         return loss.item()
 
     def _learning_rate(self) -> float:
@@ -169,11 +179,9 @@ class Trainer:
         warmup = min(1, self.standing.step / WARMUP_STEPS)
         return self.config.learning_rate * warmup * 0.5 ** (setbacks // 2)
 
-    def _losses(
-        self, users: np.ndarray, rng: np.random.Generator, training: bool
-    ) -> dict[str, Tensor]:
+    def _losses(self, draw: Draw, rng: np.random.Generator, training: bool) -> dict[str, Tensor]:
         torch.manual_seed(rng.integers(2**63))
-        batch = self.examples.batch(users, self.method.view, rng).to(self.device)
+        batch = self.examples.batch(draw, self.method.view, rng).to(self.device)
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
             return self.method.train(training).losses(batch)
 
@@ -181,12 +189,24 @@ class Trainer:
     def _validate(self) -> dict[str, float]:
         """Each loss on the held-out users, with the same cuts and draws every time."""
         totals: dict[str, float] = {}
-        size, rng = self.config.batch_size, self._rng(VALIDATION)
-        for first in range(0, len(self.validation), size):
-            users = self.validation[first : first + size]
-            for name, loss in self._losses(users, rng, training=False).items():
-                totals[name] = totals.get(name, 0) + loss.item() * len(users) / len(self.validation)
+        rng, count = self._rng(VALIDATION), sum(len(draw.users) for draw in self.validation)
+        with self._averaged():
+            for draw in self.validation:
+                for name, loss in self._losses(draw, rng, training=False).items():
+                    totals[name] = totals.get(name, 0) + loss.item() * len(draw.users) / count
         return totals
+
+    @contextmanager
+    def _averaged(self) -> Iterator[None]:
+        """Lends the method the moving average of its weights, if one is kept."""
+        own = {name: self.method.get_parameter(name).data for name in self.average}
+        try:
+            for name, average in self.average.items():
+                self.method.get_parameter(name).data = average
+            yield
+        finally:
+            for name, weights in own.items():
+                self.method.get_parameter(name).data = weights
 
     def _is_best(self, losses: dict[str, float]) -> bool:
         standing = self.standing
@@ -213,7 +233,8 @@ class Trainer:
         console.print(", ".join(parts))
 
     def _copy_weights(self) -> dict[str, Tensor]:
-        return {name: w.to("cpu", copy=True) for name, w in self.method.state_dict().items()}
+        weights = self.method.state_dict() | self.average
+        return {name: tensor.to("cpu", copy=True) for name, tensor in weights.items()}
 
     def _rng(self, purpose: int, count: int = 0) -> np.random.Generator:
         return np.random.default_rng([self.config.seed, purpose, count])

@@ -1,0 +1,154 @@
+"""The commands that put vectors to use."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option, Typer
+
+import habitus
+from habitus.cli.display import evaluation_text, show, table
+from habitus.cli.options import (
+    READING,
+    SCORING,
+    TASKS,
+    ConfigFile,
+    Device,
+    Json,
+    Log,
+    Output,
+    Settings,
+    Task,
+    Tasks,
+    with_options,
+)
+from habitus.pairs import parse_pairs
+
+app = Typer()
+
+
+def _show_evaluation(evaluation: "habitus.Evaluation", output: Path, as_json: bool) -> None:
+    summary = {"output": str(output), "report": str(output / "report.html"), **evaluation.summary()}
+    show(summary, as_json, evaluation_text(summary))
+
+
+@app.command()
+@with_options(TASKS, SCORING, READING)
+def evaluate(
+    log: Log,
+    output: Output,
+    tasks: Tasks,
+    models: Annotated[list[Path] | None, Option("--model", metavar="MODEL...")] = None,
+    embeddings: Annotated[
+        list[Path] | None, Option(metavar="FILE...", help="Vectors made by any other tool.")
+    ] = None,
+    device: Device = None,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Test whether vectors beat hand-made features on your tasks, and write a report."""
+    evaluation = habitus.evaluate(
+        log, models, tasks, embeddings=embeddings, output=output, device=device, **options
+    )
+    _show_evaluation(evaluation, output, as_json)
+
+
+@app.command()
+@with_options(TASKS, SCORING, READING)
+def compare(
+    log: Log,
+    output: Output,
+    methods: Annotated[
+        list[str],
+        Option(
+            "--method", metavar="NAME...", help="Perhaps with settings: 'cm-ptm cascade=false'."
+        ),
+    ],
+    tasks: Tasks,
+    epochs: Annotated[int | None, Option(help="For each method.")] = None,
+    minutes: Annotated[float | None, Option(help="For each method.")] = None,
+    config: ConfigFile = None,
+    settings: Settings = None,
+    device: Device = None,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Pre-train several methods up to the right cutoff, and score them in one table."""
+    from habitus.methods.settings import read_settings
+
+    budget = {k: v for k, v in {"epochs": epochs, "minutes": minutes}.items() if v is not None}
+    shared = read_settings(config) | parse_pairs("--set", settings) | budget
+    evaluation = habitus.compare(
+        log, methods, tasks, output=output, config=shared, device=device, **options
+    )
+    _show_evaluation(evaluation, output, as_json)
+
+
+@app.command()
+@with_options(TASKS, READING)
+def finetune(
+    model: Path,
+    log: Log,
+    output: Output,
+    task: Task,
+    tune: Annotated[
+        str | None,
+        Option(help="The weights to train: top or all. By default, the method's choice."),
+    ] = None,
+    epochs: int | None = None,
+    learning_rate: float | None = None,
+    seed: int = 0,
+    device: Device = None,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Train a model further on a task's labels from before the cutoff."""
+    tuned = habitus.finetune(
+        model, log, task, output=output, tune=tune, epochs=epochs, learning_rate=learning_rate,
+        seed=seed, device=device, **options,
+    )  # fmt: skip
+    until = tuned.summary()["until"]
+    show({"output": str(output), "until": until, **tuned.training["finetuning"]}, as_json)
+
+
+@app.command()
+@with_options(TASKS, READING)
+def audience(
+    model: Path,
+    log: Log,
+    output: Output,
+    task: Annotated[str, Option(help="adopt:ITEM, adopt-new:ITEM, return:ITEM or churn.")],
+    top: Annotated[int | None, Option(help="Keep only the best so many.")] = None,
+    category: Annotated[
+        str | None, Option(help="The category of an item that is not in the log yet.")
+    ] = None,
+    device: Device = None,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Rank the eligible users by their chance of adopting, returning or leaving."""
+    from habitus.downstream.audiences import rank_audience
+
+    ranked = rank_audience(
+        model, log, task, top=top, category=category, output=output, device=device, **options
+    )
+    show({"output": str(output), **ranked.summary}, as_json)
+
+
+@app.command()
+def similar(
+    vectors: Annotated[Path, Argument(help="A table written by `embed`.")],
+    to: Annotated[list[str], Option(metavar="USER...", help="Seed users, or one file of them.")],
+    top: int = 20,
+    output: Annotated[Path | None, Option("--output", "-o", help="Also write Parquet.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Find the users who are most like some seed users."""
+    found = habitus.similar(vectors, to[0] if len(to) == 1 else to, top, output=output).to_pylist()
+    rows = [["user", "score"], *([str(row["user"]), f"{row['score']:.3f}"] for row in found)]
+    show({"output": output and str(output), "users": found}, as_json, table(rows))
+
+
+@app.command()
+def demo(output: Output = Path("habitus-demo"), as_json: Json = False) -> None:
+    """Simulate a log, pre-train, and report what the vectors are worth."""
+    _show_evaluation(habitus.demo(output), output, as_json)

@@ -1,0 +1,173 @@
+"""The blocks of features that heads are given: profile, counts and vectors."""
+
+import os
+from collections.abc import Callable, Hashable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from habitus.downstream.counts import Counts
+from habitus.downstream.study import Study
+from habitus.downstream.tasks import Convert, Rows, Task, TimedTask
+from habitus.errors import HabitusError
+from habitus.events.instants import format_instant, parse_instant
+from habitus.events.user_tables import UserTable
+from habitus.history.past import Past
+from habitus.model.trained import Model
+from habitus.outputs import table_facts
+from habitus.progress import console
+
+
+class Embeddings:
+    """Vectors from any tool: `user`, a column of lists or many of numbers, and perhaps `at`."""
+
+    def __init__(self, source: Any, study: Study) -> None:
+        table = study.read(source, "table of embeddings")
+        self.name = Path(source).stem if isinstance(source, str | os.PathLike) else "embeddings"
+        self.study, self.vectors = study, matrix_of(table, self.name)
+        self.keys, self.at = table.keys, table.at
+        self.made_at = table_facts(source).get("at") if self.at is None else None
+        if not pc.any(pc.is_in(self.keys, study.people.keys)).as_py():
+            raise HabitusError(f"None of the users of {self.name} is in the log.")
+        if self.at is None and len(self.keys.unique()) < len(self.keys):
+            raise HabitusError(f"{self.name} has several rows for a user, and no column `at`.")
+
+    def check(self, train_cutoff: int, test_cutoff: int) -> None:
+        made_at = self.made_at and parse_instant(self.made_at)
+        if made_at and made_at > test_cutoff:
+            raise HabitusError(
+                f"{self.name} was made from events up to {self.made_at}, inside the test window. "
+                f"Embed with --at {format_instant(train_cutoff)}."
+            )
+        if self.at is None and (not made_at or made_at > train_cutoff):
+            console.print(
+                f"{self.name} is scored fairly only if it was made from the events before "
+                f"{format_instant(train_cutoff)}. With a column `at`, it can have each cutoff's."
+            )
+
+    def of(self, rows: Rows) -> np.ndarray:
+        """Each user's latest vector that is not after the row's cutoff; NaN if there is none."""
+        people = pc.index_in(self.keys, self.study.people.keys).fill_null(-1).to_numpy()
+        at = np.full(len(people), np.iinfo(np.int64).min) if self.at is None else self.at
+        times, rank = np.unique(np.append(at, rows.cutoffs), return_inverse=True)
+        keys = np.append(people, rows.people) * len(times) + rank
+        order = np.argsort(keys[: len(at)], kind="stable")
+        place = np.searchsorted(keys[order], keys[len(at) :], "right") - 1
+        is_found = (place >= 0) & (people[order[place]] == rows.people)
+        if not is_found.all():
+            console.print(
+                f"{self.name} has no vector for {(~is_found).sum():,} of {len(rows):,} rows."
+            )
+        return np.where(is_found[:, None], self.vectors[order[place]], np.float32("nan"))
+
+
+def matrix_of(table: UserTable, name: str) -> np.ndarray:
+    """A table's vectors, with NaN for what is missing or infinite."""
+    if lists := [column for column in table.columns.values() if column.type.num_fields]:
+        widths = pc.list_value_length(lists[0]).unique()
+        if len(widths) != 1 or not widths[0].as_py():
+            raise HabitusError(f"The vectors of {name} must all be there, and of one length.")
+        values = lists[0].flatten().cast(pa.float32(), safe=False).to_numpy(zero_copy_only=False)
+        matrix = values.reshape(len(lists[0]), -1)
+    elif numbers := [c for c in table.columns.values() if pa.types.is_floating(c.type)]:
+        matrix = np.column_stack([column.to_numpy(zero_copy_only=False) for column in numbers])
+    else:
+        raise HabitusError(f"{name} has no vectors: give a column of lists, or many of numbers.")
+    return np.where(np.isfinite(matrix), matrix, np.nan).astype(np.float32)
+
+
+class Features:
+    """Remembers what it has computed at each cutoff, since tasks share most of their users."""
+
+    def __init__(self, study: Study, device: str | None = None) -> None:
+        self.study, self.device = study, device
+        self._counts: dict[int, Counts] = {}
+        self._categories: dict[int, np.ndarray] = {}
+        self._known: dict[Hashable, tuple[np.ndarray, np.ndarray]] = {}
+
+    def profile(self, task: Task, rows: Rows) -> np.ndarray:
+        if not self.study.profile:
+            return np.zeros((len(rows), 0), np.float32)
+        return self.study.profile.features(rows.people, without=task.attribute)
+
+    def counts(self, task: Task, rows: Rows, names_before: int) -> np.ndarray:
+        study = self.study
+        if names_before not in self._counts:
+            self._counts[names_before] = Counts(study.store, names_before, study.windows.horizon)
+        counts = self._counts[names_before]
+        of_users = self._remembered(counts, counts.of_users, rows)
+        if not isinstance(task, Convert) and not (isinstance(task, TimedTask) and task.item):
+            return of_users
+        past = study.people.past(rows.people, rows.cutoffs)
+        return np.hstack(
+            [of_users, counts.of_targets(past, rows.items, self.categories()[rows.items])]
+        )
+
+    def vectors(self, source: Model | Embeddings, rows: Rows) -> np.ndarray:
+        if isinstance(source, Embeddings):
+            return source.of(rows)
+        return self._remembered(source, lambda past: source.apply(past, self.device), rows)
+
+    def context(self, task: Task, rows: Rows) -> np.ndarray:
+        """For pairs, what is known of the item, which every set of features is given."""
+        if not isinstance(task, Convert):
+            return np.zeros((len(rows), 0), np.float32)
+        context = np.zeros((len(rows), 3), np.float32)
+        for cutoff in np.unique(rows.cutoffs):
+            at = rows.cutoffs == cutoff
+            record = task.record(int(cutoff))
+            (began, converted), usual = (
+                record[:, rows.items[at]],
+                record[1].sum() / max(1, record[0].sum()),
+            )
+            context[at] = np.column_stack(
+                [began, converted, (converted + 10 * usual) / (began + 10)]
+            )
+        categories = self.categories()[rows.items]
+        common = np.argsort(-np.bincount(self.categories())[1:], kind="stable")[:32] + 1
+        return np.hstack(
+            [context, categories[:, None] == np.intersect1d(common, self.categories())]
+        )
+
+    def categories(self) -> np.ndarray:
+        """Each item's category, as far as it was known at the study's cutoff."""
+        store, cutoff = self.study.store, self.study.cutoff
+        if cutoff not in self._categories:
+            found = np.zeros(len(store.names("item")) + 1, np.int64)
+            for rows in Past.before(store, cutoff).rows() if store.has("category") else ():
+                np.maximum.at(
+                    found,
+                    store.column("item")[rows],
+                    store.column("category")[rows].astype(np.int64),
+                )
+            found[0] = 0
+            self._categories[cutoff] = found
+        return self._categories[cutoff]
+
+    def forget(self) -> None:
+        self._known.clear()
+
+    def _remembered(
+        self, maker: Hashable, make: Callable[[Past], np.ndarray], rows: Rows
+    ) -> np.ndarray:
+        cutoffs, people = np.unique(rows.cutoffs), self.study.people
+        if len(cutoffs) > 4:
+            return make(people.past(rows.people, rows.cutoffs))
+        parts, order = [], np.argsort(rows.cutoffs, kind="stable")
+        for cutoff in cutoffs.tolist():
+            wanted = rows.people[rows.cutoffs == cutoff]
+            known, table = self._known.get((maker, cutoff), (wanted[:0], None))
+            if len(new := np.setdiff1d(wanted, known)):
+                made = make(people.past(new, cutoff))
+                known, table = (
+                    np.append(known, new),
+                    made if table is None else np.vstack([table, made]),
+                )
+                self._known[maker, cutoff] = known, table
+            assert table is not None
+            sorter = np.argsort(known)
+            parts.append(table[sorter[np.searchsorted(known, wanted, sorter=sorter)]])
+        return np.vstack(parts)[np.argsort(order)]

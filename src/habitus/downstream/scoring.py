@@ -1,0 +1,178 @@
+"""Trains a head for each set of features and each seed, and scores a task's test rows."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from joblib import Parallel, cpu_count, delayed
+from threadpoolctl import threadpool_limits
+
+from habitus.downstream.audiences import Ranker
+from habitus.downstream.features import Embeddings, Features
+from habitus.downstream.heads import fit_and_predict
+from habitus.downstream.metrics import measure
+from habitus.downstream.people import People
+from habitus.downstream.splits import Plan, Split
+from habitus.downstream.tasks import Churn, Convert, ItemTask
+from habitus.model.trained import Model
+
+Source = Model | Embeddings
+LABEL_COUNTS, CURVE_SEEDS, CURVE_TEST_ROWS = (30, 100, 300, 1000, 3000, 10_000), 3, 8000
+MOST_FITS_AT_ONCE = 8  # each has a copy of the features
+
+
+class Sets(NamedTuple):
+    """The names of the feature sets."""
+
+    blocks: dict[str, tuple[str, ...]]  # each set's
+    baseline: str  # what the user has without vectors
+    alone: dict[str, str]  # for each source, its vectors alone
+    together: dict[str, str]  # for each source, the baseline with its vectors
+
+    @classmethod
+    def of(cls, sources: Iterable[str], has_profile: bool, as_papers: bool) -> "Sets":
+        """The papers add each method's vectors to the profile, and `as_papers` does that too."""
+        sources, profile = list(sources), ("profile",) * has_profile
+        baseline = "+".join((*profile, "counts"))
+        blocks = {name: (name,) for name in (*profile, "counts")} | {baseline: (*profile, "counts")}
+        alone, together = {}, {}
+        for source in sources:
+            suffix, block = f":{source}" * (len(sources) > 1 or as_papers), f"vectors:{source}"
+            alone[source], together[source] = f"vectors{suffix}", f"all{suffix}"
+            blocks[alone[source]] = (block,)
+            if as_papers and has_profile:
+                blocks[f"profile+{alone[source]}"] = ("profile", block)
+            blocks[together[source]] = (*profile, "counts", block)
+        return cls(blocks, baseline, alone, together)
+
+
+@dataclass(frozen=True)
+class Scored:
+    plan: Plan
+    scores: dict[str, list[np.ndarray]]  # for each set and seed, [test rows, 1 or classes]
+    by_label_count: dict[str, dict[int, float]]  # the headline metric, for some of the sets
+
+    @property
+    def is_number(self) -> bool:
+        return self.plan.task.classes is None
+
+    def runs(self) -> Iterable[tuple[str, int, np.ndarray, np.ndarray]]:
+        for name, by_seed in self.scores.items():
+            for seed, (split, scores) in enumerate(zip(self.plan.splits, by_seed, strict=True)):
+                yield name, seed, split.test, scores
+
+    def metrics(self, top: int) -> list[dict[str, object]]:
+        return [
+            {"task": self.plan.task.name, "features": name, "seed": seed, "rows": len(test)}
+            | measure(self.plan.rows.labels[test], scores, self.is_number, top)
+            for name, seed, test, scores in self.runs()
+        ]
+
+    def predictions(self, people: People) -> Iterable[pa.Table]:
+        """A task of several classes has a row for each, labelled 1 for the user's own."""
+        task, items = self.plan.task, people.store.names("item").cast(pa.string())
+        for name, seed, test, scores in self.runs():
+            width = scores.shape[1]
+            rows, column = self.plan.rows[test.repeat(width)], np.tile(np.arange(width), len(test))
+            nothing = pa.nulls(len(rows), pa.string())
+            yield pa.table({
+                "task": pa.repeat(task.name, len(rows)),
+                "features": pa.repeat(name, len(rows)),
+                "seed": pa.repeat(seed, len(rows)),
+                "user": people.ids(rows.people),
+                "label": (rows.labels == column).astype(float) if width > 1 else rows.labels,
+                "score": scores.ravel(),
+                "at": pa.array(rows.cutoffs, pa.timestamp("us", "UTC")),
+                "item": items.take(rows.items - 1) if isinstance(task, Convert) else nothing,
+                "class": pa.array(task.classes).take(column) if width > 1 else nothing,
+            })  # fmt: skip
+
+
+def score_task(
+    plan: Plan,
+    features: Features,
+    sources: Mapping[str, Source],
+    sets: Sets,
+    head: str,
+    is_full: bool,
+) -> Scored:
+    """`is_full` adds the audience scorer and the curves by number of labels."""
+    task, rows, classes = plan.task, plan.rows, len(plan.task.classes or ())
+    blocks = {
+        "context": features.context(task, rows),
+        "profile": features.profile(task, rows),
+        "counts": features.counts(task, rows, plan.train_cutoff),
+        **{f"vectors:{name}": features.vectors(source, rows) for name, source in sources.items()},
+    }
+
+    def fit(name: str, split: Split, seed: int) -> np.ndarray:
+        x, x_test = (
+            # The constant keeps a profile that holds only the answer from having no column.
+            np.hstack(
+                [np.ones((len(part), 1), np.float32)]
+                + [blocks[b][part] for b in ("context", *sets.blocks[name])]
+            )
+            for part in (split.train, split.test)
+        )
+        labels = rows.labels[split.train]
+        return fit_and_predict(head, x, labels, x_test, classes, seed, split.kept_share)
+
+    runs = [(name, split, seed) for name in sets.blocks for seed, split in enumerate(plan.splits)]
+    scores: dict[str, list[np.ndarray]] = {}
+    for (name, *_), result in zip(runs, _side_by_side(fit, runs, head), strict=True):
+        scores.setdefault(name, []).append(result)
+
+    curves: dict[str, dict[int, float]] = {}
+    if is_full:
+        first = list(sources)[:1]
+        names = [sets.baseline, *(part[s] for s in first for part in (sets.alone, sets.together))]
+        runs = [(name, split, seed) for name in names for split, seed in _fewer_labels(plan)]
+        results = [
+            (name, len(split.train), split.test, result)
+            for (name, split, _), result in zip(runs, _side_by_side(fit, runs, head), strict=True)
+        ]
+        results += [
+            (name, len(plan.splits[0].train), split.test, result)
+            for name in names
+            for split, result in zip(plan.splits, scores[name], strict=True)
+        ]
+        found: dict[tuple[str, int], list[float]] = {}
+        for name, count, test, result in results:
+            metrics = measure(rows.labels[test], result, not classes, 1)
+            found.setdefault((name, count), []).append(metrics["auc" if classes else "r2"] or 0)
+        for (name, count), values in sorted(found.items()):
+            curves.setdefault(name, {})[count] = float(np.mean(values))
+
+    for name, source in sources.items():
+        if is_full and isinstance(source, Model) and isinstance(task, ItemTask | Churn):
+            ranker, test = Ranker(features, source, task), rows[plan.splits[0].test]
+            # Its seed only shuffles a head's folds, so it is fitted once.
+            ranker.fit()
+            ranked = ranker.score(test, ranker.forecast(test))[:, None]
+            scores[sets.alone[name].replace("vectors", "audience", 1)] = [ranked] * len(plan.splits)
+    return Scored(plan, scores, curves)
+
+
+def _fewer_labels(plan: Plan) -> Iterable[tuple[Split, int]]:
+    labels = plan.rows.labels
+    for seed, split in enumerate(plan.splits[:CURVE_SEEDS]):
+        rng = np.random.default_rng(seed)
+        train, test = rng.permutation(split.train), rng.permutation(split.test)
+        # The rarest labels first, so that a cut leaves both classes, and AUC is as it was.
+        if len(plan.task.classes or ()) == 2 and labels[test].mean() < 0.25:
+            test = test[np.argsort(-labels[test], kind="stable")]
+            test = test[: max(CURVE_TEST_ROWS, 2 * int(labels[test].sum()))]
+        for count in (count for count in LABEL_COUNTS if 1.5 * count < len(train)):
+            if np.ptp(labels[train[:count]]):
+                yield Split(train[:count], test, split.kept_share), seed
+
+
+def _side_by_side(fit: Callable[..., np.ndarray], runs: list, head: str) -> list[np.ndarray]:
+    # Only LightGBM keeps no state that threads would share.
+    if head != "lightgbm":
+        return [fit(*run) for run in runs]
+    with threadpool_limits(1):
+        workers = min(cpu_count(), MOST_FITS_AT_ONCE)
+        return Parallel(workers, prefer="threads")(delayed(fit)(*run) for run in runs)

@@ -1,0 +1,35 @@
+"""Array operations on many ranges of rows at once."""
+
+from itertools import pairwise
+
+import numpy as np
+
+
+def first_row_from(
+    time: np.ndarray, starts: np.ndarray, stops: np.ndarray, times: np.ndarray | int
+) -> np.ndarray:
+    """In each range of one user's rows, the first whose time is not before `times`."""
+    low, high = starts, stops
+    while (searching := low < high).any():
+        middle = np.where(searching, (low + high) // 2, 0)
+        before = searching & (time[middle] < times)
+        low, high = np.where(before, middle + 1, low), np.where(searching & ~before, middle, high)
+    return low
+
+
+def expand_ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Joins `arange(start, start + length)` for every range."""
+    return np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+
+
+def starts_run(*columns: np.ndarray) -> np.ndarray:
+    """Marks the first element, and each that differs in some column from the one before."""
+    starts = np.ones(len(columns[0]), bool)
+    starts[1:] = np.any([column[1:] != column[:-1] for column in columns], axis=0)
+    return starts
+
+
+def in_chunks(lengths: np.ndarray, size: int) -> list[slice]:
+    """Runs of whole ranges, each of about `size` rows."""
+    bounds = [0, *(np.flatnonzero(np.diff(np.cumsum(lengths) // size)) + 1), len(lengths)]
+    return [slice(*pair) for pair in pairwise(bounds)]

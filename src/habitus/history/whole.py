@@ -1,0 +1,100 @@
+"""A history as one long sequence of all sources, with its times, values and repeats."""
+
+from dataclasses import dataclass, replace
+from tempfile import TemporaryFile
+
+import numpy as np
+import torch
+
+from habitus.events.instants import DAY
+from habitus.events.ranges import expand_ranges
+from habitus.history.batch import Batch
+from habitus.history.past import Past
+from habitus.history.timelines import Timelines, map_rows
+from habitus.history.views import View
+
+NO_GAP_DAYS = 1e6  # before a sequence's first event
+
+
+@dataclass(frozen=True)
+class WholeView(View):
+    """Its batches also have, for each event:
+
+    - the code `pair`, which it shares with the example's other events of the same item, whether
+      or not the vocabulary has that item;
+    - the numbers `value` (0 if missing), `gap` (days since the event before), `week` (days since
+      a Thursday began, in UTC) and `first` (1 for the user's first use of an item).
+    """
+
+    length: int  # of newest events
+    future_days: float
+
+    def inputs(self, timelines: Timelines, past: Past) -> Batch:
+        lengths = np.minimum(past.lengths, self.length)
+        return self._gather(timelines, past, past.stops - lengths, lengths)
+
+    def future(self, timelines: Timelines, after: Past, cuts: np.ndarray) -> Batch:
+        window = after.until(cuts + round(self.future_days * DAY))
+        lengths = np.minimum(window.lengths, self.length)
+        return self._gather(timelines, replace(after, cutoffs=cuts), window.starts, lengths)
+
+    def _gather(
+        self, timelines: Timelines, past: Past, starts: np.ndarray, lengths: np.ndarray
+    ) -> Batch:
+        store = timelines.store
+        rows, owners = expand_ranges(starts, lengths), np.repeat(np.arange(len(past)), lengths)
+        if not timelines.knows_every_source:
+            is_known = timelines.codes_of("source", rows) > 0
+            rows, owners = rows[is_known], owners[is_known]
+            lengths = np.bincount(owners, minlength=len(past))
+        batch = timelines.gather(past, rows, lengths[:, None])
+
+        firsts = (np.cumsum(lengths) - lengths)[lengths > 0]
+        times, marks = store.time[rows], _item_marks(timelines, rows, starts, owners)
+        gaps = np.diff(times, prepend=0) / DAY
+        gaps[firsts] = NO_GAP_DAYS
+        pairs = (np.maximum.reduceat(marks, firsts) >> 1) + 1
+        pair = (marks >> 1) + np.repeat(np.cumsum(pairs) - pairs, lengths[lengths > 0])
+        numbers = {
+            "value": np.nan_to_num(store.column("value")[rows]),
+            "gap": gaps,
+            "week": times % (7 * DAY) / DAY,
+            "first": marks & 1,
+        }
+        return replace(
+            batch,
+            codes=batch.codes | {"pair": torch.from_numpy(pair)},
+            numbers={name: torch.from_numpy(column).float() for name, column in numbers.items()},
+        )
+
+
+def _item_marks(
+    timelines: Timelines, rows: np.ndarray, starts: np.ndarray, owners: np.ndarray
+) -> np.ndarray:
+    """For each row, 2n + 1 if it is the user's first use of their nth item, and 2n if a later one.
+
+    Row i is in the range that begins at `starts[owners[i]]`.
+    """
+    if WholeView not in timelines.indexes:
+        firsts, lengths = timelines.past.ranges()
+        with TemporaryFile() as file:  # so that memory does not grow with the log
+            for some in timelines.past.rows():
+                file.write(_mark(timelines, some).data)
+            shifts = np.cumsum(lengths) - lengths - firsts
+            timelines.indexes[WholeView] = firsts, shifts, map_rows(file, np.int32)
+    firsts, shifts, marks = timelines.indexes[WholeView]
+    return marks[rows + shifts[np.searchsorted(firsts, starts, "right") - 1][owners]].astype(
+        np.int64
+    )
+
+
+def _mark(timelines: Timelines, rows: np.ndarray) -> np.ndarray:
+    items, marks = timelines.store.column("item")[rows], np.zeros(len(rows), np.int32)
+    named = np.flatnonzero((items > 0) & (timelines.codes_of("source", rows) > 0))
+    users = timelines.store.users_of(rows[named])
+    _, firsts, pair = np.unique(users << 32 | items[named], return_index=True, return_inverse=True)
+    is_first = firsts[pair] == np.arange(len(named))
+    count = np.cumsum(is_first)
+    before_user = count[np.searchsorted(users, users)] - 1
+    marks[named] = 2 * (count[firsts[pair]] - before_user) + is_first
+    return marks

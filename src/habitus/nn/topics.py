@@ -1,0 +1,77 @@
+"""Topics: groups of names that the same users use, found by a rotated SVD."""
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from habitus.nn.tallies import sum_by
+
+VARIMAX_ROUNDS, VARIMAX_NAMES = 40, 4000
+
+
+class Topics(nn.Module):
+    """Projects a user's TF-IDF weights on fixed directions. Name 0 is in no topic."""
+
+    idf: Tensor  # [names]
+    loadings: Tensor  # [names, topics]
+    unmixing: Tensor  # [topics, topics]: from its users' topics to a new name's loadings
+
+    def __init__(self, names: int, most_topics: int) -> None:
+        super().__init__()
+        self.width = min(most_topics, names)
+        self.register_buffer("idf", torch.zeros(names + 1))
+        self.register_buffer("loadings", torch.zeros(names + 1, self.width))
+        self.register_buffer("unmixing", torch.zeros(self.width, self.width))
+
+    def forward(
+        self, owners: Tensor, size: int, names: Tensor, counts: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """From a sparse matrix sorted by owner: [B, topics], and [B, 1] lengths to divide by."""
+        weights = counts.log1p() * self.idf[names]
+        lengths = sum_by(owners, size, weights**2).sqrt()[:, None]
+        if not self.width:
+            return lengths[:, :0], lengths
+        owned = sum_by(owners, size, torch.ones_like(owners))
+        starts = owned.cumsum(0) - owned
+        return F.embedding_bag(
+            names, self.loadings, starts, mode="sum", per_sample_weights=weights
+        ), lengths
+
+    def fit(self, counts: sparse.csr_array, importance: np.ndarray) -> None:
+        """From users by names. Each user counts by their `importance`, however much they did."""
+        from sklearn.utils.extmath import randomized_svd  # slow to import, and not needed to embed
+
+        reach = importance @ counts.minimum(1)
+        idf = (np.log((1 + importance.sum()) / (1 + reach)) + 1) * (np.arange(len(reach)) > 0)
+        weights = counts.log1p() * idf.astype(np.float32)
+        # Users whose counts have faded to nothing stay small.
+        lengths = np.sqrt((weights**2).sum(axis=1)) + 1e-3
+        weights = sparse.csr_array(
+            weights * (np.sqrt(importance) / lengths).astype(np.float32)[:, None]
+        )
+        self.idf.copy_(torch.from_numpy(idf))
+        if not (rank := min(self.width, *weights.shape)):
+            return
+        seed = int(torch.randint(2**31, ()))
+        _, strengths, directions = randomized_svd(weights, rank, n_iter=5, random_state=seed)
+        rotation = _varimax(directions.T.astype(float))
+        unmixing = rotation.T / (strengths**2 + 1e-3) @ rotation
+        self.loadings[:, :rank] = torch.from_numpy(directions.T @ rotation)
+        self.unmixing[:rank, :rank] = torch.from_numpy(unmixing)
+
+
+def _varimax(loadings: np.ndarray) -> np.ndarray:
+    """The rotation that gives each direction a few large, positive loadings.
+
+    A tree can then split on one topic where it would need many singular vectors.
+    """
+    loadings = loadings[np.argsort(-(loadings**2).sum(axis=1), kind="stable")[:VARIMAX_NAMES]]
+    rotation = np.eye(loadings.shape[1])
+    for _ in range(VARIMAX_ROUNDS):
+        turned = loadings @ rotation
+        squares = turned**2
+        left, _, right = np.linalg.svd(loadings.T @ (turned * (squares - squares.mean(axis=0))))
+        rotation = left @ right
+    return rotation * np.where(((loadings @ rotation) ** 3).sum(axis=0) < 0, -1, 1)

@@ -1,0 +1,58 @@
+"""Findings in words and in rows, for the page and the command line alike."""
+
+from collections.abc import Mapping
+from typing import Any
+
+METRICS = {"auc": "AUC", "r2": "R²"}
+VERDICTS = {
+    "gain": "The vectors help",
+    "loss": "The vectors do harm",
+    "no measurable gain": "No measurable gain",
+}
+Findings = Mapping[str, Any]
+
+
+def number(value: float | None, form: str = ".3f") -> str:
+    return "-" if value is None else format(value, form)
+
+
+def interval(estimate: Findings, form: str = ".3f") -> str:
+    return f"{number(estimate['low'], form)} to {number(estimate['high'], form)}"
+
+
+def verdict_detail(task: Findings, verdict: Findings) -> str:
+    before, after = (
+        task["sets"][name]["estimate"] for name in (task["baseline"], verdict["features"])
+    )
+    alone = {"gain": "better than", "loss": "worse than"}.get(verdict["alone"], "level with")
+    profile = task["sets"].get("profile")
+    return (
+        f"Added to {task['baseline']}, they move {METRICS[task['metric']]} from "
+        f"{number(before['value'])} to {number(after['value'])} "
+        f"(95% interval of the change: {interval(verdict['gain'], '+.3f')}). "
+        f"Alone, they are {alone} {task['baseline']} "
+        f"({number(verdict['alone_gain']['value'], '+.3f')})."
+    ) + (f" The profile alone scores {number(profile['estimate']['value'])}." if profile else "")
+
+
+def papers_table(findings: Findings) -> list[list[str]]:
+    """A row for each method, added to the profile if there is one, and two columns a task."""
+    tasks = findings["tasks"]
+    has_profile = "profile" in tasks[0]["sets"]
+    rows = {"None": "profile"} if has_profile else {}
+    rows["hand-made counts"] = tasks[0]["baseline"]
+    rows |= {name: "profile+" * has_profile + f"vectors:{name}" for name in findings["models"]}
+    titles = {"auc": "AUC", "recall_top_5": "R@5%", "r2": "R²", "spearman": "Spearman"}
+    columns = [
+        (task, m) for task in tasks for m in titles if m in task["sets"]["counts"]["metrics"]
+    ]
+    return [
+        ["Method", *(f"{task['task']} {titles[metric]}" for task, metric in columns)],
+        *(
+            [
+                title,
+                *(number(task["sets"][name]["metrics"][metric], ".4f") for task, metric in columns),
+            ]
+            for title, name in rows.items()
+        ),
+    ]

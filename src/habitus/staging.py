@@ -1,0 +1,73 @@
+"""Builds an output beside its place, so that no kill or full disk can leave half of one."""
+
+import glob
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import mkdtemp
+
+from filelock import FileLock, Timeout
+
+from habitus.progress import console
+
+# Its writer holds the lock, so a scratch folder that is marked but not locked has been abandoned.
+LOCK, MARK, OLD = "lock", "habitus-scratch", "old"
+
+
+@contextmanager
+def scratch_beside(target: Path) -> Iterator[Path]:
+    """Yields a hidden folder, which is removed afterwards, or else by the next writer."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    recover(target)
+    scratch = Path(mkdtemp(prefix=f".{target.name}.", dir=target.parent))
+    try:
+        with FileLock(scratch / LOCK):
+            (scratch / MARK).touch()
+            yield scratch
+    finally:
+        _clear(scratch, target)
+
+
+@contextmanager
+def staged(target: Path) -> Iterator[Path]:
+    """Yields a path at which to build a file or folder, which then takes the target's place."""
+    target = target.resolve()
+    with scratch_beside(target) as scratch:
+        yield (new := scratch / "new")
+        if target.is_dir():
+            target.rename(scratch / OLD)
+        new.replace(target)
+
+
+def recover(target: Path) -> None:
+    """Clears up after writers that were killed, and puts back a folder that one had set aside."""
+    target = target.resolve()
+    for mark in target.parent.glob(f".{glob.escape(target.name)}.????????/{MARK}"):
+        with suppress(Timeout, OSError):
+            with FileLock(mark.with_name(LOCK), timeout=0):
+                pass
+            _clear(mark.parent, target)
+
+
+@contextmanager
+def only_writer(target: Path) -> Iterator[None]:
+    """Waits for any other process that is changing `target`."""
+    target = target.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(target.with_name(f".{target.name}.lock"))
+    try:
+        lock.acquire(timeout=1)
+    except Timeout:
+        console.print(f"Waiting for another process to finish writing {target}")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _clear(scratch: Path, target: Path) -> None:
+    if (scratch / OLD).exists() and not target.exists():
+        (scratch / OLD).rename(target)
+    shutil.rmtree(scratch, ignore_errors=True)
