@@ -1,6 +1,7 @@
 """The installed command, in processes of its own."""
 
 import json
+import shlex
 import signal
 import subprocess
 import sys
@@ -116,8 +117,10 @@ def test_from_a_model_to_a_report_an_audience_and_look_alikes(tmp_path):
 
     tuned = here("finetune model events.parquet --task churn --epochs 1 -o tuned")
     result = run(
-        *"evaluate events.parquet --model model tuned --task churn attribute:gender -o scored "
-        "--profile profile.parquet --seeds 1 --head logistic".split(),
+        *shlex.split(
+            "evaluate events.parquet --model model tuned --task churn attribute:gender -o scored "
+            "--profile profile.parquet --seeds 1 --head logistic"
+        ),
         cwd=tmp_path,
     )
     assert "attribute:gender, tuned: " in result.stdout, result.stderr

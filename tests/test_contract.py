@@ -183,7 +183,7 @@ def test_bfloat16_trains_alike_and_embeds_in_float32(train, store):
     assert losses[0] != losses[1]
     assert losses[0] == pytest.approx(losses[1], rel=0.05)
     vectors = torch.from_numpy(matrix(rough.embed(store)))
-    assert (vectors.bfloat16().float() != vectors).float().mean() > 0.9
+    assert (vectors.bfloat16().float() != vectors)[vectors != 0].float().mean() > 0.9
 
 
 def test_save_and_load(model, store, vectors, tmp_path):
@@ -245,3 +245,21 @@ def test_it_learns_a_planted_signal(train):
     assert accuracy(train(log, epochs=4, cuts=3, batch_size=64, learning_rate=5e-3)) > max(
         0.95, untrained + 0.1
     )
+
+
+def test_going_on_with_new_items_keeps_the_known_ones(model, log, vectors):
+    new = log[:300].assign(time=CUTOFF, item="0 new", category="a new", action="a new")
+    grown = pd.concat([log, new, new.assign(source="a new source")])
+    still = habitus.pretrain(grown, start_from=model, epochs=1, learning_rate=1e-12, align=False)
+    for label, names in model.vocabulary.names.items():
+        assert still.vocabulary.names[label][: len(names)].equals(names)
+    assert still.vocabulary.sources == model.vocabulary.sources
+    assert "0 new" in still.vocabulary.names["item"].to_pylist()
+    if model.method.name != "mafn":  # whose codebook moves at any learning rate
+        # forecast counts each item's users again, which moves its item forecasts a little.
+        moves = np.abs(matrix(still.embed(log, at=CUTOFF)) - matrix(vectors))
+        assert np.quantile(moves, 0.85) < 1e-4 and moves.max() < 0.15
+
+    trained = habitus.pretrain(grown, start_from=model, epochs=1)
+    one, other = (matrix(trained.embed(events((1, START, item)))) for item in ("0 new", "unseen"))
+    assert np.abs(one - other).max() > 1e-3

@@ -113,7 +113,7 @@ def test_each_planted_group_of_items_gets_a_topic_of_its_own():
     strongest = topics.loadings[1:].argmax(1).numpy()
     assert len(set(zip(group[1:], strongest, strict=True))) == len(set(strongest)) == 4
 
-    owners, names = map(torch.from_numpy, counts.nonzero())
+    owners, names = map(torch.tensor, counts.nonzero())
     found, lengths = topics(owners, 600, names, torch.ones(len(names)))
     weights = torch.from_numpy(counts).log1p() * topics.idf
     torch.testing.assert_close(found, weights @ topics.loadings)

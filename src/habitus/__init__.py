@@ -18,14 +18,19 @@ if TYPE_CHECKING:
     from habitus.events.store import Store as Store
     from habitus.methods import list_methods as list_methods
     from habitus.methods import register_method as register_method
+    from habitus.model.estimator import Embedder as Embedder
+    from habitus.model.export import export as export
+    from habitus.model.export import onnx_inputs as onnx_inputs
     from habitus.model.inspection import inspect as inspect
     from habitus.model.pretraining import pretrain as pretrain
     from habitus.model.trained import Model as Model
     from habitus.model.trained import embed as embed
     from habitus.model.trained import load as load
+    from habitus.serving.server import serve as serve
 
 # Names load on first use, so that reading a log or printing help does not wait for torch.
 _HOMES = {
+    "Embedder": "model.estimator",
     "Evaluation": "downstream.evaluation",
     "HabitusError": "errors",
     "Model": "model.trained",
@@ -35,14 +40,17 @@ _HOMES = {
     "demo": "downstream.demo",
     "embed": "model.trained",
     "evaluate": "downstream.evaluation",
+    "export": "model.export",
     "finetune": "downstream.finetuning",
     "forget": "events.forgetting",
     "ingest": "events.ingestion",
     "inspect": "model.inspection",
     "list_methods": "methods",
     "load": "model.trained",
+    "onnx_inputs": "model.export",
     "pretrain": "model.pretraining",
     "register_method": "methods",
+    "serve": "serving.server",
     "similar": "downstream.similarity",
     "simulate": "events.simulator",
 }

@@ -80,11 +80,11 @@ def forget(
 @app.command()
 @with_options(READING)
 def inspect(
-    subject: Annotated[list[str], Argument(metavar="LOG|STORE|MODEL")],
+    subject: Annotated[list[str], Argument(metavar="LOG|STORE|MODEL [LOG]")],
     as_json: Json = False,
     **options: Any,
 ) -> None:
-    """Describe a log, a store or a model."""
+    """Describe a log, a store or a model; or a log's drift from a model."""
     show(habitus.inspect(subject, **options), as_json)
 
 
@@ -103,6 +103,10 @@ def pretrain(
     resume: Annotated[
         bool, Option("--resume", help="Continue the run saved at the output.")
     ] = False,
+    start_from: Annotated[
+        Path | None, Option("--from", metavar="MODEL", help="Go on from this model's weights.")
+    ] = None,
+    align: Annotated[bool, Option(help="Rotate the vectors onto that model's.")] = True,
     device: Device = None,
     as_json: Json = False,
     **options: Any,
@@ -120,6 +124,8 @@ def pretrain(
         minutes=minutes,
         seed=seed,
         resume=resume,
+        start_from=start_from,
+        align=align,
         device=device,
         **options,
     )
@@ -139,12 +145,38 @@ def embed(
     users: Annotated[
         Path | None, Option(help="A file with `user`, and perhaps a cutoff `at` for each row.")
     ] = None,
+    wide: Annotated[bool, Option("--wide", help="A column for each dimension, as in CSV.")] = False,
     device: Device = None,
     as_json: Json = False,
     **options: Any,
 ) -> None:
-    """Write one vector for each user, as Parquet."""
-    show(habitus.embed(model, log, output, at, users, device=device, **options), as_json)
+    """Write one vector for each user, as Parquet or CSV."""
+    show(habitus.embed(model, log, output, at, users, wide=wide, device=device, **options), as_json)
+
+
+@app.command()
+@with_options(READING)
+def serve(
+    model: Path,
+    log: Annotated[list[str] | None, Argument(help="Its users can then be looked up.")] = None,
+    at: Annotated[str | None, Option(help="The cutoff for the log's users.")] = None,
+    host: Annotated[str, Option(help="Any but loopback needs HABITUS_TOKEN.")] = "127.0.0.1",
+    port: int = 8000,
+    most_bytes: Annotated[int, Option(help="The largest request.")] = 2**20,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Serve vectors over HTTP."""
+    habitus.serve(
+        model, log or None, at=at, host=host, port=port, most_bytes=most_bytes,
+        when_ready=lambda facts: show(facts, as_json), **options,
+    )  # fmt: skip
+
+
+@app.command()
+def export(model: Path, output: Output, as_json: Json = False) -> None:
+    """Write a model as an ONNX graph, with its vocabularies and a description of its inputs."""
+    show(habitus.export(model, output), as_json)
 
 
 @app.command()

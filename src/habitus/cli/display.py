@@ -10,11 +10,9 @@ from habitus.report.tables import METRICS, VERDICTS, interval, number
 def show(summary: Mapping[str, Any], as_json: bool, text: str | None = None) -> None:
     """As JSON, or as `text`, or by default as a line for each fact."""
     if as_json:
-        print(json.dumps(summary, default=str))
-    else:
-        print(
-            text or table([[name.replace("_", " "), _fact(fact)] for name, fact in summary.items()])
-        )
+        text = json.dumps(summary, default=str)
+    facts = [[name.replace("_", " "), _fact(fact)] for name, fact in summary.items()]
+    print(text or table(facts), flush=True)
 
 
 def table(rows: list[list[str]]) -> str:

@@ -147,10 +147,16 @@ class Ranker:
 
     def _features(self, rows: Rows, forecast: np.ndarray) -> np.ndarray:
         features, task = self.features, self.task
-        return np.hstack([
-            forecast[:, None], features.profile(task, rows), features.vectors(self.model, rows),
+        blocks = [
+            forecast[:, None],
+            features.profile(task, rows),
             features.counts(task, rows, self.study.train_cutoff),
-        ], dtype=np.float32)  # fmt: skip
+        ]
+        # A forecast already says what the vector knows, and a head would overtrust the vector
+        # in windows that the model was trained on.
+        if self._forecaster is None:
+            blocks.append(features.vectors(self.model, rows))
+        return np.hstack(blocks, dtype=np.float32)
 
     def _fit_head(self, start: np.ndarray, seed: int) -> lightgbm.Booster | None:
         """Boosts on from the forecast, for as many rounds as are best on users held out."""
@@ -237,7 +243,7 @@ def rank_audience(
             parts.append(ranker.score(part, ranker.forecast(part)))
         if not facts["calibrated"]:
             console.print(
-                f"No user did this in the last horizon, so the level of the scores is a guess."
+                "No user did this in the last horizon, so the level of the scores is a guess."
             )
         scores = np.concatenate(parts)
         best = np.argsort(-scores, kind="stable")[:top]

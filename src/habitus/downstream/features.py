@@ -13,11 +13,10 @@ from habitus.downstream.counts import Counts
 from habitus.downstream.study import Study
 from habitus.downstream.tasks import Convert, Rows, Task, TimedTask
 from habitus.errors import HabitusError
-from habitus.events.instants import format_instant, parse_instant
+from habitus.events.instants import format_instant
 from habitus.events.user_tables import UserTable
 from habitus.history.past import Past
 from habitus.model.trained import Model
-from habitus.outputs import table_facts
 from habitus.progress import console
 
 
@@ -29,18 +28,20 @@ class Embeddings:
         self.name = Path(source).stem if isinstance(source, str | os.PathLike) else "embeddings"
         self.study, self.vectors = study, matrix_of(table, self.name)
         self.keys, self.at = table.keys, table.at
-        self.made_at = table_facts(source).get("at") if self.at is None else None
+        self.made_at = None
+        if self.at is not None and not np.ptp(self.at):  # one cutoff's, which must serve for all
+            self.made_at, self.at = int(self.at[0]), None
         if not pc.any(pc.is_in(self.keys, study.people.keys)).as_py():
             raise HabitusError(f"None of the users of {self.name} is in the log.")
         if self.at is None and len(self.keys.unique()) < len(self.keys):
             raise HabitusError(f"{self.name} has several rows for a user, and no column `at`.")
 
     def check(self, train_cutoff: int, test_cutoff: int) -> None:
-        made_at = self.made_at and parse_instant(self.made_at)
+        made_at = self.made_at
         if made_at and made_at > test_cutoff:
             raise HabitusError(
-                f"{self.name} was made from events up to {self.made_at}, inside the test window. "
-                f"Embed with --at {format_instant(train_cutoff)}."
+                f"{self.name} was made from events up to {format_instant(made_at)}, inside the "
+                f"test window. Embed with --at {format_instant(train_cutoff)}."
             )
         if self.at is None and (not made_at or made_at > train_cutoff):
             console.print(
@@ -72,7 +73,11 @@ def matrix_of(table: UserTable, name: str) -> np.ndarray:
             raise HabitusError(f"The vectors of {name} must all be there, and of one length.")
         values = lists[0].flatten().cast(pa.float32(), safe=False).to_numpy(zero_copy_only=False)
         matrix = values.reshape(len(lists[0]), -1)
-    elif numbers := [c for c in table.columns.values() if pa.types.is_floating(c.type)]:
+    elif numbers := [
+        c
+        for n, c in table.columns.items()
+        if pa.types.is_floating(c.type) and n not in ("at", "model")
+    ]:
         matrix = np.column_stack([column.to_numpy(zero_copy_only=False) for column in numbers])
     else:
         raise HabitusError(f"{name} has no vectors: give a column of lists, or many of numbers.")

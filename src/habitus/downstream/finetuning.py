@@ -81,7 +81,7 @@ class Supervised(Method):
         self.head = Perceptron(model.method.width + ITEM_WIDTH, outputs)
 
     def embed(self, batch: Batch) -> Tensor:
-        return self.base.embed(batch)
+        return self.base.vector(batch)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         vectors = (self.embed(batch) - self.scale[0]) / self.scale[1]

@@ -9,12 +9,12 @@ from sklearn.manifold import TSNE
 
 from habitus.downstream.features import Features
 from habitus.downstream.scoring import Source
-from habitus.downstream.similarity import directions, nearest
 from habitus.downstream.study import Study
 from habitus.downstream.tasks import Rows
 from habitus.events.instants import DAY
 from habitus.events.ranges import expand_ranges
 from habitus.history.past import Past
+from habitus.model.neighbours import directions, nearest
 
 SAMPLED_USERS, MAPPED_USERS, FEWEST_USERS = 4000, 900, 30
 CLUSTERS, MARKS, NEIGHBOURS, TIMELINE_EVENTS = 8, 3, 3, 300

@@ -85,7 +85,7 @@ def _fresh_rows(
     """Narrows the view `checked` to the rows that the store does not have yet, and counts them."""
     cells = ", ".join([
         '"user", "time"',
-        *(f'"{label}"' if label in rows.roles else f'NULL::VARCHAR AS "{label}"' for label in LABELS),
+        *(f'"{n}"' if n in rows.roles else f'NULL::VARCHAR AS "{n}"' for n in LABELS),
         f"{STORED_VALUE} AS value" if "value" in rows.roles else "'nan'::FLOAT AS value",
     ])  # fmt: skip
     selects = [

@@ -1,7 +1,8 @@
 """The SQL that turns ids, names and numbers of any type or spelling into one form."""
 
 from habitus.errors import HabitusError
-from habitus.events.sql import FRACTIONAL_TYPES, Connection, id_text, one_row
+from habitus.events.memory import WHOLE
+from habitus.events.sql import FRACTIONAL_TYPES, Connection, first_row, id_text, one_row
 
 BLANKS = "('', '-', 'na', 'n/a', '#n/a', 'null', 'none', '\\n')"
 ORNAMENTS = "[$€£¥ \xa0\u202f'']"
@@ -10,14 +11,13 @@ SPELLINGS = {
     ".": r"[-+]?([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d+)?",
     ",": r"[-+]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d+)?",
 }
-WHOLE = r"-?\d+\.0"  # how pandas saves a column of whole numbers that has nulls
 
 
 def user_text(db: Connection, relation: str, column: str, sql_type: str) -> str:
     """Text stays as it is, unless every id is written like 42.0."""
     if sql_type == "VARCHAR":
-        other = f"SELECT 1 FROM {relation} WHERE {column} <> '' AND NOT regexp_full_match({column}, '{WHOLE}') LIMIT 1"
-        if not db.execute(other).fetchall():
+        other = f"{column} <> '' AND NOT regexp_full_match({column}, '{WHOLE}')"
+        if not first_row(db, relation, other, column):
             return f"nullif({column}[:-3], '')"
     return id_text(column, sql_type)
 
@@ -34,18 +34,17 @@ def label_text(column: str, sql_type: str) -> str:
 def check_not_rounded(db: Connection, name: str, relation: str, column: str, sql_type: str) -> None:
     """Ids that have lost their last digits would merge different users or items."""
     if sql_type == "VARCHAR":
-        rounded = f"CASE WHEN contains({column}, '+') THEN regexp_full_match({column}, '\\d([.,]\\d+)?[Ee]\\+\\d\\d') END"
+        scientific = rf"regexp_full_match({column}, '\d([.,]\d+)?[Ee]\+\d\d')"
+        rounded = f"CASE WHEN contains({column}, '+') THEN {scientific} END"
     elif sql_type in FRACTIONAL_TYPES[:2]:
         rounded = (
             f"isfinite({column}) AND abs({column}) > {2 ** (24 if sql_type == 'FLOAT' else 53)}"
         )
     else:
         return
-    for (example,) in db.execute(
-        f"SELECT {column} FROM {relation} WHERE {rounded} LIMIT 1"
-    ).fetchall():
+    if example := first_row(db, relation, rounded, column):
         raise HabitusError(
-            f"In {name}, the {column} id {example} has been rounded, by a spreadsheet or as a "
+            f"In {name}, the {column} id {example[0]} has been rounded, by a spreadsheet or as a "
             "float, so different ids may have become one. Export the column again as text."
         )
 
@@ -58,25 +57,23 @@ def number(db: Connection, relation: str, column: str, sql_type: str) -> str:
     read = f"try_cast({column} AS DOUBLE)"
     if sql_type == "VARCHAR":
         blank = f"CASE WHEN lower({column}) IN {BLANKS} THEN 'nan'::DOUBLE END"
-        bare = f"regexp_replace({column}, '{ORNAMENTS}', '', 'g')"
-        point, comma = (
-            f"regexp_full_match({bare}, '{spelling}')" for spelling in SPELLINGS.values()
-        )
-        odd = f"SELECT 1 FROM {relation} WHERE {column} IS NOT NULL AND coalesce({read}, {blank}) IS NULL LIMIT 1"
-        if db.execute(odd).fetchall():
-            points, commas = one_row(
-                db,
-                f"SELECT bool_or({point} AND NOT {comma}), bool_or({comma} AND NOT {point}) FROM {relation}",
-            )
-            with_point = f"try_cast(replace({bare}, ',', '') AS DOUBLE)"
-            with_comma = f"try_cast(replace(replace({bare}, '.', ''), ',', '.') AS DOUBLE)"
-            either = (
-                with_point
-                if points and not commas
-                else with_comma
-                if commas and not points
-                else f"CASE WHEN {with_point} = {with_comma} THEN {with_point} END"
-            )
-            read = f"CASE WHEN {point} AND {comma} THEN {either} WHEN {point} THEN {with_point} WHEN {comma} THEN {with_comma} ELSE try_cast(replace({column}, ',', '.') AS DOUBLE) END"
+        if first_row(db, relation, f"{column} IS NOT NULL AND coalesce({read}, {blank}) IS NULL"):
+            read = _with_separators(db, relation, column)
         read = f"coalesce({read}, {blank})"
     return f"CASE WHEN {column} IS NULL THEN 'nan'::DOUBLE ELSE {read} END"
+
+
+def _with_separators(db: Connection, relation: str, column: str) -> str:
+    bare = f"regexp_replace({column}, '{ORNAMENTS}', '', 'g')"
+    point, comma = (f"regexp_full_match({bare}, '{spelling}')" for spelling in SPELLINGS.values())
+    with_point = f"try_cast(replace({bare}, ',', '') AS DOUBLE)"
+    with_comma = f"try_cast(replace(replace({bare}, '.', ''), ',', '.') AS DOUBLE)"
+    only = f"bool_or({point} AND NOT {comma}), bool_or({comma} AND NOT {point})"
+    either = {(True, False): with_point, (False, True): with_comma}.get(
+        one_row(db, f"SELECT {only} FROM {relation}"),
+        f"CASE WHEN {with_point} = {with_comma} THEN {with_point} END",
+    )
+    return (
+        f"CASE WHEN {point} AND {comma} THEN {either} WHEN {point} THEN {with_point} "
+        f"WHEN {comma} THEN {with_comma} ELSE try_cast(replace({column}, ',', '.') AS DOUBLE) END"
+    )

@@ -14,7 +14,7 @@ from habitus.events.logs import ReadOptions, check_options
 from habitus.events.parts import LABELS, STORE_FORMAT, Part
 from habitus.events.rows import Rows, check_rows
 from habitus.events.sorting import write_part
-from habitus.events.sql import Connection, connect, union
+from habitus.events.sql import Connection, connect, first_row, union
 from habitus.events.store import SNAPSHOT_ACTION, Store
 from habitus.events.tables import Table, open_tables
 from habitus.outputs import PathLike
@@ -105,9 +105,8 @@ def _open_categories(
         f"CREATE TABLE categories AS SELECT name, min(kind) AS kind, max(kind) AS other "
         f"FROM ({union(selects)}) WHERE name IS NOT NULL GROUP BY name"
     )
-    for item, *kinds in db.execute(
-        "FROM categories WHERE kind <> other ORDER BY name LIMIT 1"
-    ).fetchall():
+    if clash := first_row(db, "categories", "kind <> other"):
+        item, *kinds = clash
         raise HabitusError(
             f"{tables[0].name} puts the item {item!r} in both {kinds[0]!r} and {kinds[1]!r}. "
             "Give one category for each item."

@@ -11,6 +11,8 @@ Instant = str | int | float | date | np.datetime64
 Duration = str | timedelta
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+MICROSECOND = timedelta(microseconds=1)
+NUMBER = re.compile(r"-?\d+(\.\d+)?")
 DAY = 86_400_000_000
 DURATION_UNITS = {
     name: seconds * 10**6
@@ -42,14 +44,16 @@ def parse_instant(instant: Instant) -> int:
     """Reads a cutoff: ISO text, a date or time object, or an epoch number."""
     text = str(instant).strip()
     try:
-        if re.fullmatch(r"-?\d+(\.\d+)?", text):
+        if NUMBER.fullmatch(text):
             return _parse_number(text)
         moment = datetime.fromisoformat(text.removesuffix(" UTC"))
-    except ValueError:
+        moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
         raise HabitusError(
-            f"Cannot read {text!r} as a time. Write it like 2023-07-20 or 2023-07-20T08:00+08:00."
+            f"Cannot read {text[:60]!r} as a time. Write it like 2023-07-20 or "
+            "2023-07-20T08:00+08:00."
         ) from None
-    return (moment.replace(tzinfo=moment.tzinfo or UTC) - EPOCH) // timedelta(microseconds=1)
+    return (moment - EPOCH) // MICROSECOND
 
 
 def format_instant(microseconds: int) -> str:
@@ -59,7 +63,7 @@ def format_instant(microseconds: int) -> str:
 def parse_duration(duration: Duration, name: str) -> int:
     """Reads a length of time such as 7d, 36h or 1.5w, in microseconds."""
     if isinstance(duration, timedelta):
-        length = duration // timedelta(microseconds=1)
+        length = duration // MICROSECOND
     else:
         found = re.fullmatch(r"(\d+(?:\.\d+)?) *([a-z]+)", str(duration).strip().lower())
         length = round(float(found[1]) * DURATION_UNITS.get(found[2], 0)) if found else 0

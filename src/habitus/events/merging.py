@@ -14,7 +14,7 @@ from habitus.events.ranges import expand_ranges, in_chunks
 
 
 def merge(parts: Sequence[Part], folder: Path, without: pa.Array | None = None) -> dict[str, Any]:
-    """Writes the columns, less the users with the keys `without`, and returns the manifest's facts."""
+    """Writes the columns, less the users whose keys are `without`. Returns the manifest's facts."""
     users = _users(parts)
     if without is not None:
         users = users.filter(pc.invert(pc.is_in(users["key"], without)))

@@ -19,6 +19,7 @@ LABELS = ("source", "action", "item", "category")
 CHUNK_ROWS = 1 << 20
 # Far above real use. More than this is an id column in the wrong role.
 MOST_NAMES = {"source": 256, "action": 10_000}
+LONGEST_NAME = 4096
 
 
 @dataclass(frozen=True)

@@ -125,7 +125,10 @@ def _sheets(db: Connection, file: Path) -> Iterator[tuple[str, Path]]:
     try:
         workbook = CalamineWorkbook.from_path(file)
         for name in workbook.sheet_names:
-            rows, copy = workbook.get_sheet_by_name(name).to_python(), spare_file(db)
+            rows, copy = (
+                workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(),
+                spare_file(db),
+            )
             with copy.open("w", encoding="utf-8", newline="") as out:
                 csv.writer(out, quoting=csv.QUOTE_ALL, lineterminator="\n").writerows(
                     map(cell, row) for row in rows

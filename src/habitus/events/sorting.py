@@ -10,16 +10,17 @@ from habitus.errors import HabitusError
 from habitus.events.parts import (
     CHUNK_ROWS,
     LABELS,
+    LONGEST_NAME,
     MOST_NAMES,
     check_name_count,
     write_arrow,
     write_columns,
 )
 from habitus.events.rows import Rows
-from habitus.events.sql import Connection, one_row, reading
+from habitus.events.sql import Connection, first_row, one_row, reading
 from habitus.events.tables import Table, user_type
 
-LONGEST_NAME, QUICK_LOOK_ROWS = 4096, 200_000
+QUICK_LOOK_ROWS = 200_000
 STORED_VALUE = (
     "coalesce(CASE WHEN isfinite(value) THEN try_cast(value AS FLOAT) END + 0, 'nan'::FLOAT)"
 )
@@ -90,8 +91,8 @@ def _write_users(db: Connection, tables: list[Table], folder: Path, id_type: str
 
 
 def _check_length(db: Connection, role: str, column: str) -> None:
-    long = f"SELECT {column}[:40], length({column}) FROM {role}_codes WHERE length({column}) > {LONGEST_NAME} LIMIT 1"
-    for start, length in db.execute(long).fetchall():
+    if long := first_row(db, f"{role}_codes", f"length({column}) > {LONGEST_NAME}", column):
+        start, length = long[0][:40], len(long[0])
         raise HabitusError(
             f"The {role} that starts {start!r} is {length:,} characters long, and the limit is "
             f"{LONGEST_NAME:,}. Look for an unclosed quote, or name another column with "

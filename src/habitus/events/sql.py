@@ -54,6 +54,12 @@ def one_row(db: Connection, query: str) -> tuple[Any, ...]:
     return db.execute(query).fetchall()[0]
 
 
+def first_row(db: Connection, relation: str, condition: str, cells: str = "*") -> tuple[Any, ...]:
+    """Some row that meets the condition, or ()."""
+    rows = db.execute(f"SELECT {cells} FROM {relation} WHERE {condition} LIMIT 1").fetchall()
+    return rows[0] if rows else ()
+
+
 def describe(db: Connection, relation: str) -> dict[str, str]:
     return {row[0]: row[1] for row in db.execute(f"DESCRIBE SELECT * FROM {relation}").fetchall()}
 

@@ -41,6 +41,10 @@ class Store:
     def __len__(self) -> int:
         return sum(map(len, self.parts))
 
+    def __reduce__(self) -> tuple[type, tuple[Path]]:
+        """A copy, as for another process, opens the folder again."""
+        return Store, (self.folder.absolute(),)
+
     def __repr__(self) -> str:
         return f"<Store {self.folder}: {len(self):,} events>"
 

@@ -12,6 +12,7 @@ from habitus.events.scans import Scan, open_scans, with_constants
 from habitus.events.sql import (
     Connection,
     clear_spare_files,
+    first_row,
     id_text,
     identifier,
     literal,
@@ -44,7 +45,7 @@ def open_tables(
                 open_scans(db, found, roles, encoding, f"{prefix}_frame_{index}")
             ):
                 table = _name_columns(db, found, scan, roles, f"{prefix}_{index}_{sheet}")
-                if db.execute(f"SELECT 1 FROM {table.relation} LIMIT 1").fetchall():
+                if first_row(db, table.relation, "true", "1"):
                     tables.append(table)
         clear_spare_files(db)
     return tables
@@ -102,9 +103,7 @@ def _name_columns(db: Connection, found: Input, scan: Scan, roles: Roles, relati
         select += f", {scan.overflow or 'NULL'} AS beyond"
         db.execute(f"CREATE TABLE {relation} AS SELECT {select} FROM {scan.sql} WHERE {filled}")
         # Cells past the header mean that a separator inside a value has shifted the columns.
-        for row in db.execute(
-            f"SELECT * FROM {relation} WHERE beyond IS NOT NULL LIMIT 1"
-        ).fetchall():
+        if row := first_row(db, relation, "beyond IS NOT NULL"):
             raise HabitusError(
                 f"In {scan.name}, the row with {[cell or '' for cell in row]} has more cells than "
                 f"the header's {len(own_names)}. Put quotes around values that hold the separator."

@@ -144,14 +144,15 @@ def _numeric(db: Connection, table: Table, role: str) -> str:
     """Each row by its own size, so that the spelling may change from one to the next."""
     column = f'"{role}"'
     number = f"try_cast({column} AS DOUBLE)"
-    compact = {
-        spelling: f"{number} >= {1990 * 10 ** (digits - 4)} AND {number} < {2100 * 10 ** (digits - 4)}"
-        for digits, spelling in COMPACT_FORMATS.items()
-    }
+    compact = {}
+    for length, spelling in COMPACT_FORMATS.items():
+        year = 10 ** (length - 4)
+        compact[spelling] = f"{number} >= {1990 * year} AND {number} < {2100 * year}"
     is_small = f"abs({number}) < {COUNTER_SECONDS} AND NOT ({compact['%Y%m%d']})"
     is_date = f"{number} >= {DATE_SECONDS}"
     if table.types[role] == "VARCHAR":
-        is_date = f"CASE WHEN {number} IS NULL THEN regexp_matches({column}, '\\d{{4}}') ELSE {is_date} END"
+        has_year = rf"regexp_matches({column}, '\d{{4}}')"
+        is_date = f"CASE WHEN {number} IS NULL THEN {has_year} ELSE {is_date} END"
     with reading(table.name):
         small, low, high = one_row(
             db,
@@ -166,15 +167,11 @@ def _numeric(db: Connection, table: Table, role: str) -> str:
         )
     is_counter = not dates and small > 2 * days
     # Among real dates, a small number is a placeholder or another unit, and is left unread.
-    cases = (
-        []
-        if is_counter
-        else [f"WHEN {is_small} THEN NULL"]
-        + [
-            f"WHEN {test} THEN epoch_us(try_strptime(try_cast({column} AS BIGINT)::VARCHAR, '{spelling}'))"
-            for spelling, test in compact.items()
-        ]
-    )
+    cases, digits = [], f"try_cast({column} AS BIGINT)::VARCHAR"
+    if not is_counter:
+        cases.append(f"WHEN {is_small} THEN NULL")
+        for spelling, test in compact.items():
+            cases.append(f"WHEN {test} THEN epoch_us(try_strptime({digits}, '{spelling}'))")
     cases += [
         f"WHEN abs({number}) >= {least} AND abs({number}) < {most} "
         f"THEN {_scaled(column, nanoseconds)}"

@@ -50,6 +50,7 @@ def read_user_table(
             raise HabitusError(f"The {what} should hold ids of one type: {error}") from None
     # The file may call its ids what the log calls them.
     likely = {"user": (options.get("columns") or {}).get("user", "")}
+    likely |= {"at": "event_timestamp"} if others else {}
     roles = Roles(("user", "label") if label else ("user",), ("at",), {}, likely, others)
     with connect() as db:
         tables = open_tables(db, table, roles, options.get("encoding"))

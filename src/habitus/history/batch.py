@@ -1,10 +1,17 @@
 """The one batch type: flat columns and offsets, with no padding."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+
+
+def owners_of(offsets: Tensor, rows: int) -> Tensor:
+    """[rows]: the range that each is in. As `repeat_interleave`, but it also exports to ONNX."""
+    ends = offsets.new_zeros(rows + 1).scatter_add_(0, offsets[1:], torch.ones_like(offsets[1:]))
+    return ends.cumsum(0)[:rows]
 
 
 @dataclass(frozen=True)
@@ -39,16 +46,19 @@ class Batch:
         """B. Unlike `len`, it stays variable in an exported graph."""
         return (self.offsets.shape[0] - 1) // self.sequences
 
-    @property
+    @cached_property
+    def rows(self) -> Tensor:
+        return torch.arange(self.ages.shape[0], device=self.ages.device)
+
+    @cached_property
     def owners(self) -> Tensor:
         """[N]: the sequence that each event is in."""
-        return torch.repeat_interleave(self.offsets.diff())
+        return owners_of(self.offsets, self.ages.shape[0])
 
     @property
     def positions(self) -> Tensor:
         """[N]: each event's place in its sequence, from 1 at the newest."""
-        events = torch.arange(len(self.ages), device=self.ages.device)
-        return self.offsets[self.owners + 1] - events
+        return self.offsets[self.owners + 1] - self.rows
 
     def sequence(self, k: int) -> "Batch":
         """Sequence k of every example."""
@@ -57,10 +67,11 @@ class Batch:
 
     def where(self, keep: Tensor) -> "Batch":
         """The marked events, without targets."""
-        offsets = F.pad(keep.cumsum(0), (1, 0))[self.offsets]
-        codes = {label: column[keep] for label, column in self.codes.items()}
-        numbers = {name: column[keep] for name, column in self.numbers.items()}
-        return Batch(offsets, self.sequences, codes, self.ages[keep], numbers=numbers)
+        offsets = F.pad(keep.long().cumsum(0), (1, 0))[self.offsets]
+        kept = keep.nonzero()[:, 0]
+        codes = {label: column[kept] for label, column in self.codes.items()}
+        numbers = {name: column[kept] for name, column in self.numbers.items()}
+        return Batch(offsets, self.sequences, codes, self.ages[kept], numbers=numbers)
 
     def to(self, device: torch.device) -> "Batch":
         def move(codes: dict[str, Tensor]) -> dict[str, Tensor]:

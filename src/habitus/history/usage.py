@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from tempfile import TemporaryFile
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -31,7 +31,14 @@ class UsageIndex(NamedTuple):
 
 @dataclass(frozen=True)
 class UsageView(View):
-    """Its batches also have the code `role`, which tells an uninstall from an install."""
+    layout = """Three sequences: launches within `launch_days`, installs and uninstalls within
+        `change_days`, and the event that installed each item that is still installed. The first
+        two keep at most their `length` and at least `least_length` of the newest events. `roles`
+        gives each action code's: 0 unused, 1 launch, 2 install, 3 uninstall, 4 snapshot. With no
+        install action, the first launch of an item is also its install."""
+    extra_inputs: ClassVar[dict[str, str]] = {
+        "role": "1 in the first sequence; in the others, 3 for an uninstall and otherwise 2."
+    }
 
     roles: tuple[int, ...]  # of each action code
     launch_days: float

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -12,6 +13,10 @@ from habitus.history.timelines import Timelines
 
 
 class View(ABC):
+    # For an exported graph: how a history becomes sequences, and the columns beyond the usual.
+    layout: ClassVar[str] = ""
+    extra_inputs: ClassVar[dict[str, str]] = {}
+
     @abstractmethod
     def inputs(self, timelines: Timelines, past: Past) -> Batch:
         """One example for each entry of `past`."""
@@ -23,6 +28,9 @@ class View(ABC):
 
 @dataclass(frozen=True)
 class SourceView(View):
+    layout = """The newest `length` events of each source, in the vocabulary's order; or without
+        `by_source`, of all sources together."""
+
     length: int  # the newest events kept in each sequence
     by_source: bool  # a sequence for each source, or one for all of them
 

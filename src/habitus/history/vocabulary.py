@@ -41,11 +41,13 @@ class Vocabulary:
         self.table = table
         self.names: dict[str, pa.Array] = {}
         self.usage: dict[str, Usage] = {}
+        self._codes: dict[str, dict[str, int]] = {}
         for label in LABELS:
             rows = table.filter(pc.field("label") == label)
             usage = Usage(*(rows[column].to_numpy() for column in ("source", "code", "events")))
             self.usage[label] = usage
-            self.names[label] = rows["name"].take(np.unique(usage.codes, return_index=True)[1])
+            firsts = np.unique(usage.codes, return_index=True)[1]
+            self.names[label] = rows["name"].combine_chunks().take(firsts)
         self.sources: list[str] = self.names["source"].to_pylist()
 
     @classmethod
@@ -71,6 +73,31 @@ class Vocabulary:
             }
             parts.append(pa.table(part))
         return cls(pa.concat_tables(parts))
+
+    def after(self, earlier: "Vocabulary") -> "Vocabulary":
+        """These counts, in an earlier vocabulary's codes, with new names after its own.
+
+        Its sources stay as they are, since the vector's width may depend on them.
+        """
+        parts = []
+        places = np.array(
+            [earlier.sources.index(s) if s in earlier.sources else -1 for s in self.sources]
+        )
+        for label in LABELS:
+            ours, theirs = self.usage[label], earlier.usage[label]
+            keep = places[ours.sources] >= 0
+            used = self.names[label].take(ours.codes[keep] - 1)
+            names = pa.concat_arrays([earlier.names[label], used]).unique()
+            codes = pc.index_in(used, names).to_numpy().astype(np.int64) + 1
+            keys = np.append(theirs.keys, places[ours.sources[keep]] << 32 | codes)
+            keys, place = np.unique(keys, return_inverse=True)
+            events = np.bincount(place[len(theirs.keys) :], ours.events[keep], len(keys))
+            parts.append(pa.table({
+                "label": pa.repeat(label, len(keys)), "source": keys >> 32,
+                "name": names.take((keys & 0xFFFF_FFFF) - 1), "code": keys & 0xFFFF_FFFF,
+                "events": events.astype(np.int64),
+            }))  # fmt: skip
+        return Vocabulary(pa.concat_tables(parts))
 
     def not_counting(self, past: Past) -> "Vocabulary":
         """The same names, less the events of `past`, which is a part of what was counted."""
@@ -99,8 +126,10 @@ class Vocabulary:
 
     def translation(self, store: Store, label: str) -> np.ndarray:
         """This vocabulary's code for each of the store's."""
-        places = pc.index_in(_names_by_store_code(store, label), self.names[label])
-        codes = places.fill_null(-1).to_numpy().astype(np.int64) + 1
+        if label not in self._codes:  # kept, since a server translates for every request
+            self._codes[label] = {n: c for c, n in enumerate(self.names[label].to_pylist(), 1)}
+        known, names = self._codes[label], store.names(label).to_pylist()
+        codes = np.array([known.get(name, 0) for name in (UNNAMED_SOURCE, *names)])
         # With one source there is nothing to tell apart, if either side leaves it unnamed.
         if label == "source" and len(self.sources) == 1:
             codes[slice(None) if self.sources == [UNNAMED_SOURCE] else 0] = 1

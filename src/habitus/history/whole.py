@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from tempfile import TemporaryFile
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -18,13 +19,15 @@ NO_GAP_DAYS = 1e6  # before a sequence's first event
 
 @dataclass(frozen=True)
 class WholeView(View):
-    """Its batches also have, for each event:
-
-    - the code `pair`, which it shares with the example's other events of the same item, whether
-      or not the vocabulary has that item;
-    - the numbers `value` (0 if missing), `gap` (days since the event before), `week` (days since
-      a Thursday began, in UTC) and `first` (1 for the user's first use of an item).
-    """
+    layout = "The newest `length` events, less those from sources that the model does not know."
+    extra_inputs: ClassVar[dict[str, str]] = {
+        "pair": "A number from 0 that the event shares with the user's others of the same item, "
+        "known or not. Each user's numbers are above those of the user before.",
+        "value": "The event's value, or 0.",
+        "gap": "Days since the user's event before, or 1e6 for the first.",
+        "week": "Days since a Thursday began, in UTC.",
+        "first": "1 for the user's first use of an item, else 0.",
+    }
 
     length: int  # of newest events
     future_days: float

@@ -101,12 +101,21 @@ class Method(nn.Module, ABC):
     # How the names of the vector's last layers' weights start. By default, all but the tables.
     top: ClassVar[tuple[str, ...]] = ()
     default_tune: ClassVar[str] = "all"  # the weights that fine-tuning trains: "top" or "all"
+    has_named_axes: ClassVar[bool] = False  # each dimension has a meaning, so none is rotated
 
     view: View
     width: int  # of the vector
+    alignment: Tensor | None  # [width + 1, width]: a rotation and a shift onto an earlier model
 
     def __init__(self, config: Config, vocabulary: Vocabulary) -> None:
         super().__init__()
+        self.register_buffer("alignment", None)
+
+    def vector(self, batch: Batch) -> Tensor:
+        """What users are given."""
+        if self.alignment is None:
+            return self.embed(batch)
+        return self.embed(batch) @ self.alignment[:-1] + self.alignment[-1]
 
     @abstractmethod
     def losses(self, batch: Batch) -> dict[str, Tensor]:

@@ -21,7 +21,9 @@ from habitus.history.timelines import Timelines
 from habitus.history.vocabulary import Vocabulary
 from habitus.history.whole import WholeView
 from habitus.methods.base import Config, Dimensions, Method, Question
-from habitus.nn.tallies import Events, Tallies, commonest_kinds, signed_log, sum_by, sum_over
+from habitus.nn.growth import carry_in_place
+from habitus.nn.ragged import sum_by, sum_over
+from habitus.nn.tallies import Events, Tallies, commonest_kinds, signed_log
 from habitus.nn.tastes import Tastes
 from habitus.nn.transformer import Dropout
 from habitus.nn.uptake import Odds, Uptake, ranking_loss, who_uses
@@ -42,19 +44,26 @@ class ForecastConfig(Config):
     dim: int = Field(default=64, gt=0, le=4096)
     dropout: float = Field(default=0.1, ge=0, lt=1)
     taste_dropout: float = Field(default=0.5, ge=0, lt=1)
-    topics: int = Field(default=64, ge=0, le=80)
-    watched: int = Field(default=56, ge=0)
+    topics: int = Field(default=64, ge=0, le=72)
+    watched: int = Field(default=48, ge=0)
     most_items: PositiveInt = 32_768
     most_categories: PositiveInt = 1024
     # Left to the log.
     span_days: float | None = Field(default=None, gt=0, le=1e7)
     value_unit: float | None = Field(default=None, ge=0)
+    kinds: list[list[int]] | None = None  # source and action codes
+    first_sizes: list[int] | None = None  # of the vocabulary's items and categories
 
     def fitted(self, past: Past, vocabulary: Vocabulary) -> Self:
         start, end = extent(past)
         values = np.abs(past.store.column("value")[past.sample_rows()])
         unit = float(np.median(values[values > 0])) if (values > 0).any() else 0.0
-        found = {"span_days": (end - start) / DAY, "value_unit": unit}
+        found = {
+            "span_days": (end - start) / DAY,
+            "value_unit": unit,
+            "kinds": commonest_kinds(vocabulary),
+            "first_sizes": [vocabulary.size("item"), vocabulary.size("category")],
+        }
         return self.model_copy(update={k: v for k, v in found.items() if getattr(self, k) is None})
 
     def default_examples(self, events: int) -> int:
@@ -87,6 +96,7 @@ class Forecast(Method):
     description = "Counts and topics, with learned forecasts of activity and of who uses what."
     config_type = ForecastConfig
     top = ("activity.", "user.")
+    has_named_axes = True
 
     horizons: Tensor
     mean: Tensor
@@ -94,17 +104,17 @@ class Forecast(Method):
 
     def __init__(self, config: ForecastConfig, vocabulary: Vocabulary) -> None:
         super().__init__(config, vocabulary)
-        assert config.span_days and config.value_unit is not None, "not fitted"
+        assert config.span_days and config.kinds and config.first_sizes, "not fitted"
         span, hidden, dim = config.span_days, config.hidden, config.dim
         self.view = WholeView(config.length, HORIZONS[-1] * span)
         self.register_buffer("horizons", span * torch.tensor(HORIZONS), persistent=False)
-        self.tallies = Tallies(commonest_kinds(vocabulary), vocabulary, span, config.value_unit)
+        self.tallies = Tallies(config.kinds, vocabulary, span, config.value_unit or 0)
         self.shown_kinds = min(SHOWN_KINDS, self.tallies.kinds - 1) * (self.tallies.kinds > 2)
         self.shown = len(WHETHER) + len(HOW_MUCH) - (not config.value_unit)
         taken = len(self.tallies.names) + len(SHOWN_HORIZONS) * self.shown + self.shown_kinds
         self.tastes = Tastes(
-            vocabulary, config.topics, config.most_items, config.most_categories,
-            config.watched, room=WIDEST - taken,
+            vocabulary, (config.most_items, config.most_categories), config.first_sizes,
+            config.topics, config.watched, room=WIDEST - taken,
         )  # fmt: skip
         self.width = taken + self.tastes.width + len(self.tastes.watched)
 
@@ -130,6 +140,8 @@ class Forecast(Method):
     def prepare(self, examples: Examples, timelines: Timelines) -> None:
         """Finds the topics and the items to watch, and the scale of the network's inputs."""
         self.tastes.fit(map(self.tallies.events, self._latest_histories(timelines)))
+        if self.mean.any():  # carried over, with weights that expect this scale
+            return
         rng = np.random.default_rng(0)
         draws = examples.epoch(rng.permutation(len(examples.past))[:4096], 256, rng)
         batches = (examples.batch(draw, self.view, rng) for draw in draws[:SCALING_BATCHES])
@@ -139,6 +151,11 @@ class Forecast(Method):
         spread[tastes] += spread[tastes].mean()
         self.mean.copy_(inputs.mean(0))
         self.spread.copy_(spread + 0.05)
+
+    def carry_over(self, old: "Forecast") -> None:
+        carry_in_place(self, old)
+        for label, uptake in {"item": self.item, "category": self.category}.items():
+            uptake.table.weight[self.tastes.rows_taken_over(old.tastes, label)] = 0
 
     def state(self, batch: Batch) -> State:
         events = self.tallies.events(batch)
@@ -169,9 +186,7 @@ class Forecast(Method):
         return own._replace(logits=own.logits + prior)
 
     def odds(self, state: State, items: Items) -> Odds:
-        categories, column = items.categories.unique(return_inverse=True)
-        of_category = self.category_odds(state, categories).logits[:, column]
-        return self.item_odds(state, items, of_category)
+        return self.item_odds(state, items, self.category_odds(state, items.categories).logits)
 
     def known_items(self, rows: Tensor) -> Items:
         tastes = self.tastes
@@ -187,9 +202,9 @@ class Forecast(Method):
         ]
         if len(self.tastes.watched):
             # Zero where it does not apply, so that a head with few labels has less to overfit.
-            rows, column = self.tastes.watched.unique(return_inverse=True)
-            logits, is_repeat = (x[:, column] for x in self.odds(state, self.known_items(rows)))
-            for_repeats = torch.arange(column.shape[0], device=rows.device) < self.tastes.repeats
+            rows = self.tastes.watched
+            logits, is_repeat = self.odds(state, self.known_items(rows))
+            for_repeats = torch.arange(len(rows), device=rows.device) < self.tastes.repeats
             parts.append(F.softplus(logits) * (is_repeat == for_repeats))
         return torch.cat(parts, dim=1)
 
@@ -234,16 +249,10 @@ class Forecast(Method):
                 self.tallies.events(question.first_users.to(loadings.device))
             )
         kind = self.tallies.kind_of[[codes["source"]], [codes["action"]]]
-        return Items(
-            item.rows,
-            tastes.category_row[[codes["category"]]],
-            kind
-            if codes["source"]
-            else tastes.item_kind[1:].mode().values[None]
-            if tastes.item_rows
-            else kind,
-            tastes.traits(loadings, item.rows.new_tensor([question.users])),
-        )
+        if not codes["source"] and tastes.item_rows:  # it has no event yet
+            kind = tastes.item_kind[1:].mode().values[None]
+        traits = tastes.traits(loadings, item.rows.new_tensor([question.users]))
+        return Items(item.rows, tastes.category_row[[codes["category"]]], kind, traits)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         assert batch.future is not None

@@ -19,6 +19,7 @@ from habitus.nn.codebook import Codebook
 from habitus.nn.embeddings import CodeEmbedding
 from habitus.nn.item_losses import ItemCounts, ItemScorer
 from habitus.nn.losses import info_nce
+from habitus.nn.ragged import sum_by
 from habitus.nn.transformer import Transformer
 
 AGES, TEMPERATURE, IN_BATCH_NEGATIVES, MASKED_SHARE = 96, 0.1, 31, 0.15
@@ -154,10 +155,10 @@ class MAFN(Method):
         """r = dropout(x / ‖x‖) E + b, and x. It is the long-term side's, and goes with it."""
         installed = batch.sequence(RETENTION)
         x = ItemCounts.of(installed.owners, installed.codes["item"] * self.has_long)
-        weights = torch.bincount(x.rows, minlength=len(batch))[x.rows].rsqrt()
+        weights = sum_by(x.rows, batch.size, torch.ones_like(x.counts))[x.rows].rsqrt()
         weights = F.dropout(weights, self.config.dropout, self.training)
         vectors = self.embedding(item=x.items) * weights[:, None]
-        return self.retention_bias.expand(len(batch), -1).index_add(0, x.rows, vectors), x
+        return self.retention_bias + sum_by(x.rows, batch.size, vectors), x
 
     def interests(self, batch: Batch, r: Tensor, masked: set[str]) -> dict[str, Interest]:
         found = {}
@@ -165,7 +166,9 @@ class MAFN(Method):
             events = batch.sequence(LAUNCHES)
             x, is_masked = self._tokens(events, "action", hide=bool(masked & {"dist", "user"}))
             first, states = self.short_encoder(r, x, events.offsets)
-            mean = first.index_add(0, events.owners, states) / (1 + events.offsets.diff()[:, None])
+            mean = (first + sum_by(events.owners, events.size, states)) / (
+                1 + events.offsets.diff()[:, None]
+            )
             found["short"] = Interest(mean, events, states, is_masked)
         if self.has_long:  # LIM: e_L = tanh(W Encoder([r + Type[retain]; y_1 … y_M])_0 + b)
             events = batch.sequence(CHANGES)

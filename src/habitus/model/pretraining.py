@@ -7,16 +7,19 @@ from typing import Any
 import torch
 
 from habitus.errors import HabitusError
-from habitus.events.instants import Instant, format_instant
+from habitus.events.instants import Instant, format_instant, parse_instant
 from habitus.events.logs import ReadOptions, open_log
+from habitus.events.parts import LABELS
 from habitus.history.past import Past, resolve_cutoff
 from habitus.history.timelines import Timelines
 from habitus.history.vocabulary import Vocabulary
-from habitus.methods import DEFAULT_METHOD, find_method
+from habitus.methods import DEFAULT_METHOD, Config, find_method
 from habitus.methods.settings import make_config, read_settings
+from habitus.model import drift
 from habitus.model.folder import CHECKPOINT, MODEL_FORMAT
-from habitus.model.trained import Model
-from habitus.outputs import PathLike
+from habitus.model.trained import Model, as_model
+from habitus.nn.growth import carry
+from habitus.outputs import PathLike, check_not_input
 from habitus.progress import console
 from habitus.training.checkpoint import Checkpoint
 from habitus.training.devices import choose_device
@@ -35,6 +38,8 @@ def pretrain(
     until: Instant | None = None,
     config: Mapping[str, Any] | PathLike | None = None,
     resume: bool = False,
+    start_from: Model | PathLike | None = None,
+    align: bool = True,
     device: str | None = None,
     **settings: Any,
 ) -> Model:
@@ -46,6 +51,8 @@ def pretrain(
         output: The folder to save the model in. Checkpoints are written only if it is given.
         config: Settings, as a mapping or a TOML or JSON file.
         resume: Continue the run that was saved at `output`. `epochs` counts from its start.
+        start_from: A model whose weights, settings and vocabulary to go on from.
+        align: Rotate the vectors onto that model's, if the method's axes have no meaning.
         settings: Laid over `config`, such as `epochs=3`, `seed=1` or `preset="paper"`; and the
             options of `ingest`.
     """
@@ -54,15 +61,25 @@ def pretrain(
     }
     folder = None if output is None else Path(output)
     if folder:
+        check_not_input(folder, [start_from])
         MODEL_FORMAT.check_replaceable(folder)
+    parent = None if start_from is None else as_model(start_from)
     earlier = _earlier_run(folder, resume)
     run: dict[str, Any] = earlier.facts["run"] if earlier else {}
-    method_type = find_method(method or run.get("method", DEFAULT_METHOD))
+    method_type = find_method(
+        method or run.get("method") or (parent.method.name if parent else DEFAULT_METHOD)
+    )
     given = read_settings(config) | {name: v for name, v in settings.items() if v is not None}
-    inherited = run.get("config", {})
-    if given.keys() & BUDGET:
+    inherited = run.get("config") or (parent.config.model_dump() if parent else {})
+    if given.keys() & BUDGET or not run:
         inherited = inherited | dict.fromkeys(BUDGET)
+    if parent and parent.method.name != method_type.name:
+        raise HabitusError(
+            f"The earlier model is {parent.method.name}, and a warm start keeps its method."
+        )
     chosen = make_config(method_type.config_type, given, inherited)
+    if parent:
+        _check_same_network(parent.config, chosen)
     where = choose_device(device)
 
     with (
@@ -74,7 +91,12 @@ def pretrain(
         past = past[past.lengths > 0]
         if not len(past):
             raise _changed("the log")
-        vocabulary = Vocabulary.build(past, chosen.sources)
+        if parent:
+            parent.check_fair(cutoff)
+            parent.check_matches(past)
+            vocabulary = Vocabulary.build(past).after(parent.vocabulary)
+        else:
+            vocabulary = Vocabulary.build(past, chosen.sources)
         chosen = chosen.fitted(past, vocabulary)
         timelines = Timelines(past, vocabulary)
         examples = chosen.examples(past, timelines)
@@ -84,11 +106,14 @@ def pretrain(
         torch.manual_seed(chosen.seed)
         network = method_type(chosen, vocabulary)
         if not earlier:
+            if parent:
+                carry(network, parent.method.cpu())
             network.prepare(examples, timelines)
         trainer = Trainer(network, examples, held_out, chosen, where)
         this_run = {
             "method": network.name,
             "cutoff": cutoff,
+            "--from": parent and parent.id,
             "the log": past.fingerprint(),
             "config": chosen.model_dump(),
         }
@@ -110,7 +135,7 @@ def pretrain(
             if folder and _unfinished(folder).exists():
                 console.print(f"Stopped. --resume continues from {_unfinished(folder)}.")
             raise
-        seen = {
+        seen: dict[str, Any] = {
             "users": len(past),
             "events": int(past.lengths.sum()),
             "last_event": format_instant(store.time[past.stops - 1].max()),
@@ -119,8 +144,20 @@ def pretrain(
         # A second network takes the best weights: the first keeps the last, for the checkpoint.
         best = method_type(chosen, vocabulary)
         best.load_state_dict(weights)
+        model = Model(best.eval(), chosen, vocabulary, cutoff, seen | facts)
+        if parent:
+            rotate = align and not network.has_named_axes
+            new_names = {
+                label: vocabulary.size(label) - parent.vocabulary.size(label) for label in LABELS
+            }
+            model.training |= {
+                "last_event": max(
+                    seen["last_event"], parent.training["last_event"], key=parse_instant
+                ),
+                "saw_labels": parent.training.get("saw_labels", False),
+                "warm_start": drift.align(model, parent, past, device, rotate) | {"new": new_names},
+            }
 
-    model = Model(best.eval(), chosen, vocabulary, cutoff, seen | facts)
     if folder:
         model.save(folder, checkpoint())
         _unfinished(folder).unlink(missing_ok=True)
@@ -149,6 +186,16 @@ def _earlier_run(folder: Path | None, resume: bool) -> Checkpoint | None:
     if resume:
         console.print(f"{folder} has no checkpoint yet, so training starts afresh.")
     return None
+
+
+def _check_same_network(earlier: Config, now: Config) -> None:
+    free = Config.model_fields.keys() - {"sources"}
+    for name, value in now:
+        if name not in free and value != getattr(earlier, name):
+            raise HabitusError(
+                f"A warm start keeps the earlier model's {name}, {getattr(earlier, name)!r}. "
+                f"It can change only {', '.join(sorted(free))}."
+            )
 
 
 def _check_same_run(earlier: dict[str, Any], now: dict[str, Any]) -> None:

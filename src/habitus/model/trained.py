@@ -26,8 +26,9 @@ from habitus.history.vocabulary import Vocabulary
 from habitus.methods import Config, Method, find_method
 from habitus.methods.settings import make_config
 from habitus.model.folder import CHECKPOINT, MODEL_FORMAT, VOCABULARY, WEIGHTS
+from habitus.model.spreadsheet import check_csv_replaceable, write_csv
 from habitus.model.vectors import Vectors, apply_in_batches
-from habitus.outputs import PathLike, check_table_replaceable, table_writer
+from habitus.outputs import PathLike, check_not_input, check_table_replaceable, table_writer
 from habitus.progress import console
 from habitus.training.checkpoint import Checkpoint, write_tensors
 from habitus.training.devices import choose_device
@@ -47,25 +48,30 @@ class Model:
         until = format_instant(self.cutoff)
         return f"<Model {self.method.name}: {self.method.width} wide, trained until {until}>"
 
+    def __sklearn_clone__(self) -> "Model":
+        return self
+
     def embed(
         self,
         log: Any,
         at: Instant | None = None,
         users: Any = None,
         *,
+        wide: bool = False,
         device: str | None = None,
         **options: Unpack[ReadOptions],
     ) -> pa.Table:
-        """Returns `user` and `embedding`, from the events before the cutoff.
+        """Returns `user`, `embedding` and the cutoff as `event_timestamp`, from the events before it.
 
         Args:
             log: Files, a store or a data frame.
             at: The cutoff; by default, just after the last event.
             users: Who is wanted, as ids or as a table or file with `user` and perhaps a cutoff
                 `at` for each row. By default, everyone with an event before the cutoff.
+            wide: A column for each dimension, `e0`, `e1` and so on, in place of `embedding`.
         """
         with open_log(log, **options) as store:
-            vectors = Vectors(self, store, at, users, options)
+            vectors = Vectors(self, store, at, users, wide, options)
             return pa.concat_tables(vectors.tables(choose_device(device)))
 
     def apply(
@@ -163,10 +169,21 @@ def load(folder: PathLike) -> Model:
         vocabulary = Vocabulary.load(folder / VOCABULARY)
         with torch.random.fork_rng(devices=[]):
             method = method_type(config, vocabulary)
-        method.load_state_dict(load_file(folder / WEIGHTS))
+        weights = load_file(folder / WEIGHTS)
+        method.alignment = weights.get("alignment")
+        method.load_state_dict(weights)
         cutoff = parse_instant(manifest["until"])
         return Model(method.eval(), config, vocabulary, cutoff, manifest["training"])
-    except (KeyError, RuntimeError, OSError, SafetensorError, pa.ArrowException) as error:
+    except (
+        KeyError,
+        TypeError,
+        AssertionError,
+        IndexError,
+        RuntimeError,
+        OSError,
+        SafetensorError,
+        pa.ArrowException,
+    ) as error:
         raise HabitusError(f"The model in {folder} is damaged: {error}") from error
 
 
@@ -181,19 +198,27 @@ def embed(
     at: Instant | None = None,
     users: Any = None,
     *,
+    wide: bool = False,
     device: str | None = None,
     **options: Unpack[ReadOptions],
 ) -> dict[str, Any]:
-    """As `Model.embed`, but streams the vectors to a Parquet file and returns a summary."""
-    check_table_replaceable(Path(output), "embeddings", inputs=[log, users])
+    """As `Model.embed`, but streams the vectors to Parquet, or to CSV, and returns a summary."""
+    file = Path(output)
+    check_not_input(file, [log, users])
+    if is_csv := file.suffix.lower() == ".csv":
+        check_csv_replaceable(file)
+    else:
+        check_table_replaceable(file, "embeddings")
     model = as_model(model)
     with open_log(log, **options) as store:
-        vectors = Vectors(model, store, at, users, options)
-        # Dictionaries and compression cost time, and do nothing for dense floats.
-        plain = {"use_dictionary": False, "compression": "none"}
-        with table_writer(
-            Path(output), "embeddings", vectors.schema, vectors.facts, **plain
-        ) as writer:
-            for table in vectors.tables(choose_device(device)):
-                writer.write_table(table)
+        vectors = Vectors(model, store, at, users, wide or is_csv, options)
+        tables = vectors.tables(choose_device(device))
+        if is_csv:
+            write_csv(file, tables, model.id)
+        else:
+            # Dictionaries and compression cost time, and do nothing for dense floats.
+            plain = {"use_dictionary": False, "compression": "none"}
+            with table_writer(file, "embeddings", vectors.schema, vectors.facts, **plain) as writer:
+                for table in tables:
+                    writer.write_table(table)
         return {"output": str(output), **vectors.summary()}

@@ -27,11 +27,17 @@ BATCH_USERS, TABLE_FLOATS = 256, 1 << 23
 
 class Vectors:
     def __init__(
-        self, model: "Model", store: Store, at: Instant | None, users: Any, options: ReadOptions
+        self,
+        model: "Model",
+        store: Store,
+        at: Instant | None,
+        users: Any,
+        wide: bool,
+        options: ReadOptions,
     ) -> None:
-        self.model = model
+        self.model, self.wide = model, wide
         self._started = time.perf_counter()
-        self.ids, self.past, self.cutoffs = _select(store, at, users, options)
+        self.ids, self.past, self.cutoffs = select_users(store, at, users, options)
         self.coverage = model.check_matches(self.past)
         self.model_saw_later_events = model.saw(int(np.min(self.cutoffs)))
         if self.model_saw_later_events:
@@ -39,8 +45,7 @@ class Vectors:
                 f"The model was trained on events up to {model.training['last_event']}, after "
                 "this cutoff. For a fair back-test, pre-train with --until at the cutoff."
             )
-        vector = pa.field("embedding", pa.list_(pa.float32(), model.method.width))
-        self.schema = self.ids.schema.append(vector)
+        self.schema = self._table(0, np.zeros((0, model.method.width), np.float32)).schema
         at = format_instant(self.cutoffs) if isinstance(self.cutoffs, int) else "per row"
         self.facts = {"model": model.id, "method": model.method.name, "at": at}
 
@@ -53,8 +58,17 @@ class Vectors:
                 past = self.past[first : first + table_users]
                 vectors = apply_in_batches(method, timelines, past, device)
                 bar.advance(task, len(past))
-                column = pa.FixedSizeListArray.from_arrays(vectors.ravel(), method.width)
-                yield self.ids.slice(first, len(past)).append_column("embedding", column)
+                yield self._table(first, vectors)
+
+    def _table(self, first: int, vectors: np.ndarray) -> pa.Table:
+        (count, width), ids = vectors.shape, self.ids.slice(first, len(vectors))
+        columns = dict(zip(ids.column_names, ids.columns, strict=True))
+        if self.wide:
+            columns |= zip(wide_names(width), vectors.T, strict=True)
+        else:
+            columns["embedding"] = pa.FixedSizeListArray.from_arrays(vectors.ravel(), width)
+        cutoffs = np.array(self.past.cutoffs[first : first + count])
+        return pa.table(columns | {"event_timestamp": pa.array(cutoffs, pa.timestamp("us", "UTC"))})
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -70,6 +84,10 @@ class Vectors:
         }
 
 
+def wide_names(width: int) -> list[str]:
+    return [f"e{place}" for place in range(width)]
+
+
 @torch.no_grad()
 def apply_in_batches(
     method: Method,
@@ -78,13 +96,14 @@ def apply_in_batches(
     device: torch.device,
     function: Callable[[Batch], torch.Tensor] | None = None,
 ) -> np.ndarray:
-    method.to(device).eval()
+    if method.training or next(method.parameters()).device != device:
+        method.to(device).eval()
     parts = (past[first : first + BATCH_USERS] for first in range(0, len(past), BATCH_USERS))
     batches = (method.view.inputs(timelines, part).to(device) for part in parts)
-    return torch.cat([(function or method.embed)(batch).cpu() for batch in batches]).numpy()
+    return torch.cat([(function or method.vector)(batch).cpu() for batch in batches]).numpy()
 
 
-def _select(
+def select_users(
     store: Store, at: Instant | None, users: Any, options: ReadOptions
 ) -> tuple[pa.Table, Past, np.ndarray | int]:
     """The output's leading columns, each row's past, and the cutoff or cutoffs."""

@@ -10,6 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from habitus.nn.ragged import size_from
+
 ACROSS, WITHIN = 0, 1
 
 
@@ -34,7 +36,9 @@ class PooledAttention(nn.Module):
         with torch.autocast(tokens.device.type, enabled=False):
             forms = torch.einsum("kahde,kahfe->kadhf", self.w_q, self.w_k).flatten(-2)
             forms = forms * self.w_q.shape[-1] ** -0.5
-        if tokens.device.type == "cpu":
+        if torch.compiler.is_exporting():
+            pooled = pool_padded(tokens, offsets, forms)
+        elif tokens.device.type == "cpu":
             # Imported here, so that a GPU does not wait for Numba.
             from habitus.nn.attention_kernel import pool_fused
 
@@ -74,13 +78,30 @@ def pool_grouped(tokens: Tensor, offsets: Tensor, forms: Tensor) -> Tensor:
     return pooled
 
 
+def pool_padded(tokens: Tensor, offsets: Tensor, forms: Tensor) -> Tensor:
+    """As `pool_grouped`, with every example in one group, as a graph with no loops needs."""
+    sequences, dim = len(forms), tokens.shape[1]
+    starts, lengths = offsets[:-1].view(-1, sequences), offsets.diff().view(-1, sequences)
+    padded = [pad_rows(starts[:, k], lengths[:, k]) for k in range(sequences)]
+    pooled = []
+    for k, (rows, is_query) in enumerate(padded):
+        for kind, seen in enumerate([padded[:k] + padded[k + 1 :], [padded[k]]]):
+            key_rows, is_key = (torch.cat(x, dim=1) for x in zip(*seen or padded, strict=True))
+            queries = (tokens[rows] @ forms[k, kind]).unflatten(-1, (-1, dim)).transpose(1, 2)
+            keys = tokens[key_rows][:, None]
+            scores = (queries @ keys.transpose(2, 3)).masked_fill(~is_key[:, None, None], -1e30)
+            share = (is_query / lengths[:, k, None])[:, None, None]
+            pooled.append((share @ scores.softmax(-1) @ keys)[:, :, 0] * float(bool(seen)))
+    return torch.stack(pooled, dim=1).unflatten(1, (sequences, 2))
+
+
 def _size_class(lengths: Tensor) -> Tensor:
     """Lengths up to 32 are one class; each doubling is another."""
     return lengths.clamp(min=32).log2().ceil().long()
 
 
-def pad_rows(starts: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+def pad_rows(starts: Tensor, lengths: Tensor, least: int = 1) -> tuple[Tensor, Tensor]:
     """Rows [G, longest], padded with each range's first, and which of them are real."""
-    steps = torch.arange(int(lengths.max()), device=starts.device)
+    steps = torch.arange(size_from(lengths.max().clamp(min=least), least), device=starts.device)
     is_real = steps < lengths[:, None]
     return starts[:, None] + steps * is_real, is_real

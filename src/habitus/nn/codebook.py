@@ -43,7 +43,7 @@ class Codebook(nn.Module):
 
     def _nearest(self, x: Tensor) -> Tensor:
         # Not by a matrix product, whose rounding would depend on the batch.
-        return torch.cdist(x, self.entries, compute_mode="donot_use_mm_for_euclid_dist").argmin(1)
+        return (x[:, None] - self.entries).square().sum(2).argmin(1)
 
     def _move(self, x: Tensor, decay: float) -> None:
         members = F.one_hot(self._nearest(x), len(self.entries)).float()

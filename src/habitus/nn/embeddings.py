@@ -8,11 +8,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from habitus.history.batch import Batch
+from habitus.history.batch import Batch, owners_of
+from habitus.nn.growth import carry_rows
 
 
 def look_up(table: nn.Embedding, rows: Tensor) -> Tensor:
     """[N, d] from [N, F]: the sum of each F rows of a sparse table."""
+    if torch.compiler.is_exporting():  # where embedding_bag becomes a loop
+        return table(rows).sum(1)
     if not torch.is_grad_enabled():
         return F.embedding_bag(rows, table.weight, mode="sum")
     # Each row in use is looked up once, so the sparse gradient has no repeats to merge.
@@ -37,6 +40,10 @@ class CodeEmbedding(nn.Module):
     def of_field(self, field: str) -> Tensor:
         """A view of a field's weights, in the order of its codes, from 1."""
         return self.table.weight.detach()[self.starts[field] + 1 :][: self.sizes[field]]
+
+    def carry_over(self, old: "CodeEmbedding") -> None:
+        for field in self.sizes.keys() & old.sizes.keys():
+            carry_rows(self.of_field(field), old.of_field(field))
 
     def start_smooth(self, weights: Tensor) -> None:
         """Sets [K, n, d] weights to slow waves in the log of the place along n.
@@ -69,19 +76,18 @@ class EventEmbedding(nn.Module):
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Returns the tokens [N + B * K, d] and their offsets [B * K + 1]."""
-        offsets, events = make_room_at_starts(batch.offsets)
-        sequence = torch.repeat_interleave(offsets.diff())
+        offsets, events = make_room_at_starts(batch.offsets, batch.ages.shape[0])
+        sequence = owners_of(offsets, events.shape[0] + offsets.shape[0] - 1)
 
         def spread(column: Tensor) -> Tensor:
-            return torch.zeros_like(sequence).index_copy_(0, events, column)
+            return torch.zeros_like(sequence).scatter_(0, events, column)
 
         position = 1 + sequence % batch.sequences * self.positions + spread(batch.positions)
         labels = {label: spread(batch.codes[label]) for label in self.labels}
         return self.fields(position=position, **labels), offsets
 
 
-def make_room_at_starts(offsets: Tensor) -> tuple[Tensor, Tensor]:
+def make_room_at_starts(offsets: Tensor, rows: int) -> tuple[Tensor, Tensor]:
     """The offsets once each sequence has one more token at its start, and the others' places."""
-    owners = torch.repeat_interleave(offsets.diff())
-    places = torch.arange(len(owners), device=offsets.device) + owners + 1
-    return offsets + torch.arange(len(offsets), device=offsets.device), places
+    places = torch.arange(rows, device=offsets.device) + owners_of(offsets, rows) + 1
+    return offsets + torch.arange(offsets.shape[0], device=offsets.device), places

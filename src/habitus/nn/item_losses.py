@@ -23,8 +23,8 @@ class ItemCounts(NamedTuple):
     @classmethod
     def of(cls, rows: Tensor, items: Tensor) -> "ItemCounts":
         """Missing and unseen items are left out."""
-        pairs, counts = (rows << 32 | items)[items > 0].unique(return_counts=True)
-        return cls(pairs >> 32, pairs & 0xFFFF_FFFF, counts.float())
+        pairs, counts = (rows * 2**32 + items)[items > 0].unique(return_counts=True)
+        return cls(pairs // 2**32, pairs % 2**32, counts.float())
 
 
 class ItemScorer(nn.Module):

@@ -32,6 +32,9 @@ class SourceSoftmax(nn.Module):
         rows = torch.column_stack([initial[usage.codes - 1], self.frequency.log()])
         self.table = nn.Embedding.from_pretrained(rows, freeze=False, sparse=True)
 
+    def carry_over(self, old: "SourceSoftmax") -> None:
+        self.table.weight[torch.searchsorted(self.keys, old.keys)] = old.table.weight
+
     def forward(self, contexts: Tensor, codes: Tensor) -> Tensor:
         """From [B, S, d] and target codes [B, S], 0 for none: the sum of the sources' means."""
         total = contexts.new_zeros((), dtype=torch.float32)

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from habitus.events.instants import format_days
 from habitus.history.batch import Batch
 from habitus.history.vocabulary import Vocabulary
 from habitus.history.whole import NO_GAP_DAYS
+from habitus.nn.ragged import extreme_by, sum_by, sum_over
 
 # An event's weight falls by e over each of these shares of the log's span.
 SCALES = (3**-6, 3**-5, 3**-4, 3**-3, 3**-2, 3**-1, math.inf)
@@ -46,22 +46,6 @@ def signed_log(x: Tensor) -> Tensor:
     return x.sign() * x.abs().log1p()
 
 
-def sum_by(groups: Tensor, count: int, x: Tensor) -> Tensor:
-    """[count, ...]: the sum of each group's rows of x."""
-    return x.new_zeros(count, *x.shape[1:]).index_add_(0, groups, x)
-
-
-def sum_over(batch: Batch, x: Tensor, weights: Tensor) -> Tensor:
-    """[B, k]: the sum of each example's rows of x [N, k], times weights [N]."""
-    rows = torch.arange(x.shape[0], device=x.device)
-    return F.embedding_bag(rows, x, batch.offsets[:-1], mode="sum", per_sample_weights=weights)
-
-
-def extreme_by(groups: Tensor, count: int, x: Tensor, which: str, start: float) -> Tensor:
-    """[count]: the "amin" or "amax" of `start` and each group's x."""
-    return x.new_full((count,), start).scatter_reduce_(0, groups, x, which)
-
-
 class Tallies(nn.Module):
     """A kind is a source and an action. The commonest are numbered from 1; 0 pools the rest."""
 
@@ -69,14 +53,14 @@ class Tallies(nn.Module):
     scales: Tensor
 
     def __init__(
-        self, kinds: list[tuple[int, int]], vocabulary: Vocabulary, span: float, unit: float
+        self, kinds: list[list[int]], vocabulary: Vocabulary, span: float, unit: float
     ) -> None:
         """`span` is in days, and `unit` is a typical value, or 0 if the log has none."""
         super().__init__()
         self.span, self.unit, self.kinds = span, unit, len(kinds) + 1
         kind_of = torch.zeros(vocabulary.size("source") + 1, vocabulary.size("action") + 1).long()
-        for kind, source_and_action in enumerate(kinds, start=1):
-            kind_of[source_and_action] = kind
+        for kind, (source, action) in enumerate(kinds, start=1):
+            kind_of[source, action] = kind
         self.register_buffer("kind_of", kind_of, persistent=False)
         self.register_buffer("scales", span * torch.tensor(SCALES), persistent=False)
         actions = ["", *vocabulary.names["action"].to_pylist()]
@@ -183,7 +167,7 @@ class Tallies(nn.Module):
         ]
 
 
-def commonest_kinds(vocabulary: Vocabulary) -> list[tuple[int, int]]:
+def commonest_kinds(vocabulary: Vocabulary) -> list[list[int]]:
     """Source and action codes. Action 0 stands for a source's events that name none."""
     sources, actions = vocabulary.usage["source"], vocabulary.usage["action"]
     events = Counter(
@@ -195,4 +179,5 @@ def commonest_kinds(vocabulary: Vocabulary) -> list[tuple[int, int]]:
     kinds = [kind for kind, count in events.most_common() if count]
     # A small source often says what the large ones cannot, so each gets a place first.
     leaders = {source: (source, action) for source, action in reversed(kinds)}
-    return sorted(kinds, key=lambda kind: leaders[kind[0]] != kind)[:MOST_KINDS]
+    kinds.sort(key=lambda kind: leaders[kind[0]] != kind)
+    return [list(kind) for kind in kinds[:MOST_KINDS]] or [[1, 0]]

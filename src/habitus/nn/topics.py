@@ -4,11 +4,13 @@ import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-from habitus.nn.tallies import sum_by
+from habitus.nn.ragged import sum_by, sum_rows
 
 VARIMAX_ROUNDS, VARIMAX_NAMES = 40, 4000
+# A rarer name's loadings would only repeat its few users' own topics, and so give away what
+# those users did after a training cut.
+FEWEST_USERS = 10
 
 
 class Topics(nn.Module):
@@ -18,9 +20,9 @@ class Topics(nn.Module):
     loadings: Tensor  # [names, topics]
     unmixing: Tensor  # [topics, topics]: from its users' topics to a new name's loadings
 
-    def __init__(self, names: int, most_topics: int) -> None:
+    def __init__(self, names: int, topics: int) -> None:
         super().__init__()
-        self.width = min(most_topics, names)
+        self.width = topics
         self.register_buffer("idf", torch.zeros(names + 1))
         self.register_buffer("loadings", torch.zeros(names + 1, self.width))
         self.register_buffer("unmixing", torch.zeros(self.width, self.width))
@@ -33,18 +35,20 @@ class Topics(nn.Module):
         lengths = sum_by(owners, size, weights**2).sqrt()[:, None]
         if not self.width:
             return lengths[:, :0], lengths
-        owned = sum_by(owners, size, torch.ones_like(owners))
-        starts = owned.cumsum(0) - owned
-        return F.embedding_bag(
-            names, self.loadings, starts, mode="sum", per_sample_weights=weights
-        ), lengths
+        return sum_rows(self.loadings, names, weights, owners, size), lengths
 
     def fit(self, counts: sparse.csr_array, importance: np.ndarray) -> None:
-        """From users by names. Each user counts by their `importance`, however much they did."""
+        """From users by names. Each user counts by their `importance`, however much they did.
+
+        Topics that were fitted before stay as they are, and take in the names that they lack.
+        """
         from sklearn.utils.extmath import randomized_svd  # slow to import, and not needed to embed
 
         reach = importance @ counts.minimum(1)
-        idf = (np.log((1 + importance.sum()) / (1 + reach)) + 1) * (np.arange(len(reach)) > 0)
+        is_shared = counts.count_nonzero(axis=0) >= np.clip(len(importance) // 100, 1, FEWEST_USERS)
+        idf = (np.log((1 + importance.sum()) / (1 + reach)) + 1) * is_shared
+        is_known = self.idf.numpy() > 0
+        idf = np.where(is_known, self.idf, idf)
         weights = counts.log1p() * idf.astype(np.float32)
         # Users whose counts have faded to nothing stay small.
         lengths = np.sqrt((weights**2).sum(axis=1)) + 1e-3
@@ -52,13 +56,21 @@ class Topics(nn.Module):
             weights * (np.sqrt(importance) / lengths).astype(np.float32)[:, None]
         )
         self.idf.copy_(torch.from_numpy(idf))
-        if not (rank := min(self.width, *weights.shape)):
+        if not (rank := min(self.width, weights.shape[0], int((idf > 0).sum()))):
             return
-        seed = int(torch.randint(2**31, ()))
-        _, strengths, directions = randomized_svd(weights, rank, n_iter=5, random_state=seed)
+        if is_known.any():
+            topics = weights @ self.loadings.numpy()
+            unmixing = np.linalg.inv(topics.T @ topics + 1e-3 * np.eye(self.width))
+            self.loadings.numpy()[~is_known] = (weights.T @ topics @ unmixing)[~is_known]
+            self.unmixing.copy_(torch.from_numpy(unmixing))
+            return
+        names, seed = np.flatnonzero(idf), int(torch.randint(2**31, ()))
+        _, strengths, directions = randomized_svd(
+            weights[:, names], rank, n_iter=5, random_state=seed
+        )
         rotation = _varimax(directions.T.astype(float))
         unmixing = rotation.T / (strengths**2 + 1e-3) @ rotation
-        self.loadings[:, :rank] = torch.from_numpy(directions.T @ rotation)
+        self.loadings.numpy()[names, :rank] = directions.T @ rotation
         self.unmixing[:rank, :rank] = torch.from_numpy(unmixing)
 
 

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
+from habitus.history.batch import owners_of
 from habitus.nn.attention import pad_rows
 from habitus.nn.embeddings import make_room_at_starts
 
@@ -71,7 +72,9 @@ class Transformer(nn.Module):
         Returns their states in the same two shapes. With `only_first`, the last layer computes no
         others, and the second is empty.
         """
-        offsets, places = make_room_at_starts(offsets)
+        if torch.compiler.is_exporting():
+            return self._in_one_group(firsts, tokens, offsets, only_first)
+        offsets, places = make_room_at_starts(offsets, len(tokens))
         # Where each place of the joined sequences is found in `firsts` and then `tokens`.
         source = torch.cat([offsets[:-1], places]).argsort()
         groups = _group_by_length(offsets.diff())
@@ -86,14 +89,30 @@ class Transformer(nn.Module):
         for x, group_rows, (_, is_real) in zip(
             inputs.split([r.numel() for r in rows]), rows, padded, strict=True
         ):
-            x = self.dropout(self.norm(x)).unflatten(0, is_real.shape)
-            for layer in self.layers:
-                x = layer(x, is_real, only_first and layer is self.layers[-1])
+            x = self._encode(x.unflatten(0, is_real.shape), is_real, only_first)
             states.append(x.flatten(0, 1))
             wanted.append(group_rows.masked_fill(~is_real, len(source))[:, : x.shape[1]].ravel())
         count = len(firsts) if only_first else len(source)
         in_order = torch.cat(states).index_select(0, torch.cat(wanted).argsort()[:count])
         return in_order[: len(firsts)], in_order[len(firsts) :]
+
+    def _encode(self, x: Tensor, is_real: Tensor, only_first: bool) -> Tensor:
+        x = self.dropout(self.norm(x))
+        for layer in self.layers:
+            x = layer(x, is_real, only_first and layer is self.layers[-1])
+        return x
+
+    def _in_one_group(
+        self, firsts: Tensor, tokens: Tensor, offsets: Tensor, only_first: bool
+    ) -> tuple[Tensor, Tensor]:
+        """For a graph with no loops."""
+        size, starts, owners = firsts.shape[0], offsets[:-1], owners_of(offsets, tokens.shape[0])
+        rows, is_real = pad_rows(starts + size - 1, offsets.diff() + 1, least=2)
+        is_first = rows == rows[:, :1]
+        rows = torch.where(is_first, torch.arange(size)[:, None], rows)
+        x = self._encode(torch.cat([firsts, tokens])[rows], is_real, only_first)
+        places = torch.arange(tokens.shape[0]) - starts[owners] + 1
+        return x[:, 0], tokens[:0] if only_first else x[owners, places]
 
 
 def _group_by_length(lengths: Tensor) -> tuple[Tensor, ...]:

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from habitus.nn.tallies import Events, Tallies, extreme_by, sum_by
+from habitus.nn.ragged import extreme_by, sum_by
+from habitus.nn.tallies import Events, Tallies
 
 HIDDEN, SHORTEST_SCALE, NEWTON_STEPS = 32, 2, 2
 
@@ -35,16 +36,24 @@ class Uptake(nn.Module):
     def forward(
         self, state: Tensor, events: Events, used: Tensor, wanted: Tensor, vectors: Tensor
     ) -> Odds:
-        """From states [B, d], each event's name `used` [N], and M distinct names with vectors."""
+        """From states [B, d], each event's name `used` [N], and M names with their vectors."""
         count = wanted.shape[0]
-        column = places_among(wanted, self.names)[used]
+        own_place = torch.arange(count, device=wanted.device)
+        places = extreme_by(
+            wanted, self.names + 1, torch.where(wanted > 0, own_place, -1), "amax", -1
+        )
+        column = places[used]
         rows = (column >= 0).nonzero()[:, 0]
         cells, cell_count = events.owners[rows] * count + column[rows], state.shape[0] * count
         lasts = extreme_by(cells, cell_count, rows, "amax", -1)
         is_repeat = lasts >= 0
         repeats = is_repeat.nonzero()[:, 0]
         # From here on, only the pairs of user and name that have a use.
-        pairs, lasts, ages = (is_repeat.cumsum(0) - 1)[cells], lasts[repeats], events.batch.ages
+        pairs, lasts, ages = (
+            (is_repeat.long().cumsum(0) - 1)[cells],
+            lasts[repeats],
+            events.batch.ages,
+        )
         amounts = sum_by(pairs, repeats.shape[0], events.weights[rows, SHORTEST_SCALE:])
         first_ages = extreme_by(pairs, repeats.shape[0], ages[rows], "amax", 0)
         days = self.log_days(torch.stack([ages[lasts], first_ages], dim=1)) / 3
@@ -61,13 +70,10 @@ class Uptake(nn.Module):
         first = state @ vectors.T / 4 + propensity[:, :1]
         again = (state + self.repeat_state(state)) @ vectors.T / 4 + propensity[:, 1:]
         logits = torch.where(is_repeat, again, first).float()
-        return Odds(logits.flatten().index_add(0, repeats, own).view(-1, count), is_repeat)
-
-
-def places_among(wanted: Tensor, names: int) -> Tensor:
-    """[names + 1]: each name's place in `wanted`, or -1. Name 0 is never among them."""
-    places = torch.arange(wanted.shape[0], device=wanted.device)
-    return wanted.new_full((names + 1,), -1).scatter(0, wanted, torch.where(wanted > 0, places, -1))
+        logits = logits + sum_by(repeats, cell_count, own).view(-1, count)
+        # A name that is wanted twice has its uses in one of its columns. Name 0 has none.
+        same = torch.where(wanted > 0, places[wanted], own_place)
+        return Odds(logits.index_select(1, same), is_repeat.index_select(1, same))
 
 
 def who_uses(owners: Tensor, names: Tensor, size: int, most: int) -> tuple[Tensor, Tensor]:

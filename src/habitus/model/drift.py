@@ -1,0 +1,81 @@
+"""How far vectors have moved, over time or between models; and the rotation that undoes it."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from scipy.linalg import orthogonal_procrustes
+
+from habitus.events.instants import format_instant
+from habitus.events.store import Store
+from habitus.history.coverage import Coverage
+from habitus.history.past import Past
+
+if TYPE_CHECKING:
+    from habitus.model.trained import Model
+
+SAMPLED_USERS = 10_000
+
+
+def movement(before: np.ndarray, after: np.ndarray) -> dict[str, float]:
+    """In units of the users' usual distance from their mean: each user's, and the mean's own."""
+    unit = np.sqrt(before.var(axis=0).sum()) or 1
+    moves = after - before
+    return {
+        "typical_user": round(float(np.median(np.linalg.norm(moves, axis=1)) / unit), 4),
+        "population": round(float(np.linalg.norm(moves.mean(axis=0)) / unit), 4),
+    }
+
+
+def align(
+    model: "Model", earlier: "Model", past: Past, device: str | None, rotate: bool
+) -> dict[str, Any]:
+    """Rotates and shifts the model's vectors onto the earlier one's, for the same histories."""
+    past = _sample(past)
+    target, found = earlier.apply(past, device), model.apply(past, device)
+    facts = {"from": earlier.id, "aligned": rotate, "moved": movement(target, found)}
+    if rotate:
+        rotation = orthogonal_procrustes(found - found.mean(axis=0), target - target.mean(axis=0))[
+            0
+        ]
+        shift = target.mean(axis=0) - found.mean(axis=0) @ rotation
+        model.method.alignment = torch.from_numpy(np.vstack([rotation, shift]))
+        facts |= {
+            "moved": movement(target, found @ rotation + shift),
+            "moved_unaligned": facts["moved"],
+        }
+    return facts
+
+
+def drift(model: "Model", store: Store) -> dict[str, Any]:
+    """What has changed in a log since the model's cutoff."""
+    now = Past.before(store, store.last_time + 1)
+    since = now.since(np.full(len(now), model.cutoff))
+    # With no later events, all are compared with the vocabulary.
+    judged = since if since.lengths.any() else now
+    coverage = Coverage.measure(judged, model.vocabulary, bool(model.config.sources))
+    then = now.until(np.full(len(now), model.cutoff))
+    facts: dict[str, Any] = {
+        "kind": "drift",
+        "model": model.id,
+        "until": format_instant(model.cutoff),
+        "last_time": format_instant(store.last_time),
+        "events_since": int(since.lengths.sum()),
+        "new_users": int((then.lengths == 0).sum()),
+        "unseen_share": {
+            label: round(unseen / max(1, unseen + coverage.known[label]), 4)
+            for label, unseen in coverage.unseen.items()
+        },
+        "vectors_moved": None,
+        "warm_start": model.training.get("warm_start"),
+        **store.accounting(),
+    }
+    if then.lengths.any():
+        now = _sample(now[then.lengths > 0])
+        before = model.apply(now.until(np.full(len(now), model.cutoff)), None)
+        facts["vectors_moved"] = movement(before, model.apply(now, None))
+    return facts
+
+
+def _sample(past: Past) -> Past:
+    return past[np.sort(np.random.default_rng(0).permutation(len(past))[:SAMPLED_USERS])]

@@ -1,0 +1,149 @@
+"""Exports a model's vector as an ONNX graph, with what a program needs to feed it."""
+
+import copy
+import json
+import logging
+import warnings
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from habitus.errors import HabitusError, require_extra
+from habitus.events.instants import DAY, Instant
+from habitus.events.logs import ReadOptions, open_log
+from habitus.events.memory import store_of
+from habitus.events.parts import LABELS
+from habitus.history.batch import Batch
+from habitus.history.past import Past
+from habitus.model.trained import Model, as_model
+from habitus.model.vectors import select_users
+from habitus.outputs import FolderFormat, PathLike
+
+EXPORT_FORMAT = FolderFormat("export", version=1)
+GRAPH, VOCABULARIES = "model.onnx", "vocabularies.json"
+CODE = "The code of each event's {}: 1 + its place in vocabularies.json, or 0 if missing or unseen."
+INPUTS = {
+    "offsets": "Where each sequence starts among the events, and then their count. Each user has "
+    "`sequences` of them, one after another, oldest event first.",
+    "ages": "Days from each event to the cutoff.",
+    **{label: CODE.format(label) for label in LABELS},
+}
+
+
+def _inputs(batch: Batch) -> dict[str, Tensor]:
+    return {"offsets": batch.offsets, "ages": batch.ages, **batch.codes, **batch.numbers}
+
+
+class _Graph(nn.Module):
+    def __init__(self, model: Model, example: Batch) -> None:
+        super().__init__()
+        self.method, self.sequences = copy.deepcopy(model.method).cpu(), example.sequences
+        self.codes, self.numbers = list(example.codes), list(example.numbers)
+
+    def forward(self, inputs: dict[str, Tensor]) -> Tensor:
+        codes, numbers = (
+            {name: inputs[name] for name in names} for names in (self.codes, self.numbers)
+        )
+        return self.method.vector(
+            Batch(inputs["offsets"], self.sequences, codes, inputs["ages"], numbers=numbers)
+        )
+
+
+def export(model: Model | PathLike, output: PathLike) -> dict[str, Any]:
+    """Writes `model.onnx`, `vocabularies.json` and `export.json`, which describes the inputs."""
+    require_extra("onnx", "onnx", "onnxscript", "onnxruntime")
+    EXPORT_FORMAT.check_replaceable(Path(output))
+    model = as_model(model)
+    example, view = _example(model, users=5), model.method.view
+    with EXPORT_FORMAT.write(Path(output)) as (folder, manifest):
+        _write_graph(model, example, folder / GRAPH)
+        manifest |= {
+            "model": model.id,
+            "method": model.method.name,
+            "sequences": example.sequences,
+            "layout": {"description": " ".join(view.layout.split()), **asdict(view)},  # type: ignore[call-overload]
+            "inputs": {
+                name: {
+                    "type": str(tensor.numpy().dtype),
+                    "shape": ["users * sequences + 1" if name == "offsets" else "events"],
+                    "description": (INPUTS | view.extra_inputs)[name],
+                }
+                for name, tensor in _inputs(example).items()
+            },
+            "output": {"name": "vectors", "shape": ["users", model.method.width]},
+            "largest_difference": _check(model, folder / GRAPH),
+        }
+        names = {label: model.vocabulary.names[label].to_pylist() for label in LABELS}
+        (folder / VOCABULARIES).write_text(json.dumps(names, ensure_ascii=False), encoding="utf-8")
+    return {
+        "output": str(output),
+        **{k: manifest[k] for k in ("model", "method", "largest_difference")},
+    }
+
+
+def onnx_inputs(
+    model: Model | PathLike,
+    log: Any,
+    at: Instant | None = None,
+    users: Any = None,
+    **options: Unpack[ReadOptions],
+) -> dict[str, np.ndarray]:
+    """The graph's inputs as one batch, for the rows that `Model.embed` would give."""
+    model = as_model(model)
+    with open_log(log, **options) as store:
+        batch = model.batch(select_users(store, at, users, options)[1])
+    return {name: tensor.numpy() for name, tensor in _inputs(batch).items()}
+
+
+def _write_graph(model: Model, example: Batch, file: Path) -> None:
+    inputs = _inputs(example)
+    shapes = {name: {0: torch.export.Dim.DYNAMIC} for name in inputs}
+    # The exporter remarks on its own workings, which the check of its result makes moot.
+    logging.disable(logging.WARNING)
+    try:
+        with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+            program = torch.onnx.export(
+                _Graph(model, example).eval(), (), kwargs={"inputs": inputs}, dynamic_shapes={"inputs": shapes},
+                input_names=list(inputs), output_names=["vectors"], verbose=False,
+            )  # fmt: skip
+    except torch.onnx.OnnxExporterError as error:
+        raise HabitusError(f"The method {model.method.name} cannot be exported to ONNX.") from error
+    finally:
+        logging.disable(logging.NOTSET)
+    assert program is not None
+    for node in program.model.graph:
+        node.metadata_props.clear()  # stack traces, with this machine's paths
+    program.save(file, external_data=False)
+
+
+def _check(model: Model, file: Path) -> float:
+    """Runs the graph on a batch of another shape than it was traced with."""
+    import onnxruntime
+
+    batch = _example(model, users=9)
+    session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
+    (found,) = session.run(None, {name: tensor.numpy() for name, tensor in _inputs(batch).items()})
+    with torch.no_grad():
+        difference = float(np.abs(found - model.method.cpu().vector(batch).numpy()).max())
+    if not difference < 1e-3:
+        raise HabitusError(f"The exported graph differs from the model by {difference:.2g}.")
+    return difference
+
+
+def _example(model: Model, users: int) -> Batch:
+    """Random histories, of the names that the model knows."""
+    rng = np.random.default_rng(users)
+    owners = np.repeat(np.arange(users), 7 * (1 + np.arange(users)))
+    columns: dict[str, list[Any]] = {
+        "user": owners.tolist(),
+        "value": rng.random(len(owners)).tolist(),
+    }
+    for label in LABELS:
+        names = model.vocabulary.names[label][:50].to_pylist() or [None]
+        columns[label] = [names[place] for place in rng.integers(len(names), size=len(owners))]
+    store = store_of(model.cutoff - rng.integers(1, 9 * DAY, len(owners)), columns)
+    return model.batch(Past.before(store, model.cutoff))

@@ -1,0 +1,44 @@
+"""Vectors as CSV."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from habitus.errors import HabitusError
+from habitus.progress import console
+from habitus.staging import staged
+
+HEADER = re.compile(rb'\xef\xbb\xbf"user",("at",)?("e\d+",)+"event_timestamp","model"\n')
+
+
+def check_csv_replaceable(file: Path) -> None:
+    if file.is_file():
+        with file.open("rb") as text:
+            header = text.readline(1 << 20)
+        if not header or HEADER.fullmatch(header):
+            return
+    if file.exists():
+        raise HabitusError(
+            f"{file} exists and is not a table of embeddings written by Habitus, so it will not "
+            "be replaced. Choose another output."
+        )
+
+
+def write_csv(file: Path, tables: Iterable[pa.Table], model_id: str) -> None:
+    """CSV has no place for facts about the table, so each row names the model."""
+    quoted = 0
+    with staged(file) as new, new.open("wb") as out:
+        out.write("\N{BYTE ORDER MARK}".encode())  # without which Excel does not read UTF-8
+        for place, table in enumerate(tables):
+            if pa.types.is_string(table["user"].type):
+                safe = pc.replace_substring_regex(table["user"], r"^([=+\-@\t\r])", r"'\1")
+                quoted += pc.sum(pc.not_equal(safe, table["user"])).as_py()
+                table = table.set_column(0, "user", safe)
+            table = table.append_column("model", pa.repeat(model_id, len(table)))
+            csv.write_csv(table, out, csv.WriteOptions(include_header=place == 0))
+    if quoted:
+        console.print(f"{quoted:,} ids would be formulas in a spreadsheet, and now start with '.")

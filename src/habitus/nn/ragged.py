@@ -1,0 +1,42 @@
+"""Sums and extremes over groups of rows, in forms that also export to ONNX."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from habitus.history.batch import Batch
+
+
+def size_from(count: Tensor, least: int) -> Any:
+    """As `int`, which in an exported graph would be fixed at the example's."""
+    size = count.item()
+    torch._check(size >= least)
+    return size
+
+
+def sum_by(groups: Tensor, count: int, x: Tensor) -> Tensor:
+    """[count, ...]: the sum of each group's rows of x."""
+    zeros = x.new_zeros(count, *x.shape[1:])
+    if torch.compiler.is_exporting():  # index_add's ScatterND races on repeated indices
+        return zeros.scatter_add(0, groups.view(-1, *[1] * (x.ndim - 1)).expand_as(x), x)
+    return zeros.index_add_(0, groups, x)
+
+
+def sum_rows(table: Tensor, rows: Tensor, weights: Tensor, owners: Tensor, size: int) -> Tensor:
+    """[size, d]: for each owner, the weighted sum of their rows of a table. Owners are sorted."""
+    if torch.compiler.is_exporting():  # where embedding_bag becomes a loop
+        return sum_by(owners, size, table[rows] * weights[:, None])
+    starts = torch.searchsorted(owners, torch.arange(size, device=owners.device))
+    return F.embedding_bag(rows, table, starts, mode="sum", per_sample_weights=weights)
+
+
+def sum_over(batch: Batch, x: Tensor, weights: Tensor) -> Tensor:
+    """[B, k]: the sum of each example's rows of x [N, k], times weights [N]."""
+    return sum_rows(x, batch.rows, weights, batch.owners, batch.size)
+
+
+def extreme_by(groups: Tensor, count: int, x: Tensor, which: str, start: float) -> Tensor:
+    """[count]: the "amin" or "amax" of `start` and each group's x."""
+    return x.new_full((count,), start).scatter_reduce_(0, groups, x, which)

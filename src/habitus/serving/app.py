@@ -1,0 +1,180 @@
+"""The routes, and the shapes of their requests and answers."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, NotRequired
+
+import numpy as np
+import pyarrow as pa
+from fastapi import FastAPI, HTTPException, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
+from pydantic import ConfigDict, Field, StrictFloat, StrictInt, StrictStr, with_config
+from pydantic_core import to_json
+from typing_extensions import TypedDict  # which pydantic needs before Python 3.12
+
+from habitus.errors import HabitusError
+from habitus.events.instants import format_instant, parse_instant
+from habitus.events.memory import id_key, store_of
+from habitus.events.parts import LABELS, LONGEST_NAME
+from habitus.history.past import Past
+from habitus.model.neighbours import directions, nearest
+from habitus.model.trained import Model
+from habitus.serving.guard import Guard
+
+MOST_USERS, MOST_NEIGHBOURS = 1000, 1000
+Id = StrictInt | Annotated[StrictStr, Field(min_length=1, max_length=LONGEST_NAME)]
+Name = (
+    StrictInt
+    | Annotated[StrictStr, Field(max_length=LONGEST_NAME)]
+    | Annotated[StrictFloat, Field(allow_inf_nan=False)]
+    | None
+)
+Time = StrictInt | StrictStr | StrictFloat
+
+
+@with_config(ConfigDict(extra="forbid"))  # a misspelt key would silently change the vector
+class Event(TypedDict):
+    user: Id
+    time: Annotated[Time, Field(description="ISO text, or epoch s, ms, µs or ns.")]
+    item: NotRequired[Name]
+    source: NotRequired[Name]
+    action: NotRequired[Name]
+    category: NotRequired[Name]
+    value: NotRequired[float | None]
+
+
+@with_config(ConfigDict(extra="forbid"))
+class Events(TypedDict):
+    events: Annotated[list[Event], Field(min_length=1)]
+    at: NotRequired[Annotated[Time | None, Field(description="By default, after the last event.")]]
+
+
+class UserVector(TypedDict):
+    user: int | str
+    embedding: list[float]
+
+
+class Made(TypedDict):
+    model: str
+    at: str
+
+
+class Vectors(Made):
+    users: list[UserVector]
+
+
+class StoredVector(Made, UserVector): ...
+
+
+class Neighbour(TypedDict):
+    user: int | str
+    score: float
+
+
+class Neighbours(Made):
+    users: list[Neighbour]
+
+
+@dataclass(frozen=True)
+class Directory:
+    """Every user's vector at one cutoff."""
+
+    ids: pa.Array
+    rows: dict[str, int]  # by the id's text
+    vectors: np.ndarray
+    at: int
+
+
+def make_app(
+    model: Model, directory: Directory | None, token: str | None, most_bytes: int
+) -> FastAPI:
+    # Routes are async, and so run one at a time: each is too short to be worth a thread.
+    app, registry = FastAPI(title="Habitus", version=model.id, redoc_url=None), CollectorRegistry()
+    app.add_middleware(Guard, token=token, most_bytes=most_bytes, registry=registry)
+    if directory:
+        _add_lookups(app, model, directory)
+
+    @app.post("/embed", response_model=Vectors)
+    async def embed(request: Events) -> Response:
+        """The vector of each user in `events`, from those of their events that are before `at`."""
+        return _answer(embed_events(model, request))
+
+    @app.get("/healthz")
+    async def health() -> dict[str, str]:
+        return {"status": "ok", "model": model.id}
+
+    @app.get("/metrics", response_class=Response)
+    async def metrics() -> Response:
+        """In Prometheus's format."""
+        return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+
+    @app.exception_handler(HabitusError)
+    async def explain(request: Request, error: HabitusError) -> Response:
+        return JSONResponse({"detail": str(error)}, 422)
+
+    @app.exception_handler(RequestValidationError)
+    async def explain_shape(request: Request, error: RequestValidationError) -> Response:
+        """Without the input, which may be large or not even valid JSON."""
+        faults = [
+            {"loc": fault["loc"], "msg": fault["msg"], "type": fault["type"]}
+            for fault in error.errors()[:5]
+        ]
+        return JSONResponse({"detail": faults}, 422)
+
+    return app
+
+
+def embed_events(model: Model, request: Events) -> dict[str, Any]:
+    events: list[Any] = request["events"]
+    columns = {name: [event.get(name) for event in events] for name in ("user", *LABELS, "value")}
+    ids = {id_key(user): user for user in columns["user"]}
+    if len(ids) > MOST_USERS:
+        raise HTTPException(413, f"The limit is {MOST_USERS:,} users.")
+    store = store_of(np.array([parse_instant(event["time"]) for event in events]), columns)
+    if not model.vocabulary.translation(store, "source")[store.source_codes].any():
+        known = ", ".join(map(repr, model.vocabulary.sources))
+        raise HabitusError(f"No event is from a source that the model knows: {known}.")
+    at = request.get("at")
+    cutoff = store.last_time + 1 if at is None else parse_instant(at)
+    vectors = model.apply(Past.before(store, cutoff), "cpu").tolist()
+    users = [{"user": user, "embedding": v} for user, v in zip(ids.values(), vectors, strict=True)]
+    return {"users": users, "model": model.id, "at": format_instant(cutoff)}
+
+
+def _add_lookups(app: FastAPI, model: Model, directory: Directory) -> None:
+    made, units = (
+        {"model": model.id, "at": format_instant(directory.at)},
+        directions(directory.vectors),
+    )
+
+    def row_of(user: str) -> int:
+        if user not in directory.rows:
+            raise HTTPException(404, "The log has no event of this user before the cutoff.")
+        return directory.rows[user]
+
+    @app.get("/users/{id:path}/similar", response_model=Neighbours)
+    async def similar(
+        id: str, top: Annotated[int, Query(ge=1, le=MOST_NEIGHBOURS)] = 20
+    ) -> Response:
+        """The nearest users, by cosine."""
+        best, scores = nearest(units, np.array([row_of(id)]), top)
+        pairs = zip(directory.ids.take(best).to_pylist(), scores.tolist(), strict=True)
+        return _answer({"users": [{"user": user, "score": score} for user, score in pairs], **made})
+
+    @app.get("/users/{id:path}", response_model=StoredVector)
+    async def user(id: str) -> Response:
+        """The vector from the log that the server was started with."""
+        row = row_of(id)
+        return _answer(
+            {
+                "user": directory.ids[row].as_py(),
+                "embedding": directory.vectors[row].tolist(),
+                **made,
+            }
+        )
+
+
+def _answer(content: Any) -> Response:
+    """Not through the response model, which would check every float."""
+    return Response(to_json(content), media_type="application/json")

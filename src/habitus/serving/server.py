@@ -1,0 +1,83 @@
+"""Starts the server."""
+
+import gc
+import os
+import socket
+from collections.abc import Callable
+from typing import Any, Unpack
+
+import torch
+
+from habitus.errors import HabitusError, require_extra
+from habitus.events.instants import Instant
+from habitus.events.logs import ReadOptions, open_log
+from habitus.history.past import Past, resolve_cutoff
+from habitus.model.trained import Model, as_model
+from habitus.outputs import PathLike
+from habitus.progress import console
+
+
+def serve(
+    model: Model | PathLike,
+    log: Any = None,
+    *,
+    at: Instant | None = None,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    token: str | None = None,
+    most_bytes: int = 2**20,
+    when_ready: Callable[[dict[str, Any]], None] | None = None,
+    **options: Unpack[ReadOptions],
+) -> None:
+    """Serves until it is interrupted.
+
+    Args:
+        log: Its users are embedded at `at`, and can then be looked up.
+        port: 0 takes any that is free.
+        token: Requests must then bear it. By default, the variable HABITUS_TOKEN.
+        when_ready: Is given the `url` and other facts, once requests can be made.
+    """
+    require_extra("serve", "fastapi", "uvicorn", "prometheus_client")
+    import uvicorn
+
+    from habitus.serving.app import Directory, make_app
+    from habitus.serving.guard import is_loopback
+
+    token = token or os.environ.get("HABITUS_TOKEN") or None
+    if not token and not is_loopback(host):
+        raise HabitusError(
+            f"Other machines could reach {host!r}, so it needs a bearer token. "
+            "Set HABITUS_TOKEN to a long random text."
+        )
+    if not 0 <= port < 2**16 or most_bytes < 1:
+        raise HabitusError("--port is from 0 to 65535, and --most-bytes is at least 1.")
+    model, directory = as_model(model), None
+    if log is not None:
+        with open_log(log, **options) as store:
+            past = Past.before(store, cutoff := resolve_cutoff(store, at))
+            model.check_matches(past)
+            users = store.users.filter(past.lengths > 0)
+            rows = {key: row for row, key in enumerate(users["key"].to_pylist())}
+            directory = Directory(
+                users["user"].combine_chunks(),
+                rows,
+                model.apply(past[past.lengths > 0], None),
+                cutoff,
+            )
+    app = make_app(model, directory, token, most_bytes)
+
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    with socket.create_server((host, port), family=family, backlog=2048) as listener:
+        url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        console.print(f"Serving {url}, described at {url}/docs")
+        if when_ready:
+            when_ready(
+                {"url": url, "model": model.id, "users": len(directory.rows) if directory else 0}
+            )
+        torch.set_num_threads(1)  # a request is too small to share out
+        gc.freeze()  # so that no request waits for a pass over all that has been loaded
+        # Paths hold users' ids, so there is no access log.
+        config = uvicorn.Config(
+            app, access_log=False, log_level="warning", server_header=False, ws="none"
+        )
+        uvicorn.Server(config).run([listener])
