@@ -8,6 +8,7 @@ Prints a line of JSON for each log and seed. The model sees only the yardstick's
 import argparse
 import importlib.util
 import json
+import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -38,7 +39,7 @@ def load_yardstick(shared):
 
 
 def audiences(suite, model, store):
-    """Mean AUC by family. Eligibility is the yardstick's: lapsed for a horizon, however long ago."""
+    """Mean AUC by family. As in the yardstick, a lapse is a horizon or any longer time."""
     horizon, found = f"{suite.spec['horizon_days']}d", {}
     for (task,), targets in suite.targets().group_by("task", maintain_order=True):
         ranked = habitus.audience(
@@ -65,8 +66,12 @@ def few_labels(yardstick, suite, features):
             # Counts have long tails and gaps, so both tables are given to the line as logs.
             logs = FunctionTransformer(lambda x: np.arcsinh(np.nan_to_num(x)))
             line = LogisticRegressionCV(
-                Cs=[0.003, 0.03, 0.3], cv=3, l1_ratios=(0,), scoring="neg_log_loss", use_legacy_attributes=False,
-            )  # fmt: skip
+                Cs=[0.003, 0.03, 0.3],
+                cv=3,
+                l1_ratios=(0,),
+                scoring="neg_log_loss",
+                use_legacy_attributes=False,
+            )
             line = make_pipeline(logs, StandardScaler(), line).fit(x[train], y[train])
             settings = yardstick.LIGHTGBM | {"min_data_in_leaf": 10}
             trees = lightgbm.train(settings, lightgbm.Dataset(x[train], y[train]), 150)
@@ -83,8 +88,8 @@ def measure(yardstick, suite, seed, parts, scratch):
     table = pl.from_arrow(model.embed(store, at=suite.cutoff, wide=True)).drop("event_timestamp")
 
     def score(columns):
-        table.select("user", *columns).write_parquet(scratch / "users.parquet")
-        return suite.score(str(scratch / "users.parquet"))
+        table.select("user", *columns).write_parquet(scratch / "vectors.parquet")
+        return suite.score(str(scratch / "vectors.parquet"))
 
     result = {"vector": score(table.columns[1:])}
     if "audiences" in parts:
@@ -119,12 +124,15 @@ def main():
     cutoffs = dict(pair.split("=") for pair in args.cutoff)
     for log in args.logs or sorted(suite.parent.name for suite in data.glob("*/suite.json")):
         with TemporaryDirectory() as name:
-            scratch, spec = Path(name), json.loads((data / log / "suite.json").read_text())
+            # A copy, so that the cutoff can be changed and nothing is written among the data.
+            scratch = Path(name)
+            (copy := scratch / log).mkdir()
+            for file in (data / log).iterdir():
+                shutil.copyfile(file, copy / file.name)
+            spec = json.loads((copy / "suite.json").read_text())
             spec["cutoff"] = cutoffs.get(log, spec["cutoff"])
-            (scratch / "suite.json").write_text(json.dumps(spec))
-            for file in ("events.parquet", "users.parquet"):
-                (scratch / file).symlink_to(data / log / file)
-            suite, about = yardstick.Suite(scratch), {"log": log, "cutoff": spec["cutoff"]}
+            (copy / "suite.json").write_text(json.dumps(spec))
+            suite, about = yardstick.Suite(copy), {"log": log, "cutoff": spec["cutoff"]}
             if "baselines" in args.parts:
                 found = {
                     "counts+svd": suite.score("counts+svd"),

@@ -1,6 +1,6 @@
-"""Times CM-PTM beside the plain PyTorch baseline, and ingest, on logs of the paper's shape.
+"""Times CM-PTM beside the plain PyTorch baseline, on a log of the paper's shape.
 
-python benchmarks/speed.py SHARED [--users 30000] [--ingest-users 100000] [--device cpu]
+python benchmarks/speed.py SHARED [--users 30000] [--device cpu]
 
 SHARED is the folder that holds baselines/plain_cmptm.py and baselines/paper_shaped_log.py.
 """
@@ -45,29 +45,14 @@ def time_model(baselines, scratch, users, device):
     )
 
 
-def time_ingest(baselines, scratch, users):
-    parquet, csv = scratch / "ingest.parquet", scratch / "ingest.csv"
-    run(baselines / "paper_shaped_log.py", users, parquet)
-    convert = "import duckdb, sys; duckdb.read_parquet(sys.argv[1]).write_csv(sys.argv[2])"
-    run("-c", convert, parquet, csv)
-    rows = []
-    for name, log in (("Parquet", parquet), ("CSV", csv)):
-        stored = habitus("ingest", log, "-o", scratch / "store")
-        rate = stored["events"] / stored["seconds"]
-        rows.append([name, f"{stored['events']:,}", f"{rate:,.0f}", f"{stored['gib']:.2f}"])
-    print_table(["Ingest from", "Events", "Events/s", "Peak GiB"], rows)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shared", type=Path)
     parser.add_argument("--users", type=int, default=30_000)
-    parser.add_argument("--ingest-users", type=int, default=100_000)
     parser.add_argument("--device", default="cpu")
     args = parser.parse_args()
     with TemporaryDirectory() as scratch:
         time_model(args.shared / "baselines", Path(scratch), args.users, args.device)
-        time_ingest(args.shared / "baselines", Path(scratch), args.ingest_users)
 
 
 if __name__ == "__main__":

@@ -79,7 +79,7 @@ def test_exports_that_overlap_are_refused_until_the_user_chooses(log, tmp_path):
 
 def test_writers_at_once_all_land(log, tmp_path):
     log = log.drop_duplicates()
-    code = "import habitus, sys; print(flush=True); input(); habitus.ingest(*sys.argv[1:], append=True)"
+    code = "import sys; print(flush=True); input(); habitus.ingest(*sys.argv[1:], append=True)"
     writers = []
     for part in range(3):
         log[part::3].to_parquet(file := tmp_path / f"{part}.parquet")

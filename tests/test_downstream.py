@@ -164,6 +164,9 @@ def test_what_has_seen_the_test_window_is_refused(store, model, tmp_path):
     habitus.embed(model, store, tmp_path / "users.parquet")
     with pytest.raises(HabitusError, match="Embed with --at 2023-03-21"):
         habitus.evaluate(store, tasks="churn", embeddings=tmp_path / "users.parquet", **WINDOW)
+    habitus.embed(model, store, tmp_path / "users.parquet", at="2023-03-01")
+    with pytest.raises(HabitusError, match=r"model behind users.*--until 2023-03-13"):
+        habitus.evaluate(store, tasks="churn", embeddings=tmp_path / "users.parquet", **early)
     (tmp_path / "report.html").write_text("mine")
     with pytest.raises(HabitusError, match="will not be replaced"):
         habitus.evaluate(store, model, "churn", output=tmp_path)

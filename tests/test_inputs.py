@@ -58,16 +58,25 @@ def test_order_splits_formats_and_later_events_never_change_a_vector(model, seed
 
 @pytest.mark.parametrize("suffix", WRITERS)
 def test_a_table_about_users_is_the_same_in_every_format(suffix, tmp_path):
-    table = pd.DataFrame({
-        "User ID": ["007", "7", "用户"], "at": START, "age": [30.5, None, 2], "paid": [True, False, True],
-        "joined": pd.to_datetime(["1970-01-02", "1970-01-03", None]), 'a "b"; --': ["NA", None, "x"],
-    })  # fmt: skip
+    table = pd.DataFrame(
+        {
+            "User ID": ["007", "7", "用户"],
+            "at": START,
+            "age": [30.5, None, 2],
+            "paid": [True, False, True],
+            "joined": pd.to_datetime(["1970-01-02", "1970-01-03", None]),
+            'a "b"; --': ["NA", None, "x"],
+        }
+    )
     WRITERS[suffix](table, tmp_path / f"users.{suffix}")
     found = read_user_table(tmp_path / f"users.{suffix}", "profile", {}, others=True)
     assert (found.ids.to_pylist(), set(found.at)) == (["007", "7", "用户"], {START.value // 1000})
     assert {name: column.to_pylist() for name, column in found.columns.items()} == {
-        "age": [30.5, None, 2], "paid": [1, 0, 1], "joined": [1, 2, None], 'a "b"; --': ["NA", None, "x"],
-    }  # fmt: skip
+        "age": [30.5, None, 2],
+        "paid": [1, 0, 1],
+        "joined": [1, 2, None],
+        'a "b"; --': ["NA", None, "x"],
+    }
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "gb18030"])
@@ -141,6 +150,7 @@ def test_data_frames_as_people_hold_them(log, store, read):
         (["12,5", "1.250", "1 250 000"], [12.5, 1250, 1_250_000]),
         (["$12.50", "1.250", "1e3"], [12.5, 1.25, 1000]),
         (["1.250", "#N/A", "-inf"], [1.25, np.nan, np.nan]),
+        (["\N{MINUS SIGN}2", "#DIV/0!", "3"], [-2, np.nan, 3]),
     ],
 )
 def test_the_whole_column_settles_the_decimal_mark(read, cells, values):
@@ -242,3 +252,15 @@ def test_a_bad_table_of_users_is_refused(model, store, tmp_path):
         model.embed(store, users=file)
     file.write_text("Customers\n\nuser\n1\n")
     assert np.isfinite(matrix(model.embed(store, users=file))).all()
+
+
+def test_a_stray_word_among_a_profiles_numbers_is_pointed_out(capsys):
+    table = pd.DataFrame({"user": [1, 2, 3], "age": ["30", "about 40", "50"]})
+    assert read_user_table(table, "profile", {}, others=True).columns["age"].type == pa.string()
+    assert "'age' is read as text, since 'about 40'" in capsys.readouterr().err
+
+
+def test_many_small_files(log, store, read, tmp_path):
+    for user, rows in log.groupby("user"):
+        rows.dropna(axis=1, how="all").to_parquet(tmp_path / f"{user}.parquet")
+    assert_same_store(read(tmp_path / "*.parquet"), store)

@@ -1,6 +1,7 @@
 """Outputs are whole or absent, damage is noticed, and nothing foreign is replaced."""
 
 import json
+import pickle
 import shutil
 
 import pyarrow.parquet as pq
@@ -112,3 +113,19 @@ def test_ids_in_a_csv_of_users_take_the_logs_type(model, log, tmp_path):
     renamed = log.rename(columns={"user": "Device"})
     assert model.embed(renamed, **named)["user"].to_pylist() == [3, 1]
     assert model.embed(renamed.astype({"Device": str}), **named)["user"].to_pylist() == ["3", "1"]
+
+
+def test_loading_a_model_runs_nothing_from_it(model, tmp_path):
+    class Payload:
+        def __reduce__(self):
+            return open, (str(tmp_path / "ran"), "w")
+
+    model.save(folder := tmp_path / "model")
+    manifest = json.loads((folder / "model.json").read_text())
+    (folder / "weights.safetensors").write_bytes(pickled := pickle.dumps(Payload()))
+    manifest["files"]["weights.safetensors"] = len(pickled)
+    for change, message in (({}, "is damaged"), ({"method": "os.system"}, "no method")):
+        (folder / "model.json").write_text(json.dumps(manifest | change))
+        with pytest.raises(HabitusError, match=message):
+            habitus.load(folder)
+    assert not (tmp_path / "ran").exists()

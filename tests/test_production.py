@@ -96,6 +96,7 @@ def test_wide_tables_and_csv_name_their_model_and_cutoff(model, log, tmp_path):
         habitus.embed(model, log, tmp_path / name, at=CUTOFF, wide=True)
     assert table_facts(tmp_path / "users.parquet") == {
         "kind": "embeddings", "model": model.id, "method": "forecast", "at": "2023-07-21T00:00:00Z",
+        "last_trained_on": "2023-07-20T12:00:00Z",
     }  # fmt: skip
     wide, text = pd.read_parquet(tmp_path / "users.parquet"), pd.read_csv(tmp_path / "users.csv")
     for table in (wide, text):

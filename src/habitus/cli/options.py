@@ -72,8 +72,14 @@ SCORING = _group(
     top=(int, "--top", "100", "The N of hits in the top N."),
     most_users=(int, "--most-users", "300000", "A task with more users takes a sample."),
 )  # fmt: skip
-# These also take several values after one flag: --task churn adopt:chess.
-LISTS = ("--task", "--model", "--method", "--embeddings", "--action", "--to")
+# For each command, its arguments' count, and the flags that take several values: --task a b.
+LISTS = {
+    "evaluate": (1, ("--task", "--model", "--embeddings", "--action")),
+    "compare": (1, ("--task", "--method", "--action")),
+    "finetune": (2, ("--action",)),
+    "audience": (2, ("--action",)),
+    "similar": (1, ("--to",)),
+}
 
 
 def with_options(*groups: Group) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -103,11 +109,12 @@ def with_options(*groups: Group) -> Callable[[Callable[..., None]], Callable[...
 def spread_lists(arguments: list[str]) -> list[str]:
     """Repeats a flag before each of its values. Only if the command's own arguments come first,
     since they could not otherwise be told from values."""
-    if len(arguments) < 2 or arguments[1].startswith("-") or arguments[0] == "pretrain":
+    count, flags = LISTS.get(arguments[0], (0, ())) if arguments else (0, ())
+    if any(argument.startswith("-") for argument in arguments[1 : 1 + count]):
         return arguments
     spread: list[str] = []
     for argument in arguments:
-        if len(spread) > 1 and spread[-2] in LISTS and not argument.startswith("-"):
+        if len(spread) > 1 and spread[-2] in flags and not argument.startswith("-"):
             spread.append(spread[-2])
         spread.append(argument)
     return spread

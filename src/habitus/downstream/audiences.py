@@ -54,7 +54,7 @@ class Ranker:
         self.slope, self.level = 1.0, 0.0
         self.head: lightgbm.Booster | None = None
 
-    def fit(self, seed: int = 0) -> dict[str, Any]:
+    def fit(self) -> dict[str, Any]:
         lessons = self.lessons
         labels = lessons.rows.labels
         if self._forecaster is None and len(np.unique(labels)) < 2:
@@ -76,7 +76,7 @@ class Ranker:
             return _log_loss(logits(slope), labels).sum() + ((slope - 1) / SLOPE_SPREAD) ** 2 / 2
 
         self.slope = minimize_scalar(loss, bounds=(0.1, 2), options={"xatol": 0.01}).x
-        self.head = self._fit_head(logits(self.slope), seed)
+        self.head = self._fit_head(logits(self.slope))
         latest = lessons.window == lessons.window.min(initial=WINDOWS)
         raw = self._raw(lessons.forecast[latest], lessons.features[latest])
         self.level = _level(raw + lessons.offsets[latest], labels[latest]) + self._head_start()
@@ -158,20 +158,20 @@ class Ranker:
             blocks.append(features.vectors(self.model, rows))
         return np.hstack(blocks, dtype=np.float32)
 
-    def _fit_head(self, start: np.ndarray, seed: int) -> lightgbm.Booster | None:
+    def _fit_head(self, start: np.ndarray) -> lightgbm.Booster | None:
         """Boosts on from the forecast, for as many rounds as are best on users held out."""
         lessons, has_forecast = self.lessons, self._forecaster is not None
         labels, weights = lessons.rows.labels, 0.5**lessons.window
         is_enough = min(labels.sum(), (1 - labels).sum()) >= FEWEST_POSITIVES_FOR_HEAD
         if has_forecast and not is_enough:
             return None
-        settings = lightgbm_settings(lessons.features, seed) | {"objective": "binary"}
+        settings = lightgbm_settings(lessons.features, seed=0) | {"objective": "binary"}
         data = lightgbm.Dataset(
             lessons.features, labels, weight=weights, init_score=start, params=settings
         )
         rounds = 0 if has_forecast else 30
         if is_enough:
-            fold = (self.study.people.lots(lessons.rows.people, f"head {seed}") * FOLDS).astype(int)
+            fold = (self.study.people.lots(lessons.rows.people, "head 0") * FOLDS).astype(int)
             folds = [(np.flatnonzero(fold != f), np.flatnonzero(fold == f)) for f in range(FOLDS)]
             stop = lightgbm.early_stopping(10, verbose=False)
             losses: Any = lightgbm.cv(settings, data, MOST_ROUNDS, folds, callbacks=[stop])

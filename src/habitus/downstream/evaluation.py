@@ -170,12 +170,14 @@ def run_evaluation(
     train_cutoff = min(plan.train_cutoff for plan in plans)
     test_cutoff = min(plan.test_cutoff for plan in plans)
     models = {name: source for name, source in sources.items() if isinstance(source, Model)}
+    doubts = []
     for source in sources.values():
         if isinstance(source, Model):
             source.check_fair(test_cutoff, better=train_cutoff)
             source.check_matches(Past.before(study.store, study.cutoff))
-        else:
-            source.check(train_cutoff, test_cutoff)
+        elif doubt := source.check(train_cutoff, test_cutoff):
+            console.print(doubt)
+            doubts.append(doubt)
 
     features = Features(study, device)
     sets = Sets.of(sources, study.profile is not None, as_papers)
@@ -202,6 +204,7 @@ def run_evaluation(
             **study.store.accounting(),
         },
         "simulated": False,
+        "doubts": doubts,
         "as_papers": as_papers,
         "tasks": tasks,
         "models": {

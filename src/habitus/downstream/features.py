@@ -13,10 +13,11 @@ from habitus.downstream.counts import Counts
 from habitus.downstream.study import Study
 from habitus.downstream.tasks import Convert, Rows, Task, TimedTask
 from habitus.errors import HabitusError
-from habitus.events.instants import format_instant
+from habitus.events.instants import format_instant, parse_instant
 from habitus.events.user_tables import UserTable
 from habitus.history.past import Past
 from habitus.model.trained import Model
+from habitus.outputs import table_facts
 from habitus.progress import console
 
 
@@ -28,7 +29,7 @@ class Embeddings:
         self.name = Path(source).stem if isinstance(source, str | os.PathLike) else "embeddings"
         self.study, self.vectors = study, matrix_of(table, self.name)
         self.keys, self.at = table.keys, table.at
-        self.made_at = None
+        self.made_at, self.last_trained_on = None, table_facts(source).get("last_trained_on")
         if self.at is not None and not np.ptp(self.at):  # one cutoff's, which must serve for all
             self.made_at, self.at = int(self.at[0]), None
         if not pc.any(pc.is_in(self.keys, study.people.keys)).as_py():
@@ -36,18 +37,24 @@ class Embeddings:
         if self.at is None and len(self.keys.unique()) < len(self.keys):
             raise HabitusError(f"{self.name} has several rows for a user, and no column `at`.")
 
-    def check(self, train_cutoff: int, test_cutoff: int) -> None:
-        made_at = self.made_at
-        if made_at and made_at > test_cutoff:
+    def check(self, train_cutoff: int, test_cutoff: int) -> str | None:
+        """Refuses what is known to have seen the test window, and returns a doubt that remains."""
+        if self.made_at and self.made_at > test_cutoff:
             raise HabitusError(
-                f"{self.name} was made from events up to {format_instant(made_at)}, inside the "
-                f"test window. Embed with --at {format_instant(train_cutoff)}."
+                f"{self.name} was made from events up to {format_instant(self.made_at)}, inside "
+                f"the test window. Embed with --at {format_instant(train_cutoff)}."
             )
-        if self.at is None and (not made_at or made_at > train_cutoff):
-            console.print(
-                f"{self.name} is scored fairly only if it was made from the events before "
-                f"{format_instant(train_cutoff)}. With a column `at`, it can have each cutoff's."
+        if self.last_trained_on and parse_instant(self.last_trained_on) >= test_cutoff:
+            raise HabitusError(
+                f"The model behind {self.name} was trained on events up to {self.last_trained_on}, "
+                f"inside the test window. Pre-train with --until {format_instant(train_cutoff)}."
             )
+        if self.at is not None or (self.made_at and self.made_at <= train_cutoff):
+            return None
+        return (
+            f"{self.name} is scored fairly only if it was made from the events before "
+            f"{format_instant(train_cutoff)}. A column `at` can give each cutoff its own."
+        )
 
     def of(self, rows: Rows) -> np.ndarray:
         """Each user's latest vector that is not after the row's cutoff; NaN if there is none."""

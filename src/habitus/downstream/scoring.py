@@ -124,35 +124,43 @@ def score_task(
     for (name, *_), result in zip(runs, _side_by_side(fit, runs, head), strict=True):
         scores.setdefault(name, []).append(result)
 
-    curves: dict[str, dict[int, float]] = {}
-    if is_full:
-        first = list(sources)[:1]
-        names = [sets.baseline, *(part[s] for s in first for part in (sets.alone, sets.together))]
-        runs = [(name, split, seed) for name in names for split, seed in _fewer_labels(plan)]
-        results = [
-            (name, len(split.train), split.test, result)
-            for (name, split, _), result in zip(runs, _side_by_side(fit, runs, head), strict=True)
-        ]
-        results += [
-            (name, len(plan.splits[0].train), split.test, result)
-            for name in names
-            for split, result in zip(plan.splits, scores[name], strict=True)
-        ]
-        found: dict[tuple[str, int], list[float]] = {}
-        for name, count, test, result in results:
-            metrics = measure(rows.labels[test], result, not classes, 1)
-            found.setdefault((name, count), []).append(metrics["auc" if classes else "r2"] or 0)
-        for (name, count), values in sorted(found.items()):
-            curves.setdefault(name, {})[count] = float(np.mean(values))
-
+    if not is_full:
+        return Scored(plan, scores, {})
     for name, source in sources.items():
-        if is_full and isinstance(source, Model) and isinstance(task, ItemTask | Churn):
-            ranker, test = Ranker(features, source, task), rows[plan.splits[0].test]
-            # Its seed only shuffles a head's folds, so it is fitted once.
-            ranker.fit()
-            ranked = ranker.score(test, ranker.forecast(test))[:, None]
+        if isinstance(source, Model) and isinstance(task, ItemTask | Churn):
+            ranker, tested = Ranker(features, source, task), rows[plan.splits[0].test]
+            ranker.fit()  # once for all seeds, as `audience` has none
+            ranked = ranker.score(tested, ranker.forecast(tested))[:, None]
             scores[sets.alone[name].replace("vectors", "audience", 1)] = [ranked] * len(plan.splits)
-    return Scored(plan, scores, curves)
+
+    names = [
+        sets.baseline,
+        *(part[s] for s in list(sources)[:1] for part in (sets.alone, sets.together)),
+    ]
+    runs = [(name, split, seed) for name in names for split, seed in _fewer_labels(plan)]
+    results = [
+        (name, len(split.train), split.test, result)
+        for (name, split, _), result in zip(runs, _side_by_side(fit, runs, head), strict=True)
+    ]
+    for name in names:
+        for split, result in zip(plan.splits, scores[name], strict=True):
+            results.append((name, len(plan.splits[0].train), split.test, result))
+    return Scored(plan, scores, _by_label_count(plan, results))
+
+
+def _by_label_count(
+    plan: Plan, results: list[tuple[str, int, np.ndarray, np.ndarray]]
+) -> dict[str, dict[int, float]]:
+    """The mean headline metric, from each fit's set, number of labels, test rows and scores."""
+    is_number = plan.task.classes is None
+    found: dict[str, dict[int, list[float]]] = {}
+    for name, count, test, scores in results:
+        metric = measure(plan.rows.labels[test], scores, is_number, 1)["r2" if is_number else "auc"]
+        found.setdefault(name, {}).setdefault(count, []).append(metric or 0)
+    return {
+        name: {count: float(np.mean(values)) for count, values in sorted(curve.items())}
+        for name, curve in found.items()
+    }
 
 
 def _fewer_labels(plan: Plan) -> Iterable[tuple[Split, int]]:

@@ -21,7 +21,7 @@ from habitus.events.parts import (
 from habitus.events.ranges import expand_ranges, first_row_from, in_chunks
 from habitus.events.rows import Rows
 from habitus.events.sorting import STORED_VALUE, write_part
-from habitus.events.sql import Connection, one_row, sql_type_of, union
+from habitus.events.sql import Connection, one_row, sql_type_of
 from habitus.events.store import Store
 from habitus.events.tables import Table
 from habitus.progress import console
@@ -88,10 +88,7 @@ def _fresh_rows(
         *(f'"{n}"' if n in rows.roles else f'NULL::VARCHAR AS "{n}"' for n in LABELS),
         f"{STORED_VALUE} AS value" if "value" in rows.roles else "'nan'::FLOAT AS value",
     ])  # fmt: skip
-    selects = [
-        f"SELECT {n} AS input, {cells} FROM ({select})" for n, select in enumerate(rows.selects)
-    ]
-    db.execute(f"CREATE TABLE new AS {union(selects)}")
+    db.execute(f"CREATE TABLE new AS SELECT input, {cells} FROM checked")
     db.execute(f"CREATE TABLE old AS SELECT {KEYS} FROM new LIMIT 0")
     for part in store.parts:
         _add_concurrent_rows(db, part)

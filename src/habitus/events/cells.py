@@ -4,7 +4,9 @@ from habitus.errors import HabitusError
 from habitus.events.memory import WHOLE
 from habitus.events.sql import FRACTIONAL_TYPES, Connection, first_row, id_text, one_row
 
-BLANKS = "('', '-', 'na', 'n/a', '#n/a', 'null', 'none', '\\n')"
+BLANKS = (
+    "('', '-', 'na', 'n/a', 'null', 'none', '\\n', '#n/a', '#div/0!', '#value!', '#ref!', '#num!')"
+)
 ORNAMENTS = "[$€£¥ \xa0\u202f'']"
 # A number with each decimal mark, and perhaps the other between its thousands.
 SPELLINGS = {
@@ -64,7 +66,7 @@ def number(db: Connection, relation: str, column: str, sql_type: str) -> str:
 
 
 def _with_separators(db: Connection, relation: str, column: str) -> str:
-    bare = f"regexp_replace({column}, '{ORNAMENTS}', '', 'g')"
+    bare = f"regexp_replace(replace({column}, '\N{MINUS SIGN}', '-'), '{ORNAMENTS}', '', 'g')"
     point, comma = (f"regexp_full_match({bare}, '{spelling}')" for spelling in SPELLINGS.values())
     with_point = f"try_cast(replace({bare}, ',', '') AS DOUBLE)"
     with_comma = f"try_cast(replace(replace({bare}, '.', ''), ',', '.') AS DOUBLE)"

@@ -71,7 +71,7 @@ def _read(
     if options.get("snapshot") is not None:
         tables += _open_snapshots(db, options["snapshot"], columns, encoding)
     if not tables:
-        return tables, Rows([], [], 0, 0)
+        return tables, Rows([], 0, 0)
     if options.get("categories") is not None:
         _open_categories(db, options["categories"], columns, encoding)
         tables = [_with_categories(db, table) for table in tables]

@@ -10,6 +10,7 @@ from habitus.events.tables import OTHER, Table
 from habitus.events.times import EARLIEST, LATEST, time_readers
 
 TIME_ROLES = ("time", "at")
+MOST_UNITED = 32
 FAULTS = {
     "user": "no user",
     "time": "a missing or unreadable time",
@@ -25,10 +26,10 @@ REMEDIES = {
 
 @dataclass(frozen=True)
 class Rows:
-    """What the view `checked` holds: ids and labels as text, times as microseconds."""
+    """What the view `checked` holds: ids and labels as text, times as microseconds, and as
+    `input` the place of each row's table."""
 
     roles: list[str]
-    selects: list[str]  # each table's part of the view
     count: int
     skipped: int
 
@@ -50,9 +51,9 @@ def check_rows(
                 row[role] = reader
 
     selects, count, skipped = [], 0, 0
-    for table, row in zip(tables, cells, strict=True):
+    for place, (table, row) in enumerate(zip(tables, cells, strict=True)):
         columns = ", ".join(f'{cell} AS "{role}"' for role, cell in row.items())
-        select = f"SELECT {columns} FROM {table.relation}"
+        select = f"SELECT {columns}, {place} AS input FROM {table.relation}"
         good = " AND ".join(_is_good(role, f'"{role}"') for role in FAULTS if role in row)
         with reading(table.name):
             if table.types.get("time") == "VARCHAR":  # too slow to parse again on every pass
@@ -63,8 +64,17 @@ def check_rows(
             raise _bad_rows(db, table, row, total - kept, total, skip_bad_rows is not None)
         selects.append(f"SELECT * FROM ({select}) WHERE {good}" if kept < total else select)
         count, skipped = count + kept, skipped + total - kept
+    # One query over thousands of files would take minutes to plan, so those are copied together.
+    if len(selects) > MOST_UNITED and "time" in roles:  # a log, whose columns have fixed types
+        groups = [
+            selects[first : first + MOST_UNITED] for first in range(0, len(selects), MOST_UNITED)
+        ]
+        db.execute(f"CREATE TABLE together AS {union(groups[0])}")
+        for group in groups[1:]:
+            db.execute(f"INSERT INTO together {union(group)}")
+        selects = ["FROM together"]
     db.execute(f"CREATE VIEW checked AS {union(selects)}")
-    return Rows(roles, selects, count, skipped)
+    return Rows(roles, count, skipped)
 
 
 def _cell(db: Connection, table: Table, role: str) -> str:

@@ -28,6 +28,7 @@ class Scan:
     names: list[str]  # in the SQL, one for each header
     types: list[str | None]  # as given; None if the format has no types
     is_text: bool
+    rows_above: int = 0  # filled rows that come before the data: a title, and the header
     overflow: str | None = None  # a column that is filled only in a row with too many cells
 
 
@@ -141,12 +142,15 @@ def _sheets(db: Connection, file: Path) -> Iterator[tuple[str, Path]]:
 def _csv(db: Connection, name: str, file: Path, roles: Roles) -> Iterator[Scan]:
     with file.open("rb") as text:
         first = text.readline(1 << 22)
+        has_quotes = b'"' in first or any(b'"' in b for b in iter(lambda: text.read(1 << 22), b""))
     _check_width(
         name, 1 + max(map(first.count, b",;\t|")) if b'"' not in first else first.count(b'","')
     )
     # Left to itself, the sniffer may take an apostrophe for a quote and # for a comment, and
-    # skips all that is above a longer row. Padding stops that, but needs the serial reader.
-    options = "header = false, quote = '\"', comment = '', null_padding = true, parallel = false"
+    # skips all that is above a longer row. Padding stops that, but where a quoted cell might
+    # hold a line break, it needs the serial reader.
+    options = "header = false, quote = '\"', comment = '', null_padding = true"
+    options += f", parallel = {not has_quotes}"
     dialect = f"{_path(file)}, {options}, all_varchar = true"
     delimiter, escape, found = one_row(
         db, f"SELECT Delimiter, Escape, len(Columns) FROM sniff_csv({dialect})"
@@ -159,15 +163,17 @@ def _csv(db: Connection, name: str, file: Path, roles: Roles) -> Iterator[Scan]:
         f"delim = {literal(delimiter)}, escape = {literal(escape)}, columns = {{{columns}}})"
     )
     top = db.execute(f"SELECT * FROM {sql} LIMIT {MOST_ROWS_ABOVE_HEADER + 1}").fetchall()
-    rows = [[(cell or "").strip() for cell in row] for row in top]
+    rows = [[(cell or "").strip(" \xa0") for cell in row] for row in top]
     if filled := [i for i, row in enumerate(rows) if any(row)]:
         header = next((i for i in filled if roles.is_header(rows[i])), filled[0])
         width = max(i for i, cell in enumerate(rows[header]) if cell) + 1
         beyond = (
             f"nullif(trim(concat({', '.join(names[width:])})), '')" if names[width:] else "NULL"
         )
-        below = f"(SELECT *, {beyond} AS beyond FROM {sql} OFFSET {header + 1})"
-        yield Scan(name, below, rows[header][:width], names[:width], [None] * width, True, "beyond")
+        sql, above = f"(SELECT *, {beyond} AS beyond FROM {sql})", filled.index(header) + 1
+        yield Scan(
+            name, sql, rows[header][:width], names[:width], [None] * width, True, above, "beyond"
+        )
 
 
 def _json(db: Connection, name: str, file: Path) -> Scan:

@@ -70,7 +70,7 @@ def sql_type_of(db: Connection, arrow_type: pa.DataType) -> str:
 
 
 def union(selects: Sequence[str]) -> str:
-    """As a balanced tree: a chain of a folder's thousands of files would be too deep."""
+    """As a balanced tree, since a long chain would be too deep."""
     if len(selects) == 1:
         return selects[0]
     half = len(selects) // 2

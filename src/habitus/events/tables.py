@@ -99,9 +99,12 @@ def _name_columns(db: Connection, found: Input, scan: Scan, roles: Roles, relati
         db.execute(f"CREATE VIEW {relation} AS SELECT {select} FROM {scan.sql}")
     else:
         # Text is parsed once and kept, spilling to disk. A row of empty cells is no row.
-        filled = " OR ".join(f"{_trimmed(identifier(column))} <> ''" for column in own_names[:64])
+        every = ", ".join(map(identifier, [*own_names, *filter(None, [scan.overflow])]))
+        first = _trimmed(identifier(own_names[0]))
+        filled = f"CASE WHEN {first} <> '' THEN true ELSE trim(concat({every})) <> '' END"
         select += f", {scan.overflow or 'NULL'} AS beyond"
         db.execute(f"CREATE TABLE {relation} AS SELECT {select} FROM {scan.sql} WHERE {filled}")
+        db.execute(f"DELETE FROM {relation} WHERE rowid < {scan.rows_above}")
         # Cells past the header mean that a separator inside a value has shifted the columns.
         if row := first_row(db, relation, "beyond IS NOT NULL"):
             raise HabitusError(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from habitus.errors import HabitusError
 from habitus.events.instants import COMPACT_FORMATS, DAY, EPOCH_UNITS, format_instant
-from habitus.events.sql import Connection, literal, one_row, reading, union
+from habitus.events.sql import Connection, literal, one_row, reading
 from habitus.events.tables import Table
 
 # The year comes first, and the only letters are T and an unambiguous zone: CST has three meanings.
@@ -105,16 +105,21 @@ def _date_order(db: Connection, tables: Sequence[Table], column: str) -> str | N
     """
     day_first, month_first = r"'\4-\3-\1'", r"'\4-\1-\3'"
     # The cheap test first: in most logs no row passes it.
-    rows = union([
-        f"SELECT {column} AS text FROM {table.relation} WHERE CASE WHEN {column}[5] <> '-' OR "
-        f"{column}[3] = '-' THEN regexp_matches({column}, '{YEAR_LAST}') END"
-        for table in tables
-    ])  # fmt: skip
+    is_year_last = (
+        f"CASE WHEN {column}[5] <> '-' OR {column}[3] = '-' "
+        f"THEN regexp_matches({column}, '{YEAR_LAST}') END"
+    )
+    db.execute("CREATE OR REPLACE TABLE dates (text VARCHAR)")
+    for table in tables:
+        db.execute(
+            f"INSERT INTO dates SELECT min({column}) FROM {table.relation} WHERE {is_year_last} "
+            f"GROUP BY {column}[:10]"
+        )
     a, mark, b = (f"regexp_extract(text, '{YEAR_LAST}', {group})" for group in (1, 2, 3))
     spellings = db.execute(
         "SELECT mark, min(text) FILTER (a > 12 AND b <= 12), min(text) FILTER (b > 12 AND a <= 12),"
         " min(text) FILTER (a <> b AND a BETWEEN 1 AND 12 AND b BETWEEN 1 AND 12) FROM "
-        f"(SELECT text, {a}::INT AS a, {mark} AS mark, {b}::INT AS b FROM ({rows})) GROUP BY mark"
+        f"(SELECT text, {a}::INT AS a, {mark} AS mark, {b}::INT AS b FROM dates) GROUP BY mark"
     ).fetchall()
     cases = []
     for separator, only_day, only_month, either in spellings:

@@ -1,12 +1,13 @@
 """Reads the tables that are about users: lists of them, profiles, labels and vectors."""
 
 import os
-import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from habitus.errors import HabitusError
 from habitus.events.cells import label_text, number
@@ -15,6 +16,7 @@ from habitus.events.logs import ReadOptions, report_columns
 from habitus.events.rows import check_rows
 from habitus.events.sql import Connection, connect, one_row, reading, sql_type_of
 from habitus.events.tables import open_tables, user_type
+from habitus.progress import console
 
 
 @dataclass(frozen=True)
@@ -60,15 +62,15 @@ def read_user_table(
         names = {role: name for table in tables for role, name in table.columns.items()}
         report_columns({role: names[role] for role in ("user", "at", "label") if role in names})
         with reading(tables[0].name):
-            db.execute('CREATE TABLE given AS SELECT "user" AS key, * EXCLUDE "user" FROM checked')
-            guess = sql_type_of(db, id_type or pa.int64())
-            cells = [f'key::{user_type(db, tables, "given", guess)} AS "user"']
-            for role, sql_type, *_ in db.execute("DESCRIBE given").fetchall():
-                is_ready = role in ("key", "at") or sql_type.endswith("]")
-                cell = f'"{role}"' if is_ready else _number_or_text(db, f'"{role}"', sql_type)
-                cells.append(f'{cell} AS "{role}"')
-            read = db.sql(f"SELECT {', '.join(cells)} FROM given").to_arrow_table()
-    columns = {role: read[role].combine_chunks() for role in read.column_names}
+            db.execute(
+                'CREATE TABLE given AS SELECT * EXCLUDE input RENAME "user" AS key FROM checked'
+            )
+            kind = user_type(db, tables, "given", sql_type_of(db, id_type or pa.int64()))
+            read = db.sql(f'SELECT key::{kind} AS "user", * FROM given').to_arrow_table()
+            columns = {role: read[role].combine_chunks() for role in read.column_names}
+            for role, column in columns.items():
+                if role not in ("user", "key", "at") and not column.type.num_fields:
+                    columns[role] = _number_or_text(db, column, names[role])
     ids, keys, at = columns.pop("user"), columns.pop("key"), columns.pop("at", None)
     return UserTable(
         ids,
@@ -78,14 +80,22 @@ def read_user_table(
     )
 
 
-def _number_or_text(db: Connection, column: str, sql_type: str) -> str:
+def _number_or_text(db: Connection, cells: pa.Array, name: str) -> pa.Array:
     """The same whether or not the file's format has types. A date is its number of days."""
-    if re.fullmatch(r"U?[A-Z]*INT(EGER)?|FLOAT|DOUBLE|DECIMAL.*|BOOLEAN", sql_type):
-        return f"CASE WHEN isfinite({column}::DOUBLE) THEN {column}::DOUBLE END"
-    text = label_text(column, sql_type)
+    with suppress(pa.ArrowException):  # plain numbers, of which there may be thousands of columns
+        numbers = cells.cast(pa.float64(), safe=False)
+        return pc.if_else(pc.is_finite(numbers), numbers, None)
+    db.register("cells", pa.table({"cell": cells}))
+    text = label_text("cell", sql_type_of(db, cells.type))
     truth = f"CASE lower({text}) WHEN 'true' THEN 1 WHEN 'false' THEN 0 END"
     days = f"epoch(try_cast({text} AS TIMESTAMPTZ)) / 86400"
-    value = f"coalesce({number(db, 'given', f'({text})', 'VARCHAR')}, {truth}, {days})"
-    if one_row(db, f"SELECT count(*) = count({value}) FROM given")[0]:
-        return f"CASE WHEN isfinite({value}) THEN {value} END::DOUBLE"
-    return text
+    value = f"coalesce({number(db, 'cells', f'({text})', 'VARCHAR')}, {truth}, {days})"
+    unread, read, example = one_row(
+        db,
+        f"SELECT count(*) - count(x), count(*) FILTER (isfinite(x)), min(text) FILTER (x IS NULL) "
+        f"FROM (SELECT {value} AS x, {text} AS text FROM cells)",
+    )
+    if unread and read >= unread:
+        console.print(f"{name!r} is read as text, since {example[:40]!r} is not a number.")
+    cell = text if unread else f"CASE WHEN isfinite({value}) THEN {value} END::DOUBLE"
+    return db.sql(f"SELECT {cell} FROM cells").to_arrow_table().column(0).combine_chunks()

@@ -1,18 +1,14 @@
-"""How far vectors have moved, over time or between models; and the rotation that undoes it."""
+"""How far vectors have moved, over time or between models."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-import torch
-from scipy.linalg import orthogonal_procrustes
 
 from habitus.events.instants import format_instant
 from habitus.events.store import Store
 from habitus.history.coverage import Coverage
 from habitus.history.past import Past
-
-if TYPE_CHECKING:
-    from habitus.model.trained import Model
+from habitus.model.trained import Model
 
 SAMPLED_USERS = 10_000
 
@@ -27,27 +23,7 @@ def movement(before: np.ndarray, after: np.ndarray) -> dict[str, float]:
     }
 
 
-def align(
-    model: "Model", earlier: "Model", past: Past, device: str | None, rotate: bool
-) -> dict[str, Any]:
-    """Rotates and shifts the model's vectors onto the earlier one's, for the same histories."""
-    past = _sample(past)
-    target, found = earlier.apply(past, device), model.apply(past, device)
-    facts = {"from": earlier.id, "aligned": rotate, "moved": movement(target, found)}
-    if rotate:
-        rotation = orthogonal_procrustes(found - found.mean(axis=0), target - target.mean(axis=0))[
-            0
-        ]
-        shift = target.mean(axis=0) - found.mean(axis=0) @ rotation
-        model.method.alignment = torch.from_numpy(np.vstack([rotation, shift]))
-        facts |= {
-            "moved": movement(target, found @ rotation + shift),
-            "moved_unaligned": facts["moved"],
-        }
-    return facts
-
-
-def drift(model: "Model", store: Store) -> dict[str, Any]:
+def drift(model: Model, store: Store) -> dict[str, Any]:
     """What has changed in a log since the model's cutoff."""
     now = Past.before(store, store.last_time + 1)
     since = now.since(np.full(len(now), model.cutoff))
@@ -71,11 +47,11 @@ def drift(model: "Model", store: Store) -> dict[str, Any]:
         **store.accounting(),
     }
     if then.lengths.any():
-        now = _sample(now[then.lengths > 0])
+        now = sample(now[then.lengths > 0])
         before = model.apply(now.until(np.full(len(now), model.cutoff)), None)
         facts["vectors_moved"] = movement(before, model.apply(now, None))
     return facts
 
 
-def _sample(past: Past) -> Past:
+def sample(past: Past) -> Past:
     return past[np.sort(np.random.default_rng(0).permutation(len(past))[:SAMPLED_USERS])]

@@ -101,13 +101,13 @@ def onnx_inputs(
 
 def _write_graph(model: Model, example: Batch, file: Path) -> None:
     inputs = _inputs(example)
-    shapes = {name: {0: torch.export.Dim.DYNAMIC} for name in inputs}
+    shapes = {"inputs": {name: {0: torch.export.Dim.DYNAMIC} for name in inputs}}
     # The exporter remarks on its own workings, which the check of its result makes moot.
     logging.disable(logging.WARNING)
     try:
         with torch.no_grad(), warnings.catch_warnings(action="ignore"):
             program = torch.onnx.export(
-                _Graph(model, example).eval(), (), kwargs={"inputs": inputs}, dynamic_shapes={"inputs": shapes},
+                _Graph(model, example).eval(), (), kwargs={"inputs": inputs}, dynamic_shapes=shapes,
                 input_names=list(inputs), output_names=["vectors"], verbose=False,
             )  # fmt: skip
     except torch.onnx.OnnxExporterError as error:
@@ -116,7 +116,7 @@ def _write_graph(model: Model, example: Batch, file: Path) -> None:
         logging.disable(logging.NOTSET)
     assert program is not None
     for node in program.model.graph:
-        node.metadata_props.clear()  # stack traces, with this machine's paths
+        node.metadata_props.clear()  # stack traces, with the paths of the source
     program.save(file, external_data=False)
 
 

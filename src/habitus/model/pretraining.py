@@ -7,15 +7,14 @@ from typing import Any
 import torch
 
 from habitus.errors import HabitusError
-from habitus.events.instants import Instant, format_instant, parse_instant
+from habitus.events.instants import Instant, format_instant
 from habitus.events.logs import ReadOptions, open_log
-from habitus.events.parts import LABELS
 from habitus.history.past import Past, resolve_cutoff
 from habitus.history.timelines import Timelines
 from habitus.history.vocabulary import Vocabulary
-from habitus.methods import DEFAULT_METHOD, Config, find_method
+from habitus.methods import DEFAULT_METHOD, find_method
 from habitus.methods.settings import make_config, read_settings
-from habitus.model import drift
+from habitus.model import warm_start
 from habitus.model.folder import CHECKPOINT, MODEL_FORMAT
 from habitus.model.trained import Model, as_model
 from habitus.nn.growth import carry
@@ -74,12 +73,10 @@ def pretrain(
     if given.keys() & BUDGET or not run:
         inherited = inherited | dict.fromkeys(BUDGET)
     if parent and parent.method.name != method_type.name:
-        raise HabitusError(
-            f"The earlier model is {parent.method.name}, and a warm start keeps its method."
-        )
+        inherited = {}
     chosen = make_config(method_type.config_type, given, inherited)
     if parent:
-        _check_same_network(parent.config, chosen)
+        warm_start.check_same_network(parent, method_type.name, chosen)
     where = choose_device(device)
 
     with (
@@ -92,9 +89,7 @@ def pretrain(
         if not len(past):
             raise _changed("the log")
         if parent:
-            parent.check_fair(cutoff)
-            parent.check_matches(past)
-            vocabulary = Vocabulary.build(past).after(parent.vocabulary)
+            vocabulary = warm_start.grown_vocabulary(parent, past)
         else:
             vocabulary = Vocabulary.build(past, chosen.sources)
         chosen = chosen.fitted(past, vocabulary)
@@ -146,17 +141,7 @@ def pretrain(
         best.load_state_dict(weights)
         model = Model(best.eval(), chosen, vocabulary, cutoff, seen | facts)
         if parent:
-            rotate = align and not network.has_named_axes
-            new_names = {
-                label: vocabulary.size(label) - parent.vocabulary.size(label) for label in LABELS
-            }
-            model.training |= {
-                "last_event": max(
-                    seen["last_event"], parent.training["last_event"], key=parse_instant
-                ),
-                "saw_labels": parent.training.get("saw_labels", False),
-                "warm_start": drift.align(model, parent, past, device, rotate) | {"new": new_names},
-            }
+            warm_start.finish(model, parent, past, align, device)
 
     if folder:
         model.save(folder, checkpoint())
@@ -186,16 +171,6 @@ def _earlier_run(folder: Path | None, resume: bool) -> Checkpoint | None:
     if resume:
         console.print(f"{folder} has no checkpoint yet, so training starts afresh.")
     return None
-
-
-def _check_same_network(earlier: Config, now: Config) -> None:
-    free = Config.model_fields.keys() - {"sources"}
-    for name, value in now:
-        if name not in free and value != getattr(earlier, name):
-            raise HabitusError(
-                f"A warm start keeps the earlier model's {name}, {getattr(earlier, name)!r}. "
-                f"It can change only {', '.join(sorted(free))}."
-            )
 
 
 def _check_same_run(earlier: dict[str, Any], now: dict[str, Any]) -> None:

@@ -61,7 +61,7 @@ class Model:
         device: str | None = None,
         **options: Unpack[ReadOptions],
     ) -> pa.Table:
-        """Returns `user`, `embedding` and the cutoff as `event_timestamp`, from the events before it.
+        """Returns `user`, `embedding` from the events before the cutoff, and `event_timestamp`.
 
         Args:
             log: Files, a store or a data frame.

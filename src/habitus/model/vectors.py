@@ -48,6 +48,7 @@ class Vectors:
         self.schema = self._table(0, np.zeros((0, model.method.width), np.float32)).schema
         at = format_instant(self.cutoffs) if isinstance(self.cutoffs, int) else "per row"
         self.facts = {"model": model.id, "method": model.method.name, "at": at}
+        self.facts["last_trained_on"] = model.training["last_event"]
 
     def tables(self, device: torch.device) -> Iterator[pa.Table]:
         method, timelines = self.model.method, Timelines(self.past, self.model.vocabulary)

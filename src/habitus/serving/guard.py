@@ -27,9 +27,10 @@ class Guard:
     ) -> None:
         self.app, self.token, self.most_bytes = app, token, most_bytes
         ProcessCollector(registry=registry)
+        labels = ["route", "status"]
         self.seconds = Histogram(
-            "habitus_request_seconds", "Time to answer.", ["route", "status"], registry=registry, buckets=BUCKETS,
-        )  # fmt: skip
+            "habitus_request_seconds", "Time to answer.", labels, registry=registry, buckets=BUCKETS
+        )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":

@@ -1,0 +1,105 @@
+"""Times the server on loopback, with the client on the same machine.
+
+python benchmarks/serving.py [--method forecast] [--seconds 5]
+"""
+
+import argparse
+import asyncio
+import itertools
+import json
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from urllib.parse import urlsplit
+
+import numpy as np
+from harness import print_table
+
+import habitus
+
+USERS, EVENTS, ROUNDS = 5000, 200, 3
+
+
+def request(path, body=None):
+    body = b"" if body is None else json.dumps(body).encode()
+    head = f"{'POST' if body else 'GET'} {path} HTTP/1.1\r\nHost: localhost\r\n"
+    return (
+        f"{head}Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n".encode()
+        + body
+    )
+
+
+async def load(port, requests, connections, seconds):
+    """Each answer's seconds, how many were not 200, and the last body."""
+    times, errors, bodies, end = [], [], [b""], time.perf_counter() + seconds
+
+    async def ask_until_the_end(requests):
+        reader, writer = await asyncio.open_connection("127.0.0.1", port)
+        while (started := time.perf_counter()) < end:
+            writer.write(next(requests))
+            head = await reader.readuntil(b"\r\n\r\n")
+            bodies[0] = await reader.readexactly(int(re.search(rb"length: (\d+)", head)[1]))
+            times.append(time.perf_counter() - started)
+            errors.append(not head.startswith(b"HTTP/1.1 200"))
+        writer.close()
+
+    await asyncio.gather(*map(ask_until_the_end, [itertools.cycle(requests)] * connections))
+    return np.array(times), sum(errors), bodies[0]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--method", default="forecast")
+    parser.add_argument("--seconds", type=float, default=5)
+    args = parser.parse_args()
+    log = habitus.simulate(USERS).events.to_pandas()
+    long = (
+        log.groupby("user")
+        .filter(lambda events: len(events) >= EVENTS)
+        .groupby("user")
+        .tail(EVENTS)
+    )
+    bodies = (
+        {"events": json.loads(events.to_json(orient="records", date_format="iso"))}
+        for _, events in long.groupby("user")
+    )
+    loads = {
+        f"POST /embed, {EVENTS} events": (
+            [request("/embed", body) for body in itertools.islice(bodies, 200)],
+            1,
+        ),
+        "GET /users/{id}": ([request(f"/users/{user}") for user in log.user.unique()], 8),
+    }
+    rows = []
+    with TemporaryDirectory() as scratch:
+        store = habitus.ingest(log, Path(scratch, "store"))
+        habitus.pretrain(store, args.method, output=Path(scratch, "model"), epochs=1, cuts=1)
+        command = [sys.executable, "-m", "habitus", "serve", Path(scratch, "model"), store.folder]
+        with subprocess.Popen(
+            [*command, "--port", "0", "--json"], stdout=subprocess.PIPE
+        ) as server:
+            try:
+                port = urlsplit(json.loads(server.stdout.readline())["url"]).port
+                for turn, (name, (requests, connections)) in itertools.product(
+                    range(ROUNDS), loads.items()
+                ):
+                    times, errors, _ = asyncio.run(load(port, requests, connections, args.seconds))
+                    metrics = asyncio.run(load(port, [request("/metrics")], 1, 0.05))[2]
+                    memory = float(re.search(rb"\nprocess_resident_memory_bytes (\S+)", metrics)[1])
+                    rows.append([
+                        turn + 1, name, connections, f"{len(times) / args.seconds:,.0f}",
+                        *(f"{1000 * t:.2f}" for t in np.quantile(times, [0.5, 0.99])), errors,
+                        f"{memory / 2**20:.0f}",
+                    ])  # fmt: skip
+            finally:
+                server.terminate()
+    print_table(
+        ["Round", "Route", "Connections", "A second", "Median ms", "99% ms", "Errors", "MiB"], rows
+    )
+
+
+if __name__ == "__main__":
+    main()

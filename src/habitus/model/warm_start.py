@@ -1,0 +1,60 @@
+"""Training that goes on from an earlier model, and keeps its vectors' meaning."""
+
+import numpy as np
+import torch
+from scipy.linalg import orthogonal_procrustes
+
+from habitus.errors import HabitusError
+from habitus.events.instants import parse_instant
+from habitus.events.parts import LABELS
+from habitus.history.past import Past
+from habitus.history.vocabulary import Vocabulary
+from habitus.methods import Config
+from habitus.model.drift import movement, sample
+from habitus.model.trained import Model
+
+
+def check_same_network(parent: Model, method: str, config: Config) -> None:
+    if parent.method.name != method:
+        raise HabitusError(
+            f"The earlier model is {parent.method.name}, and a warm start keeps its method."
+        )
+    free = Config.model_fields.keys() - {"sources"}
+    for name, value in config:
+        if name not in free and value != getattr(parent.config, name):
+            raise HabitusError(
+                f"A warm start keeps the earlier model's {name}, {getattr(parent.config, name)!r}. "
+                f"It can change only {', '.join(sorted(free))}."
+            )
+
+
+def grown_vocabulary(parent: Model, past: Past) -> Vocabulary:
+    parent.check_fair(int(past.cutoffs[0]))
+    parent.check_matches(past)
+    return Vocabulary.build(past).after(parent.vocabulary)
+
+
+def finish(model: Model, parent: Model, past: Past, align: bool, device: str | None) -> None:
+    """Rotates and shifts the model's vectors onto its parent's, and records what it inherits."""
+    past, method = sample(past), model.method
+    target, found = parent.apply(past, device), model.apply(past, device)
+    facts = {
+        "from": parent.id,
+        "new": {n: model.vocabulary.size(n) - parent.vocabulary.size(n) for n in LABELS},
+        "aligned": align and not method.has_named_axes,
+        "moved": movement(target, found),
+    }
+    if facts["aligned"]:
+        centre, target_centre = found.mean(axis=0), target.mean(axis=0)
+        rotation = orthogonal_procrustes(found - centre, target - target_centre)[0]
+        shift = target_centre - centre @ rotation
+        alignment = torch.from_numpy(np.vstack([rotation, shift]))
+        method.alignment = alignment.to(next(method.parameters()))
+        facts["moved_unaligned"] = facts["moved"]
+        facts["moved"] = movement(target, found @ rotation + shift)
+    last_events = (trained.training["last_event"] for trained in (model, parent))
+    model.training |= {
+        "last_event": max(last_events, key=parse_instant),
+        "saw_labels": parent.training.get("saw_labels", False),
+        "warm_start": facts,
+    }
