@@ -6,7 +6,6 @@ SHARED is the folder that holds baselines/paper_shaped_log.py.
 """
 
 import argparse
-import shutil
 import time
 from functools import partial
 from pathlib import Path
@@ -35,22 +34,25 @@ def main():
         scratch = Path(name)
         run(args.shared / "baselines" / "paper_shaped_log.py", args.users, scratch / "log.parquet")
         log = duckdb.read_parquet(str(scratch / "log.parquet"))
-        (split,) = log.aggregate("quantile_disc(time, 0.99)::VARCHAR").fetchone()
+        (split,) = log.aggregate("quantile_disc(time, 0.99)::VARCHAR").fetchall()[0]
         for form in ("parquet", "csv"):
             old, new, store = scratch / f"old.{form}", scratch / f"new.{form}", scratch / form
             for file, side in ((old, "<="), (new, ">")):
                 getattr(log.filter(f"time {side} '{split}'"), f"write_{form}")(str(file))
             first = command("ingest", old, "-o", store)
-            copy = shutil.copytree(store, scratch / f"{form} copy")
             added = command("ingest", new, "-o", store, "--append")
-            ingest = habitus.ingest  # loaded before the clock starts
-            inside = seconds_for(partial(ingest, new, copy, append=True))
+            jobs = (
+                partial(habitus.ingest, old, store),
+                partial(habitus.ingest, new, store, append=True),
+            )
+            whole, inside = map(seconds_for, jobs)
             merging = seconds_for(habitus.Store(store).summary)
             rows.append([
                 form, f"{first['events']:,}", f"{first['seconds']:.1f}",
                 f"{first['events'] / first['seconds']:,.0f}", f"{first['gib']:.2f}",
                 f"{added['appended']:,}",
-                *(f"{s:.2f} ({s / first['seconds']:.1%})" for s in (added["seconds"], inside)),
+                f"{added['seconds']:.2f} ({added['seconds'] / first['seconds']:.1%})",
+                f"{inside:.2f} ({inside / whole:.1%})",
                 f"{merging:.1f}",
             ])  # fmt: skip
     header = ["From", "Events", "Seconds", "Events/s", "Peak GiB", "Appended", "Command, s"]

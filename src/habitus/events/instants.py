@@ -11,6 +11,7 @@ Instant = str | int | float | date | np.datetime64
 Duration = str | timedelta
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+NAIVE_EPOCH = EPOCH.replace(tzinfo=None)
 MICROSECOND = timedelta(microseconds=1)
 NUMBER = re.compile(r"-?\d+(\.\d+)?")
 DAY = 86_400_000_000
@@ -47,7 +48,9 @@ def parse_instant(instant: Instant) -> int:
         if NUMBER.fullmatch(text):
             return _parse_number(text)
         moment = datetime.fromisoformat(text.removesuffix(" UTC"))
-        moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+        if not moment.tzinfo:
+            return (moment - NAIVE_EPOCH) // MICROSECOND
+        moment = moment.astimezone(UTC)
     except (ValueError, OverflowError):
         raise HabitusError(
             f"Cannot read {text[:60]!r} as a time. Write it like 2023-07-20 or "

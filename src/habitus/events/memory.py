@@ -24,7 +24,8 @@ def id_key(given: str | float | None) -> str:
 def _name(given: str | float | None) -> str:
     """As `cells.label_text`."""
     text = id_key(given)
-    return text[:-2] if re.fullmatch(WHOLE, text) else unicodedata.normalize("NFC", text)
+    is_whole = text.endswith(".0") and re.fullmatch(WHOLE, text)
+    return text[:-2] if is_whole else unicodedata.normalize("NFC", text)
 
 
 def store_of(times: np.ndarray, columns: Mapping[str, Sequence[Any]]) -> Store:
@@ -32,14 +33,15 @@ def store_of(times: np.ndarray, columns: Mapping[str, Sequence[Any]]) -> Store:
 
     Users stay in the order in which they first appear.
     """
-    keys = [id_key(user) for user in columns["user"]]
-    places = {key: place for place, key in enumerate(dict.fromkeys(keys))}
-    users = np.array([places[key] for key in keys])
+    key_of = {user: id_key(user) for user in dict.fromkeys(columns["user"])}
+    places = {key: place for place, key in enumerate(dict.fromkeys(key_of.values()))}
+    users = np.array([places[key_of[user]] for user in columns["user"]])
     arrays, tables = {"time": times}, {"users": pa.table({"key": pa.array(places, pa.string())})}
     for label in LABELS:
         name_of = {given: _name(given) for given in set(columns[label])}
         code_of = {name: code for code, name in enumerate(sorted({"", *name_of.values()}))}
-        arrays[label] = np.array([code_of[name_of[given]] for given in columns[label]])
+        codes = {given: code_of[name] for given, name in name_of.items()}
+        arrays[label] = np.fromiter(map(codes.__getitem__, columns[label]), np.int64)
         events = np.bincount(arrays[label])[1:]
         tables[label] = pa.table(
             [pa.array(list(code_of)[1:], pa.string()), events], ["name", "events"]

@@ -9,6 +9,8 @@ def first_row_from(
     time: np.ndarray, starts: np.ndarray, stops: np.ndarray, times: np.ndarray | int
 ) -> np.ndarray:
     """In each range of one user's rows, the first whose time is not before `times`."""
+    if len(starts) == 1:  # as for a request to the server
+        return starts + np.searchsorted(time[starts[0] : stops[0]], times)
     low, high = starts, stops
     while (searching := low < high).any():
         middle = np.where(searching, (low + high) // 2, 0)

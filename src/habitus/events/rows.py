@@ -62,6 +62,8 @@ def check_rows(
             total, kept = one_row(db, f"SELECT count(*), count(*) FILTER ({good}) FROM ({select})")
         if kept < total and not (skip_bad_rows and kept):
             raise _bad_rows(db, table, row, total - kept, total, skip_bad_rows is not None)
+        if table.types.get("time") == "VARCHAR" and table.copy:
+            db.execute(f"DROP TABLE {table.copy}")
         selects.append(f"SELECT * FROM ({select}) WHERE {good}" if kept < total else select)
         count, skipped = count + kept, skipped + total - kept
     # One query over thousands of files would take minutes to plan, so those are copied together.

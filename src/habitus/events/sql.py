@@ -25,7 +25,7 @@ def connect(spill_in: Path | None = None) -> Iterator[Connection]:
         with duckdb.connect(config=settings) as db:
             # DuckDB's need grows with its threads; 8 are as many as a disk can feed.
             threads = min(one_row(db, "SELECT current_setting('threads')")[0], 8)
-            db.execute(f"SET threads = {threads}; SET memory_limit = '{max(threads, 2) * 500}MB'")
+            db.execute(f"SET threads = {threads}; SET memory_limit = '{max(threads, 2) * 700}MB'")
             db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
             try:
                 yield db

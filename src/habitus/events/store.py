@@ -87,8 +87,8 @@ class Store:
     @cached_property
     def source_codes(self) -> np.ndarray:
         """Those that occur, with 0 if some event names no source."""
-        named = self._events_by("source")
-        return np.arange(int(sum(named.values()) == len(self)), len(named) + 1)
+        events = self._whole.tables["source"]["events"].to_pylist() if self.has("source") else []
+        return np.arange(int(sum(events) == len(self)), len(events) + 1)
 
     def has(self, column: str) -> bool:
         return column in self._whole.arrays

@@ -32,6 +32,7 @@ class Table:
     user_type: str | None  # the type that user ids were given in, if the format has types
     columns: dict[str, str]  # each role's column in the input
     unused: list[str]
+    copy: str | None  # the SQL table that holds its text
 
 
 def open_tables(
@@ -117,6 +118,7 @@ def _name_columns(db: Connection, found: Input, scan: Scan, roles: Roles, relati
         types=types,
         user_type=scan.types[positions["user"]] if "user" in positions else None,
         columns=columns,
+        copy=relation if scan.is_text else None,
         unused=[h for i, h in enumerate(scan.headers) if h and i not in positions.values()],
     )
 

@@ -79,9 +79,10 @@ def _stated(db: Connection, column: str, time_format: str) -> str:
 
 
 def _iso(text: str) -> str:
-    # A cast to TIMESTAMP would drop the offset.
+    # A cast to TIMESTAMP would drop an offset, but is much quicker where there is no room for one.
     return (
-        f"CASE WHEN regexp_matches({text}, '{ISO}') "
+        f"CASE WHEN {text} LIKE '____-__-_____:__:__' THEN epoch_us(try_cast({text} AS TIMESTAMP)) "
+        f"WHEN regexp_matches({text}, '{ISO}') "
         f"THEN epoch_us(try_cast({text} AS TIMESTAMPTZ)) END"
     )
 
@@ -149,6 +150,8 @@ def _numeric(db: Connection, table: Table, role: str) -> str:
     """Each row by its own size, so that the spelling may change from one to the next."""
     column = f'"{role}"'
     number = f"try_cast({column} AS DOUBLE)"
+    if table.types[role] == "VARCHAR":  # a cast that fails is slow
+        number = f"(CASE WHEN NOT contains({column}, ':') THEN {number} END)"
     compact = {}
     for length, spelling in COMPACT_FORMATS.items():
         year = 10 ** (length - 4)

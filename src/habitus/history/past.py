@@ -94,6 +94,8 @@ class Past:
 
     def ranges(self) -> tuple[np.ndarray, np.ndarray]:
         """The first row and the count of each user's rows that are in some entry's past."""
+        if (np.diff(self.starts) > 0).all():
+            return self.starts, self.lengths
         starts, entry = np.unique(self.starts, return_inverse=True)
         lengths = np.zeros_like(starts)
         np.maximum.at(lengths, entry, self.lengths)

@@ -1,7 +1,7 @@
 """Builds ragged batches from the memory-mapped store, by array operations alone."""
 
 import os
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from functools import cached_property
 from tempfile import TemporaryFile
 from typing import IO, Any
@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from habitus.events.instants import DAY
-from habitus.events.parts import LABELS
+from habitus.events.parts import CHUNK_ROWS, LABELS
 from habitus.history.batch import Batch
 from habitus.history.past import Past
 from habitus.history.vocabulary import Vocabulary
@@ -71,6 +71,16 @@ class Timelines:
                     file.write(keys.data)
                     filled[code] += len(keys)
             return map_rows(file)
+
+
+def kept(parts: Iterable[np.ndarray], count: int) -> np.ndarray:
+    """Joins `count` int32 numbers: on disk if they are many, so that memory does not grow."""
+    if count <= CHUNK_ROWS:
+        return np.concatenate(list(parts))
+    with TemporaryFile() as file:
+        for part in parts:
+            file.write(part.data)
+        return map_rows(file, np.int32)
 
 
 def map_rows(file: IO[bytes], dtype: type[np.integer] = np.int64) -> np.ndarray:

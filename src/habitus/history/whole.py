@@ -1,7 +1,6 @@
 """A history as one long sequence of all sources, with its times, values and repeats."""
 
 from dataclasses import dataclass, replace
-from tempfile import TemporaryFile
 from typing import ClassVar
 
 import numpy as np
@@ -11,7 +10,7 @@ from habitus.events.instants import DAY
 from habitus.events.ranges import expand_ranges
 from habitus.history.batch import Batch
 from habitus.history.past import Past
-from habitus.history.timelines import Timelines, map_rows
+from habitus.history.timelines import Timelines, kept
 from habitus.history.views import View
 
 NO_GAP_DAYS = 1e6  # before a sequence's first event
@@ -58,8 +57,9 @@ class WholeView(View):
         gaps[firsts] = NO_GAP_DAYS
         pairs = (np.maximum.reduceat(marks, firsts) >> 1) + 1
         pair = (marks >> 1) + np.repeat(np.cumsum(pairs) - pairs, lengths[lengths > 0])
+        values = store.column("value")[rows]
         numbers = {
-            "value": np.nan_to_num(store.column("value")[rows]),
+            "value": np.where(np.isnan(values), 0, values),
             "gap": gaps,
             "week": times % (7 * DAY) / DAY,
             "first": marks & 1,
@@ -80,11 +80,8 @@ def _item_marks(
     """
     if WholeView not in timelines.indexes:
         firsts, lengths = timelines.past.ranges()
-        with TemporaryFile() as file:  # so that memory does not grow with the log
-            for some in timelines.past.rows():
-                file.write(_mark(timelines, some).data)
-            shifts = np.cumsum(lengths) - lengths - firsts
-            timelines.indexes[WholeView] = firsts, shifts, map_rows(file, np.int32)
+        marks = kept((_mark(timelines, some) for some in timelines.past.rows()), lengths.sum())
+        timelines.indexes[WholeView] = firsts, np.cumsum(lengths) - lengths - firsts, marks
     firsts, shifts, marks = timelines.indexes[WholeView]
     return marks[rows + shifts[np.searchsorted(firsts, starts, "right") - 1][owners]].astype(
         np.int64

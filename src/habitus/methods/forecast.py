@@ -22,7 +22,7 @@ from habitus.history.vocabulary import Vocabulary
 from habitus.history.whole import WholeView
 from habitus.methods.base import Config, Dimensions, Method, Question
 from habitus.nn.growth import carry_in_place
-from habitus.nn.ragged import sum_by, sum_over
+from habitus.nn.ragged import sum_by, sum_each
 from habitus.nn.tallies import Events, Tallies, commonest_kinds, signed_log
 from habitus.nn.tastes import Tastes
 from habitus.nn.transformer import Dropout
@@ -291,7 +291,7 @@ class Forecast(Method):
         """A horizon that runs past the end of the log is left out."""
         size, kinds, owners = len(future), self.tallies.kinds, future.owners
         channels, is_within = self.tallies.channels(future)[: len(HOW_MUCH)], is_within.float()
-        amounts = torch.stack([sum_over(future, is_within, c) for c in channels], dim=-1)
+        amounts = sum_each(future, is_within, channels).transpose(1, 2)
         events = amounts[:, :, 0]
         happens = torch.stack([events > 0, events > events.quantile(0.8, dim=0)], dim=-1)
         by_kind = sum_by(owners * kinds + self.tallies.kinds_of(future), size * kinds, is_within)
@@ -312,7 +312,7 @@ class Forecast(Method):
     def _count(self, events: Events) -> tuple[Tensor, Tensor]:
         """The network's inputs, and the vector's counted dimensions."""
         tallies, (shares, shown) = self.tallies(events), self.tastes(events)
-        counted = torch.cat([tallies[:, self.tallies.in_vector], shown], dim=1)
+        counted = torch.cat([tallies.index_select(1, self.tallies.in_vector), shown], dim=1)
         return torch.cat([tallies, shares], dim=1), counted
 
     def _latest_histories(self, timelines: Timelines) -> Iterator[Batch]:

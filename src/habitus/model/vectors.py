@@ -89,7 +89,6 @@ def wide_names(width: int) -> list[str]:
     return [f"e{place}" for place in range(width)]
 
 
-@torch.no_grad()
 def apply_in_batches(
     method: Method,
     timelines: Timelines,
@@ -101,7 +100,8 @@ def apply_in_batches(
         method.to(device).eval()
     parts = (past[first : first + BATCH_USERS] for first in range(0, len(past), BATCH_USERS))
     batches = (method.view.inputs(timelines, part).to(device) for part in parts)
-    return torch.cat([(function or method.vector)(batch).cpu() for batch in batches]).numpy()
+    with torch.inference_mode():
+        return np.concatenate([(function or method.vector)(b).cpu().numpy() for b in batches])
 
 
 def select_users(

@@ -8,6 +8,8 @@ from torch.nn import functional as F
 
 from habitus.history.batch import Batch
 
+FEW_ROWS = 2048  # below which each call costs more than its arithmetic
+
 
 def size_from(count: Tensor, least: int) -> Any:
     """As `int`, which in an exported graph would be fixed at the example's."""
@@ -32,9 +34,12 @@ def sum_rows(table: Tensor, rows: Tensor, weights: Tensor, owners: Tensor, size:
     return F.embedding_bag(rows, table, starts, mode="sum", per_sample_weights=weights)
 
 
-def sum_over(batch: Batch, x: Tensor, weights: Tensor) -> Tensor:
-    """[B, k]: the sum of each example's rows of x [N, k], times weights [N]."""
-    return sum_rows(x, batch.rows, weights, batch.owners, batch.size)
+def sum_each(batch: Batch, x: Tensor, weights: list[Tensor]) -> Tensor:
+    """[B, weights, k]: the sum of each example's rows of x [N, k], times each of weights [N]."""
+    if torch.compiler.is_exporting() or len(x) < FEW_ROWS:
+        return sum_by(batch.owners, batch.size, torch.stack(weights, 1)[:, :, None] * x[:, None])
+    sums = [sum_rows(x, batch.rows, each, batch.owners, batch.size) for each in weights]
+    return torch.stack(sums, dim=1)
 
 
 def extreme_by(groups: Tensor, count: int, x: Tensor, which: str, start: float) -> Tensor:

@@ -11,7 +11,7 @@ from habitus.events.instants import format_days
 from habitus.history.batch import Batch
 from habitus.history.vocabulary import Vocabulary
 from habitus.history.whole import NO_GAP_DAYS
-from habitus.nn.ragged import extreme_by, sum_by, sum_over
+from habitus.nn.ragged import extreme_by, sum_by, sum_each
 
 # An event's weight falls by e over each of these shares of the log's span.
 SCALES = (3**-6, 3**-5, 3**-4, 3**-3, 3**-2, 3**-1, math.inf)
@@ -51,6 +51,7 @@ class Tallies(nn.Module):
 
     kind_of: Tensor
     scales: Tensor
+    in_vector: Tensor  # the columns that are put in the vector
 
     def __init__(
         self, kinds: list[list[int]], vocabulary: Vocabulary, span: float, unit: float
@@ -70,7 +71,8 @@ class Tallies(nn.Module):
         ]
         columns = self._columns()
         self.width = len(columns)
-        self.in_vector = [place for place, (_, is_kept) in enumerate(columns) if is_kept]
+        kept = [place for place, (_, is_kept) in enumerate(columns) if is_kept]
+        self.register_buffer("in_vector", torch.tensor(kept), persistent=False)
         self.names = [name for name, is_kept in columns if is_kept]
 
     def events(self, batch: Batch) -> Events:
@@ -98,7 +100,7 @@ class Tallies(nn.Module):
         """[B, width], all on log scales but the clock."""
         batch, owners, kinds, weights = events
         channels = self.channels(batch)
-        sums = torch.stack([sum_over(batch, weights, channel) for channel in channels], dim=1)
+        sums = sum_each(batch, weights, channels)
         count, days, _, _, times, _, _ = sums[:, :, -1].unbind(1)
 
         cells, cell_count = owners * self.kinds + kinds, batch.size * self.kinds
@@ -115,8 +117,8 @@ class Tallies(nn.Module):
         year = 2 * math.pi / 365.25 * rhythm[1][:, None]
         return torch.cat([
             signed_log(sums).flatten(1), self.log_days(torch.stack(rhythm, dim=1)),
-            sum_over(batch, clock, channels[4]) / (times[:, None] + 1), year.cos(), year.sin(),
-            by_kind.log1p().flatten(1), self.log_days(recency), value,
+            sum_each(batch, clock, channels[4:5])[:, 0] / (times[:, None] + 1),
+            year.cos(), year.sin(), by_kind.log1p().flatten(1), self.log_days(recency), value,
         ], dim=1)  # fmt: skip
 
     def _rhythm(self, events: Events, count: Tensor, days: Tensor) -> list[Tensor]:
@@ -126,8 +128,8 @@ class Tallies(nn.Module):
         gap = gap * (gap < NO_GAP_DAYS)
         mean_age = sum_by(owners, size, ages) / count
         variance = sum_by(owners, size, (ages - mean_age[owners]) ** 2) / count
-        gaps = sum_over(batch, weights, gap)
-        by_length = sum_over(batch, weights, gap**2) / (gaps + self.scales[0])
+        gaps, squares = sum_each(batch, weights, [gap, gap**2]).unbind(1)
+        by_length = squares / (gaps + self.scales[0])
         return [
             extreme_by(owners, size, ages, "amax", 0), mean_age, variance.sqrt(),
             gaps[:, -1] / (days - 1).clamp(min=1), by_length[:, -1], by_length[:, 4],

@@ -19,7 +19,9 @@ class Dropout(nn.Dropout):
     every four and keeps a byte."""
 
     def forward(self, x: Tensor) -> Tensor:
-        if not self.training or not self.p or x.device.type != "cpu":
+        if not self.training or not self.p:
+            return x
+        if x.device.type != "cpu":
             return super().forward(x)
         bits = torch.empty(x.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None)
         keep = bits.view(torch.int16)[: x.numel()].view(x.shape) >= int((self.p - 0.5) * 2**16)

@@ -67,8 +67,10 @@ class Uptake(nn.Module):
         own = self.repeat(F.silu(hidden))[:, 0].float()
 
         propensity, is_repeat = self.propensity(state), is_repeat.view(-1, count)
-        first = state @ vectors.T / 4 + propensity[:, :1]
-        again = (state + self.repeat_state(state)) @ vectors.T / 4 + propensity[:, 1:]
+        first = torch.addmm(propensity[:, :1], state, vectors.T, alpha=0.25)
+        again = torch.addmm(
+            propensity[:, 1:], state + self.repeat_state(state), vectors.T, alpha=0.25
+        )
         logits = torch.where(is_repeat, again, first).float()
         logits = logits + sum_by(repeats, cell_count, own).view(-1, count)
         # A name that is wanted twice has its uses in one of its columns. Name 0 has none.

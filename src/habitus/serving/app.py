@@ -9,8 +9,18 @@ from fastapi import FastAPI, HTTPException, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
-from pydantic import ConfigDict, Field, StrictFloat, StrictInt, StrictStr, with_config
+from pydantic import (
+    ConfigDict,
+    Field,
+    StrictFloat,
+    StrictInt,
+    StrictStr,
+    TypeAdapter,
+    ValidationError,
+    with_config,
+)
 from pydantic_core import to_json
+from starlette.requests import ClientDisconnect
 from typing_extensions import TypedDict  # which pydantic needs before Python 3.12
 
 from habitus.errors import HabitusError
@@ -23,14 +33,14 @@ from habitus.model.trained import Model
 from habitus.serving.guard import Guard
 
 MOST_USERS, MOST_NEIGHBOURS = 1000, 1000
-Id = StrictInt | Annotated[StrictStr, Field(min_length=1, max_length=LONGEST_NAME)]
+IN_ORDER = Field(union_mode="left_to_right")  # the types are strict, so the first to fit is right
+Text = Annotated[StrictStr, Field(max_length=LONGEST_NAME)]
+Id = Annotated[Annotated[Text, Field(min_length=1)] | StrictInt, IN_ORDER]
 Name = (
-    StrictInt
-    | Annotated[StrictStr, Field(max_length=LONGEST_NAME)]
-    | Annotated[StrictFloat, Field(allow_inf_nan=False)]
+    Annotated[Text | StrictInt | Annotated[StrictFloat, Field(allow_inf_nan=False)], IN_ORDER]
     | None
 )
-Time = StrictInt | StrictStr | StrictFloat
+Time = Annotated[StrictStr | StrictInt | StrictFloat, IN_ORDER]
 
 
 @with_config(ConfigDict(extra="forbid"))  # a misspelt key would silently change the vector
@@ -95,10 +105,24 @@ def make_app(
     if directory:
         _add_lookups(app, model, directory)
 
-    @app.post("/embed", response_model=Vectors)
-    async def embed(request: Events) -> Response:
+    # The body is parsed and checked in one pass, where FastAPI would take two.
+    body = TypeAdapter(Events)
+    schema = body.json_schema()
+    schema["properties"]["events"]["items"] = schema.pop("$defs")["Event"]
+    described = {
+        "requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}
+    }
+
+    @app.post("/embed", response_model=Vectors, openapi_extra=described)
+    async def embed(request: Request) -> Response:
         """The vector of each user in `events`, from those of their events that are before `at`."""
-        return _answer(embed_events(model, request))
+        try:
+            events = body.validate_json(await request.body())
+        except ValidationError as error:
+            raise RequestValidationError(error.errors(include_input=False)) from None
+        except ClientDisconnect:
+            return Response(status_code=400)
+        return _answer(embed_events(model, events))
 
     @app.get("/healthz")
     async def health() -> dict[str, str]:
@@ -128,7 +152,7 @@ def make_app(
 def embed_events(model: Model, request: Events) -> dict[str, Any]:
     events: list[Any] = request["events"]
     columns = {name: [event.get(name) for event in events] for name in ("user", *LABELS, "value")}
-    ids = {id_key(user): user for user in columns["user"]}
+    ids = {id_key(user): user for user in dict.fromkeys(columns["user"])}
     if len(ids) > MOST_USERS:
         raise HTTPException(413, f"The limit is {MOST_USERS:,} users.")
     store = store_of(np.array([parse_instant(event["time"]) for event in events]), columns)
