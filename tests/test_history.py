@@ -106,5 +106,5 @@ def test_small_logs_give_several_cuts_a_user_and_large_ones_one(store, monkeypat
     assert epoch("auto").mean() > 10
     assert epoch(3).max() == 3
     assert set(epoch("last")) == {1}
-    monkeypatch.setattr("habitus.history.cuts.AUTO_EPOCH_EXAMPLES", 50)
+    monkeypatch.setattr("habitus.history.examples.AUTO_EPOCH_EXAMPLES", 50)
     assert set(epoch("auto")) == {1}
