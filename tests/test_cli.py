@@ -7,8 +7,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
+from logs import matrix
 
 import habitus
 
@@ -23,6 +25,12 @@ def summary(*arguments, cwd=None):
     result = run(*arguments, "--json", cwd=cwd)
     assert result.returncode == 0, result.stderr
     return json.loads(result.stdout)
+
+
+def assert_same_vectors(one, other):
+    """Another process may round the last bit another way."""
+    assert one["user"].equals(other["user"])
+    np.testing.assert_allclose(matrix(one), matrix(other), atol=1e-5)
 
 
 def imported_by(code):
@@ -48,7 +56,7 @@ def test_from_a_simulated_log_to_vectors(tmp_path):
 
     embedded = here("embed model events.parquet -o users.parquet --at 2023-02-20")
     expected = habitus.load(tmp_path / "model").embed(tmp_path / "store", at="2023-02-20")
-    assert pq.read_table(tmp_path / "users.parquet").to_pydict() == expected.to_pydict()
+    assert_same_vectors(pq.read_table(tmp_path / "users.parquet"), expected)
     assert embedded["users"] == len(expected) and embedded["embed_seconds"] > 0
 
 
@@ -95,7 +103,7 @@ def test_stopping_saves_a_checkpoint_and_keeps_the_earlier_model(store, tmp_path
     epochs = int(resumed.training["epochs"])
     whole = habitus.pretrain(store, epochs=epochs, patience=9999, cuts=4)
     assert epochs >= 2
-    assert resumed.embed(store).equals(whole.embed(store))
+    assert_same_vectors(resumed.embed(store), whole.embed(store))
     assert list(tmp_path.iterdir()) == [folder]
 
 
