@@ -107,7 +107,7 @@ class Ranker:
         days = self.study.windows.horizon / DAY
         if not isinstance(task, ItemTask):
             return Question(days, None)
-        category = int(self.features.categories()[task.item]) or category
+        category = int(self.features.categories[task.item]) or category
         codes = {"item": task.item, "category": category, "source": 0, "action": 0}
         users = np.flatnonzero(Past.before(store, self.study.cutoff).count(task.uses))
         first_users = None

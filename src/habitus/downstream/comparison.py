@@ -44,7 +44,8 @@ def compare(
         config: Settings for every method, such as `{"minutes": 5}`.
     """
     protocol, tasks = Protocol(head, seeds, top, most_users), as_list(tasks)
-    variants = {spec: _variant(spec, read_settings(config)) for spec in as_list(methods)}
+    shared = read_settings(config)
+    variants = {spec: _variant(spec, shared) for spec in as_list(methods)}
     if not variants:
         raise HabitusError("Name at least one method with --method.")
     if output:

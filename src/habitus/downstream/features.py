@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Hashable
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -97,7 +98,6 @@ class Features:
     def __init__(self, study: Study, device: str | None = None) -> None:
         self.study, self.device = study, device
         self._counts: dict[int, Counts] = {}
-        self._categories: dict[int, np.ndarray] = {}
         self._known: dict[Hashable, tuple[np.ndarray, np.ndarray]] = {}
 
     def profile(self, task: Task, rows: Rows) -> np.ndarray:
@@ -115,7 +115,7 @@ class Features:
             return of_users
         past = study.people.past(rows.people, rows.cutoffs)
         return np.hstack(
-            [of_users, counts.of_targets(past, rows.items, self.categories()[rows.items])]
+            [of_users, counts.of_targets(past, rows.items, self.categories[rows.items])]
         )
 
     def vectors(self, source: Model | Embeddings, rows: Rows) -> np.ndarray:
@@ -138,26 +138,20 @@ class Features:
             context[at] = np.column_stack(
                 [began, converted, (converted + 10 * usual) / (began + 10)]
             )
-        categories = self.categories()[rows.items]
-        common = np.argsort(-np.bincount(self.categories())[1:], kind="stable")[:32] + 1
-        return np.hstack(
-            [context, categories[:, None] == np.intersect1d(common, self.categories())]
-        )
+        categories = self.categories[rows.items]
+        common = np.argsort(-np.bincount(self.categories)[1:], kind="stable")[:32] + 1
+        return np.hstack([context, categories[:, None] == np.intersect1d(common, self.categories)])
 
+    @cached_property
     def categories(self) -> np.ndarray:
         """Each item's category, as far as it was known at the study's cutoff."""
-        store, cutoff = self.study.store, self.study.cutoff
-        if cutoff not in self._categories:
-            found = np.zeros(len(store.names("item")) + 1, np.int64)
-            for rows in Past.before(store, cutoff).rows() if store.has("category") else ():
-                np.maximum.at(
-                    found,
-                    store.column("item")[rows],
-                    store.column("category")[rows].astype(np.int64),
-                )
-            found[0] = 0
-            self._categories[cutoff] = found
-        return self._categories[cutoff]
+        store = self.study.store
+        found = np.zeros(len(store.names("item")) + 1, np.int64)
+        for rows in Past.before(store, self.study.cutoff).rows() if store.has("category") else ():
+            items, categories = (store.column(label)[rows] for label in ("item", "category"))
+            np.maximum.at(found, items, categories.astype(np.int64))
+        found[0] = 0
+        return found
 
     def forget(self) -> None:
         self._known.clear()

@@ -11,7 +11,7 @@ from habitus.events.appending import append_part
 from habitus.events.cells import label_text
 from habitus.events.columns import Roles
 from habitus.events.logs import ReadOptions, check_options
-from habitus.events.parts import LABELS, STORE_FORMAT, Part
+from habitus.events.parts import LABELS, STORE_FORMAT
 from habitus.events.rows import Rows, check_rows
 from habitus.events.sorting import write_part
 from habitus.events.sql import Connection, connect, first_row, union
@@ -47,9 +47,10 @@ def ingest(
     turn = only_writer(target) if append or STORE_FORMAT.describes(target) else nullcontext()
     with turn, scratch_beside(target.resolve()) as scratch, connect(scratch) as db:
         if append and STORE_FORMAT.describes(target):
-            known = Part.open(target).manifest["reading"]["columns"]
+            earlier = Store(target)
+            known = earlier.parts[0].manifest["reading"]["columns"]
             tables, rows = _read(db, log, options, known)
-            added = append_part(db, tables, rows, Store(target), overlap)
+            added = append_part(db, tables, rows, earlier, overlap)
             store = Store(target)
             store.last_append = added
             return store

@@ -115,13 +115,9 @@ def _sheets(db: Connection, file: Path) -> Iterator[tuple[str, Path]]:
 
     def cell(value: Any) -> Any:
         # Past 15 digits a spreadsheet has rounded a number, and an id that shows it is refused.
-        return (
-            int(value)
-            if isinstance(value, float) and value.is_integer() and abs(value) < 1e15
-            else (
-                f"{value:.14E}" if isinstance(value, int | float) and abs(value) >= 1e15 else value
-            )
-        )
+        if isinstance(value, int | float) and abs(value) >= 1e15:
+            return f"{value:.14E}"
+        return int(value) if isinstance(value, float) and value.is_integer() else value
 
     try:
         workbook = CalamineWorkbook.from_path(file)
