@@ -32,6 +32,19 @@ def vectors(model, store):
     return model.embed(store, at=CUTOFF)
 
 
+@pytest.fixture(scope="session")
+def stored(tmp_path_factory):
+    """Ingests a test's form of the log once, for all the methods."""
+    stores = {}
+
+    def stored(name, log):
+        if name not in stores:
+            stores[name] = habitus.ingest(log, tmp_path_factory.mktemp("store"))
+        return stores[name]
+
+    return stored
+
+
 def assert_same_model(one, other):
     assert one.vocabulary.table.equals(other.vocabulary.table)
     torch.testing.assert_close(one.method.state_dict(), other.method.state_dict(), rtol=0, atol=0)
@@ -54,57 +67,61 @@ def test_one_row_for_each_user_with_an_earlier_event(model, log, store):
     assert vectors.schema.field("embedding").type == pa.list_(pa.float32(), model.method.width)
 
 
-def test_a_few_users_get_the_vectors_that_they_get_among_all(model, log, vectors):
+def test_a_few_users_get_the_vectors_that_they_get_among_all(model, log, store, vectors, stored):
     few = vectors["user"].to_pylist()[5:8]
-    assert_close(matrix(model.embed(log[log.user.isin(few)], at=CUTOFF)), matrix(vectors)[5:8])
-    assert_close(matrix(model.embed(log, at=CUTOFF, users=few[::-1])), matrix(vectors)[7:4:-1])
+    assert_close(
+        matrix(model.embed(stored("few", log[log.user.isin(few)]), at=CUTOFF)), matrix(vectors)[5:8]
+    )
+    assert_close(matrix(model.embed(store, at=CUTOFF, users=few[::-1])), matrix(vectors)[7:4:-1])
 
 
-def test_a_short_user_is_the_same_alone_and_among_long_ones(model, log):
+def test_a_short_user_is_the_same_alone_and_among_long_ones(model, log, stored):
     short = events((1000, START, "1"))
-    together = model.embed(pd.concat([log] * 12 + [short]), at=CUTOFF)
-    assert_close(matrix(together)[-1:], matrix(model.embed(short, at=CUTOFF)))
+    together = model.embed(stored("long", pd.concat([log] * 12 + [short])), at=CUTOFF)
+    assert_close(matrix(together)[-1:], matrix(model.embed(stored("alone", short), at=CUTOFF)))
 
 
-def test_row_order_changes_neither_model_nor_vectors(train, model, log, vectors):
+def test_row_order_changes_neither_model_nor_vectors(train, model, log, vectors, stored):
     assert log.duplicated(["user", "time"]).mean() > 0.2
-    shuffled = log.sample(frac=1, random_state=1)
+    shuffled = stored("shuffled", log.sample(frac=1, random_state=1))
     assert_same_model(train(shuffled, until=CUTOFF), model)
     assert model.embed(shuffled, at=CUTOFF).equals(vectors)
 
 
-def test_overlapping_files_are_one_log(train, model, log, vectors, tmp_path):
+def test_overlapping_files_are_one_log(train, model, log, vectors, tmp_path, stored):
     log[::2].to_csv(tmp_path / "a.csv", index=False)
     log[1::2].to_parquet(tmp_path / "b.parquet")
-    assert_same_model(train(tmp_path, until=CUTOFF), model)
-    assert model.embed(tmp_path, at=CUTOFF).equals(vectors)
+    both = stored("overlapping", tmp_path)
+    assert_same_model(train(both, until=CUTOFF), model)
+    assert model.embed(both, at=CUTOFF).equals(vectors)
 
 
-def test_events_from_the_cutoff_on_change_nothing(train, model, log, vectors):
+def test_events_from_the_cutoff_on_change_nothing(train, model, log, vectors, stored):
     later = log.head(200).assign(time=CUTOFF, item="0 new", category="a new", action="a new")
     strangers = later.assign(user=-later.user - 1, source="a new source")
-    for changed in (log[log.time < CUTOFF], pd.concat([log, later, strangers])):
+    more = pd.concat([log, later, strangers])
+    for changed in (stored("earlier", log[log.time < CUTOFF]), stored("more", more)):
         assert_same_model(train(changed, until=CUTOFF), model)
         assert model.embed(changed, at=CUTOFF).equals(vectors)
 
 
-def test_a_cutoff_for_each_row(model, log):
+def test_a_cutoff_for_each_row(model, log, store, stored):
     user = log.user.mode()[0]
     times = [CUTOFF, START + pd.Timedelta(days=9), START]
-    by_row = model.embed(log, users=pd.DataFrame({"user": user, "at": times}))
+    by_row = model.embed(store, users=pd.DataFrame({"user": user, "at": times}))
     assert by_row["at"].to_pylist() == [at.tz_localize("UTC") for at in times]
     for row, at in enumerate(times[:2]):
-        assert_close(
-            matrix(by_row)[row], matrix(model.embed(log[log.time < at], at=at, users=[user]))[0]
-        )
-    assert_close(matrix(by_row)[2], matrix(model.embed(log, users=[-1]))[0])
+        earlier = stored(at, log[log.time < at])
+        assert_close(matrix(by_row)[row], matrix(model.embed(earlier, at=at, users=[user]))[0])
+    assert_close(matrix(by_row)[2], matrix(model.embed(store, users=[-1]))[0])
 
 
-def test_seconds_apart_are_ordered_by_time(model):
+def test_seconds_apart_are_ordered_by_time(model, stored):
     first, second = (1, 1_700_000_001, "2"), (1, 1_700_000_002, "1")
-    in_order = matrix(model.embed(events(first, second)))
-    np.testing.assert_array_equal(matrix(model.embed(events(second, first))), in_order)
-    swapped = events((1, 1_700_000_001, "1"), (1, 1_700_000_002, "2"))
+    in_order = matrix(model.embed(stored("in order", events(first, second))))
+    reverse = stored("reverse", events(second, first))
+    np.testing.assert_array_equal(matrix(model.embed(reverse)), in_order)
+    swapped = stored("swapped", events((1, 1_700_000_001, "1"), (1, 1_700_000_002, "2")))
     assert not np.array_equal(matrix(model.embed(swapped)), in_order)
 
 
@@ -118,7 +135,7 @@ def far_from_utc(monkeypatch):
 
 
 @pytest.mark.usefixtures("far_from_utc")
-def test_spellings_of_an_instant_agree(model, log, vectors):
+def test_spellings_of_an_instant_agree(model, log, vectors, stored):
     seconds = (log.time - pd.Timestamp(0)) // pd.Timedelta(seconds=1)
     shanghai = log.time.dt.tz_localize("UTC").dt.tz_convert("Asia/Shanghai")
     spellings = [
@@ -128,22 +145,25 @@ def test_spellings_of_an_instant_agree(model, log, vectors):
         (shanghai, CUTOFF),
         *((seconds * unit, 1_689_897_600 * unit) for unit in (1, 10**3, 10**6, 10**9)),
     ]
-    for times, at in spellings:
-        assert model.embed(log.assign(time=times), at=at).equals(vectors)
+    for number, (times, at) in enumerate(spellings):
+        spelt = stored(("spelling", number), log.assign(time=times))
+        assert model.embed(spelt, at=at).equals(vectors)
 
 
-def test_an_item_is_the_same_as_integer_float_or_text(train, model, log, vectors, tmp_path):
-    assert_same_model(train(log.astype({"item": "Int64"}), until=CUTOFF), model)
+def test_an_item_is_the_same_as_integer_float_or_text(train, model, log, vectors, tmp_path, stored):
+    integers = stored("integers", log.astype({"item": "Int64"}))
+    assert_same_model(train(integers, until=CUTOFF), model)
     floats = log.astype({"item": float})
     floats.to_csv(tmp_path / "floats.csv", index=False)
-    for form in (floats, pl.from_pandas(floats, nan_to_null=False), tmp_path / "floats.csv"):
-        assert model.embed(form, at=CUTOFF).equals(vectors)
+    forms = floats, pl.from_pandas(floats, nan_to_null=False), tmp_path / "floats.csv"
+    for number, form in enumerate(forms):
+        assert model.embed(stored(("floats", number), form), at=CUTOFF).equals(vectors)
 
 
 @pytest.mark.parametrize(
     "ids", [["007", "7", "用户", "NA", "#1", "o'k"], [2**63 - 1, 2**63 - 2, 9 * 10**18, 1, 2, -3]]
 )
-def test_ids_are_distinct_and_returned_as_given(train, ids, tmp_path):
+def test_ids_are_distinct_and_returned_as_given(train, ids, tmp_path, stored):
     items = ["NA", "null", "None", "007", "7", "物品"]
     frame = events(
         *(
@@ -154,9 +174,11 @@ def test_ids_are_distinct_and_returned_as_given(train, ids, tmp_path):
     )
     frame.to_csv(tmp_path / "log.csv", index=False)
     frame.to_json(tmp_path / "log.jsonl", orient="records", lines=True, date_format="iso")
-    model = train(tmp_path / "log.csv")
+    forms = tmp_path / "log.csv", frame, tmp_path / "log.jsonl"
+    stores = [stored((*ids, number), form) for number, form in enumerate(forms)]
+    model = train(stores[0])
     assert model.vocabulary.names["item"].to_pylist() == sorted(items)
-    for form in (frame, tmp_path / "log.csv", tmp_path / "log.jsonl"):
+    for form in stores:
         vectors = model.embed(form)
         assert sorted(vectors["user"].to_pylist()) == sorted(ids)
         assert len(np.unique(matrix(vectors), axis=0)) == len(ids)
@@ -193,9 +215,10 @@ def test_save_and_load(model, store, vectors, tmp_path):
     assert habitus.inspect(tmp_path / "model") == habitus.inspect(model)
 
 
-def test_unseen_items_and_logins_still_count(model, tmp_path):
+def test_unseen_items_and_logins_still_count(model, tmp_path, stored):
     known = [(user, START, "1") for user in (1, 2, 3)]
     log = events(*known, (2, CUTOFF, "unseen"), (3, CUTOFF, None), (4, START, "unseen"))
+    log = stored("unseen", log)
     vectors = matrix(model.embed(log, users=[1, 2, 3, 4, 5]))
     assert np.isfinite(vectors).all()
     assert all(np.abs(vectors[0] - other).max() > 1e-4 for other in vectors[1:])
@@ -218,14 +241,15 @@ def test_unseen_items_and_logins_still_count(model, tmp_path):
     ],
     ids=["bare", "items", "one item", "null source", "inf", "short", "one user", "12 sources"],
 )
-def test_sparse_and_odd_logs_train(train, log, change):
+def test_sparse_and_odd_logs_train(train, log, change, stored):
     changed = change(log)
-    vectors = matrix(train(changed).embed(changed))
+    store = stored(change, changed)
+    vectors = matrix(train(store).embed(store))
     assert len(vectors) == changed.user.nunique()
     assert np.isfinite(vectors).all()
 
 
-def test_it_learns_a_planted_signal(train):
+def test_it_learns_a_planted_signal(train, stored):
     """Users draw on one of two sets of items, too many for a head to learn from 40 labels."""
     rng = np.random.default_rng(0)
     user = np.repeat(np.arange(1500), 12)
@@ -233,6 +257,7 @@ def test_it_learns_a_planted_signal(train):
     log = pd.DataFrame(
         {"user": user, "time": 1_700_000_000 + rng.permutation(len(user)), "item": item}
     )
+    log = stored("planted", log)
 
     def accuracy(model):
         head = make_pipeline(StandardScaler(), LogisticRegression())
@@ -247,9 +272,9 @@ def test_it_learns_a_planted_signal(train):
     )
 
 
-def test_going_on_with_new_items_keeps_the_known_ones(model, log, vectors):
+def test_going_on_with_new_items_keeps_the_known_ones(model, log, store, vectors, stored):
     new = log[:300].assign(time=CUTOFF, item="0 new", category="a new", action="a new")
-    grown = pd.concat([log, new, new.assign(source="a new source")])
+    grown = stored("grown", pd.concat([log, new, new.assign(source="a new source")]))
     still = habitus.pretrain(grown, start_from=model, epochs=1, learning_rate=1e-12, align=False)
     for label, names in model.vocabulary.names.items():
         assert still.vocabulary.names[label][: len(names)].equals(names)
@@ -257,9 +282,9 @@ def test_going_on_with_new_items_keeps_the_known_ones(model, log, vectors):
     assert "0 new" in still.vocabulary.names["item"].to_pylist()
     if model.method.name != "mafn":  # whose codebook moves at any learning rate
         # forecast counts each item's users again, which moves its item forecasts a little.
-        moves = np.abs(matrix(still.embed(log, at=CUTOFF)) - matrix(vectors))
+        moves = np.abs(matrix(still.embed(store, at=CUTOFF)) - matrix(vectors))
         assert np.quantile(moves, 0.85) < 1e-4 and moves.max() < 0.15
 
     trained = habitus.pretrain(grown, start_from=model, epochs=1)
-    one, other = (matrix(trained.embed(events((1, START, item)))) for item in ("0 new", "unseen"))
+    one, other = matrix(trained.embed(stored("new", events((1, START, "0 new"), (2, START, "?")))))
     assert np.abs(one - other).max() > 1e-3

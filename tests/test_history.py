@@ -13,7 +13,7 @@ from habitus.history import past as past_module
 from habitus.history.cuts import NextEvents
 from habitus.history.examples import Draw
 from habitus.history.past import Past
-from habitus.history.views import SourceView
+from habitus.history.views import SequenceView
 
 
 def names(vocabulary, codes):
@@ -34,7 +34,7 @@ def small_chunks(monkeypatch):
 @pytest.mark.parametrize("by_source", [True, False])
 def test_a_batch_holds_the_newest_events_before_the_cutoff(store, by_source):
     past, vocabulary, timelines = open_history(store)
-    batch = SourceView(7, by_source).inputs(timelines, past)
+    batch = SequenceView(7, "source" if by_source else None).inputs(timelines, past)
     rows, expected = stored_rows(store), []
     for user in store.users["key"].to_pylist():
         own = rows[(rows.user == user) & (rows.time < CUTOFF)]
@@ -66,7 +66,7 @@ def test_the_vocabulary_counts_each_source_before_the_cutoff(log, store):
 def test_inputs_precede_the_cut_and_targets_follow_it(store, cuts):
     past, vocabulary, timelines = open_history(store)
     examples = NextEvents(past, timelines, cuts)
-    view = SourceView(1000, by_source=False)
+    view = SequenceView(1000)
     batch = examples.batch(Draw(np.arange(len(examples.past))), view, np.random.default_rng(0))
     rows = stored_rows(store).query("time < @CUTOFF")
     users = [own for _, own in rows.groupby("user", sort=False) if own.time.nunique() > 1]
@@ -88,7 +88,7 @@ def test_every_event_of_a_basket_is_as_likely_to_be_next(tmp_path):
     log = pd.DataFrame({"user": 1, "time": times, "item": list("zabcd"), "source": list("xxxxy")})
     past, _, timelines = open_history(habitus.ingest(log, tmp_path))
     examples = NextEvents(past, timelines, "last")
-    view = SourceView(4, by_source=True)
+    view = SequenceView(4, "source")
     targets = examples.batch(Draw(np.zeros(3000, int)), view, np.random.default_rng(0)).targets
     assert Counter(targets.codes["item"][:, 0].tolist()) == pytest.approx(
         {1: 1000, 2: 1000, 3: 1000}, rel=0.1

@@ -9,7 +9,7 @@ from torch import nn
 
 import habitus
 from habitus import HabitusError
-from habitus.history.views import SourceView
+from habitus.history.views import SequenceView
 from habitus.methods import Method
 from habitus.training.loop import Trainer
 from habitus.training.optimizer import RowSparseAdam
@@ -125,7 +125,7 @@ def test_a_users_own_method_plugs_in(store, tmp_path, monkeypatch):
 
         def __init__(self, config, vocabulary):
             super().__init__(config, vocabulary)
-            self.view, self.width = SourceView(length=50, by_source=False), 8
+            self.view, self.width = SequenceView(length=50), 8
             self.items = nn.EmbeddingBag(vocabulary.size("item") + 1, 8, include_last_offset=True)
             self.head = nn.Linear(8, len(vocabulary.sources))
 

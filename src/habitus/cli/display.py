@@ -42,6 +42,8 @@ def methods_text(methods: list[dict[str, Any]]) -> str:
     rows = []
     for method in methods:
         rows += [[method["name"] + " (default)" * method["default"], method["description"]]]
+        if method["approximates"]:
+            rows += [["", f"An approximation: {method['approximates']}"]]
         rows += [[f"  {name}", _fact(default)] for name, default in method["settings"].items()]
         rows += [[f"  preset={name}", _fact(preset)] for name, preset in method["presets"].items()]
     return table(rows)

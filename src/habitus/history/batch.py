@@ -60,9 +60,10 @@ class Batch:
         """[N]: each event's place in its sequence, from 1 at the newest."""
         return self.offsets[self.owners + 1] - self.rows
 
-    def sequence(self, k: int) -> "Batch":
-        """Sequence k of every example."""
-        kept = self.where(self.owners % self.sequences == k)
+    def sequence(self, k: int, last: int | None = None) -> "Batch":
+        """Sequence k of every example, with those up to `last` joined on."""
+        place = self.owners % self.sequences
+        kept = self.where((place >= k) & (place <= (last or k)))
         return replace(kept, offsets=kept.offsets[:: self.sequences], sequences=1)
 
     def where(self, keep: Tensor) -> "Batch":

@@ -24,12 +24,18 @@ class Timelines:
     the vocabulary lacks has no timeline.
     """
 
-    def __init__(self, past: Past, vocabulary: Vocabulary) -> None:
-        self.past, self.store = past, past.store
+    def __init__(self, past: Past, vocabulary: Vocabulary, label: str = "source") -> None:
+        self.past, self.store, self._vocabulary, self._label = past, past.store, vocabulary, label
         self.indexes: dict[Hashable, Any] = {}  # further ones, that views have built
         self._translations = {label: vocabulary.translation(self.store, label) for label in LABELS}
-        self._bases = np.arange(len(vocabulary.sources)) * len(self.store)
+        self._bases = np.arange(vocabulary.size(label)) * len(self.store)
         self.knows_every_source = bool(self._translations["source"][self.store.source_codes].all())
+
+    def by(self, label: str) -> "Timelines":
+        """The same events, with a timeline for each name of another label."""
+        if label != self._label and label not in self.indexes:
+            self.indexes[label] = Timelines(self.past, self._vocabulary, label)
+        return self.indexes.get(label, self)
 
     def places(self, rows: np.ndarray) -> np.ndarray:
         """[B, S]: where each source's timeline reaches each of B rows."""
@@ -53,18 +59,22 @@ class Timelines:
     def codes_of(self, label: str, rows: np.ndarray) -> np.ndarray:
         return self._translations[label][self.store.column(label)[rows]]
 
+    def _timelines_of(self, rows: np.ndarray) -> np.ndarray:
+        codes = self.codes_of(self._label, rows)
+        return codes if self.knows_every_source else codes * (self.codes_of("source", rows) > 0)
+
     @cached_property
     def _index(self) -> np.ndarray:
         """Sorted `source * len(store) + row`, kept on disk so that memory does not grow."""
         past = self.past
         counts = np.zeros(len(self._bases) + 1, np.int64)
         for rows in past.rows():
-            counts += np.bincount(self.codes_of("source", rows), minlength=len(counts))
+            counts += np.bincount(self._timelines_of(rows), minlength=len(counts))
         counts[0] = 0
         filled = np.cumsum(counts) - counts
         with TemporaryFile() as file:
             for rows in past.rows():
-                sources = self.codes_of("source", rows)
+                sources = self._timelines_of(rows)
                 for code, base in enumerate(self._bases, start=1):
                     keys = rows[sources == code] + base
                     file.seek(filled[code] * keys.itemsize)

@@ -1,15 +1,23 @@
 """Views: the ways that a method can have a history laid out in a batch."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import ClassVar, Literal
 
 import numpy as np
+import torch
 
+from habitus.events.instants import DAY
 from habitus.events.ranges import expand_ranges
 from habitus.history.batch import Batch
 from habitus.history.past import Past
 from habitus.history.timelines import Timelines
+
+NO_GAP_DAYS = 1e6  # before a sequence's first event
+CLOCK = {
+    "gap": "Days since the sequence's event before, or 1e6 for the first.",
+    "week": "Days since a Thursday began, in UTC.",
+}
 
 
 class View(ABC):
@@ -27,21 +35,53 @@ class View(ABC):
 
 
 @dataclass(frozen=True)
-class SourceView(View):
-    layout = """The newest `length` events of each source, in the vocabulary's order; or without
-        `by_source`, of all sources together."""
+class SequenceView(View):
+    layout = """The newest `length` events of all sources together; or with `per`, of each source
+        or action, in the order of their codes. If `kinds` is given, only those codes have a
+        sequence."""
 
     length: int  # the newest events kept in each sequence
-    by_source: bool  # a sequence for each source, or one for all of them
+    per: Literal["source", "action"] | None = None
+    kinds: tuple[int, ...] | None = None
 
     def inputs(self, timelines: Timelines, past: Past) -> Batch:
-        stops = timelines.places(past.stops)
-        lengths = np.minimum(stops - timelines.places(past.starts), self.length)
-        rows = timelines.rows(expand_ranges((stops - lengths).ravel(), lengths.ravel()))
-        if not self.by_source:
-            totals = lengths.sum(axis=1)
-            by_time = rows[np.lexsort((rows, np.repeat(np.arange(len(past)), totals)))]
-            newest = np.minimum(totals, self.length)
-            rows = by_time[expand_ranges(np.cumsum(totals) - newest, newest)]
-            lengths = newest[:, None]
+        rows, lengths = self._select(timelines, past)
         return timelines.gather(past, rows, lengths)
+
+    def _select(self, timelines: Timelines, past: Past) -> tuple[np.ndarray, np.ndarray]:
+        """The rows, and the [B, K] lengths of their sequences."""
+        if not self.per and timelines.knows_every_source:
+            lengths = np.minimum(past.lengths, self.length)
+            return expand_ranges(past.stops - lengths, lengths), lengths[:, None]
+        timelines = timelines.by(self.per or "source")
+        kinds = slice(None) if self.kinds is None else np.array(self.kinds) - 1
+        starts, stops = (timelines.places_in(kinds, r[:, None]) for r in (past.starts, past.stops))
+        lengths = np.minimum(stops - starts, self.length)
+        rows = timelines.rows(expand_ranges((stops - lengths).ravel(), lengths.ravel()))
+        if self.per:
+            return rows, lengths
+        totals = lengths.sum(axis=1)
+        by_time = rows[np.lexsort((rows, np.repeat(np.arange(len(past)), totals)))]
+        newest = np.minimum(totals, self.length)
+        return by_time[expand_ranges(np.cumsum(totals) - newest, newest)], newest[:, None]
+
+
+@dataclass(frozen=True)
+class TimedView(SequenceView):
+    extra_inputs: ClassVar[dict[str, str]] = CLOCK
+
+    def inputs(self, timelines: Timelines, past: Past) -> Batch:
+        rows, lengths = self._select(timelines, past)
+        numbers = clock(timelines.store.time[rows], lengths.ravel())
+        return replace(timelines.gather(past, rows, lengths), numbers=as_floats(numbers))
+
+
+def clock(times: np.ndarray, lengths: np.ndarray) -> dict[str, np.ndarray]:
+    """The columns of `CLOCK`, for sequences laid end to end."""
+    gaps = np.diff(times, prepend=0) / DAY
+    gaps[(np.cumsum(lengths) - lengths)[lengths > 0]] = NO_GAP_DAYS
+    return {"gap": gaps, "week": times % (7 * DAY) / DAY}
+
+
+def as_floats(numbers: dict[str, np.ndarray]) -> dict[str, torch.Tensor]:
+    return {name: torch.from_numpy(column).float() for name, column in numbers.items()}

@@ -124,6 +124,11 @@ class Vocabulary:
         """How many names the label has, which is also its highest code."""
         return len(self.names[label])
 
+    def events(self, label: str) -> np.ndarray:
+        """How many events have each of the label's names, in the order of their codes."""
+        usage = self.usage[label]
+        return np.bincount(usage.codes, usage.events, 1)[1:]
+
     def translation(self, store: Store, label: str) -> np.ndarray:
         """This vocabulary's code for each of the store's."""
         if label not in self._codes:  # kept, since a server translates for every request

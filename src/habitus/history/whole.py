@@ -11,9 +11,7 @@ from habitus.events.ranges import expand_ranges
 from habitus.history.batch import Batch
 from habitus.history.past import Past
 from habitus.history.timelines import Timelines, kept
-from habitus.history.views import View
-
-NO_GAP_DAYS = 1e6  # before a sequence's first event
+from habitus.history.views import CLOCK, View, as_floats, clock
 
 
 @dataclass(frozen=True)
@@ -23,8 +21,7 @@ class WholeView(View):
         "pair": "A number from 0 that the event shares with the user's others of the same item, "
         "known or not. Each user's numbers are above those of the user before.",
         "value": "The event's value, or 0.",
-        "gap": "Days since the user's event before, or 1e6 for the first.",
-        "week": "Days since a Thursday began, in UTC.",
+        **CLOCK,
         "first": "1 for the user's first use of an item, else 0.",
     }
 
@@ -52,23 +49,17 @@ class WholeView(View):
         batch = timelines.gather(past, rows, lengths[:, None])
 
         firsts = (np.cumsum(lengths) - lengths)[lengths > 0]
-        times, marks = store.time[rows], _item_marks(timelines, rows, starts, owners)
-        gaps = np.diff(times, prepend=0) / DAY
-        gaps[firsts] = NO_GAP_DAYS
+        marks = _item_marks(timelines, rows, starts, owners)
         pairs = (np.maximum.reduceat(marks, firsts) >> 1) + 1
         pair = (marks >> 1) + np.repeat(np.cumsum(pairs) - pairs, lengths[lengths > 0])
         values = store.column("value")[rows]
         numbers = {
             "value": np.where(np.isnan(values), 0, values),
-            "gap": gaps,
-            "week": times % (7 * DAY) / DAY,
+            **clock(store.time[rows], lengths),
             "first": marks & 1,
         }
-        return replace(
-            batch,
-            codes=batch.codes | {"pair": torch.from_numpy(pair)},
-            numbers={name: torch.from_numpy(column).float() for name, column in numbers.items()},
-        )
+        codes = batch.codes | {"pair": torch.from_numpy(pair)}
+        return replace(batch, codes=codes, numbers=as_floats(numbers))
 
 
 def _item_marks(

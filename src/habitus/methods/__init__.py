@@ -4,6 +4,19 @@ from typing import Any
 
 from habitus.errors import HabitusError
 from habitus.methods.base import Config, Method
+from habitus.methods.baselines.adaptssr import AdaptSSR
+from habitus.methods.baselines.aetn import AETN
+from habitus.methods.baselines.autoencoder import Autoencoder
+from habitus.methods.baselines.bert4rec import BERT4Rec
+from habitus.methods.baselines.ccl import CCL
+from habitus.methods.baselines.clue import CLUE
+from habitus.methods.baselines.coles import CoLES
+from habitus.methods.baselines.idicl import IDICL
+from habitus.methods.baselines.lstm import LSTM
+from habitus.methods.baselines.mbssl import MBSSL
+from habitus.methods.baselines.mfn import MFN
+from habitus.methods.baselines.peterrec import PeterRec
+from habitus.methods.baselines.ptum import PTUM
 from habitus.methods.cm_ptm import CMPTM
 from habitus.methods.forecast import Forecast
 from habitus.methods.mafn import MAFN
@@ -11,7 +24,11 @@ from habitus.methods.mafn import MAFN
 __all__ = ["DEFAULT_METHOD", "Config", "Method", "find_method", "list_methods", "register_method"]
 
 DEFAULT_METHOD = Forecast.name
-_METHODS: dict[str, type[Method]] = {method.name: method for method in (Forecast, CMPTM, MAFN)}
+_BUILT_IN: tuple[type[Method], ...] = (
+    Forecast, CMPTM, MAFN, BERT4Rec, PeterRec, PTUM, CLUE, CCL, AdaptSSR,
+    Autoencoder, LSTM, IDICL, MBSSL, AETN, MFN, CoLES,
+)  # fmt: skip
+_METHODS = {method.name: method for method in _BUILT_IN}
 
 
 def register_method(method: type[Method]) -> type[Method]:
@@ -32,6 +49,7 @@ def list_methods() -> list[dict[str, Any]]:
         {
             "name": name,
             "description": method.description,
+            "approximates": method.approximates,
             "default": name == DEFAULT_METHOD,
             "settings": method.config_type().model_dump(),
             "presets": method.config_type.presets,

@@ -22,6 +22,7 @@ from habitus.history.past import Past
 from habitus.history.timelines import Timelines
 from habitus.history.views import View
 from habitus.history.vocabulary import Vocabulary
+from habitus.nn.transformer import Transformer
 
 
 def _as_names(value: Any) -> Any:
@@ -32,6 +33,7 @@ def _as_names(value: Any) -> Any:
 
 # A list, or text with commas: `--set sources=appstore,gamecenter`.
 Names = Annotated[list[str], BeforeValidator(_as_names)]
+Negatives = PositiveInt | Literal["all"]  # how many items a loss samples
 
 
 class Config(BaseModel):
@@ -75,6 +77,14 @@ class AttentionConfig(Config):
         return self
 
 
+class TransformerConfig(AttentionConfig):
+    layers: int = Field(default=2, gt=0, le=48)
+    dropout: float = Field(default=0.1, ge=0, lt=1)
+
+    def transformer(self, layers: int | None = None, **options: bool) -> Transformer:
+        return Transformer(self.dim, self.heads, layers or self.layers, self.dropout, **options)
+
+
 class Dimensions(NamedTuple):
     """A run of the vector's dimensions."""
 
@@ -97,9 +107,10 @@ class Method(nn.Module, ABC):
 
     name: ClassVar[str]
     description: ClassVar[str]
+    approximates: ClassVar[str] = ""  # what its source leaves unclear, and was chosen here
     config_type: ClassVar[type[Config]] = Config
     # How the names of the vector's last layers' weights start. By default, all but the tables.
-    top: ClassVar[tuple[str, ...]] = ()
+    top: tuple[str, ...] = ()
     default_tune: ClassVar[str] = "all"  # the weights that fine-tuning trains: "top" or "all"
     has_named_axes: ClassVar[bool] = False  # each dimension has a meaning, so none is rotated
 

@@ -8,14 +8,14 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 import torch
-from pydantic import Field, PositiveInt, field_validator
+from pydantic import Field, field_validator
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from habitus.history.batch import Batch
-from habitus.history.views import SourceView
+from habitus.history.views import SequenceView
 from habitus.history.vocabulary import Vocabulary, check_names
-from habitus.methods.base import AttentionConfig, Method, Names
+from habitus.methods.base import AttentionConfig, Method, Names, Negatives
 from habitus.nn.attention import PooledAttention
 from habitus.nn.embeddings import EventEmbedding
 from habitus.nn.losses import SourceSoftmax
@@ -42,7 +42,7 @@ class CMPTMConfig(AttentionConfig):
 
     length: int = Field(default=256, gt=0, le=8192)
     inter_weight: float = Field(default=0.5, ge=0, le=1)  # λ
-    negatives: PositiveInt | Literal["all"] = 2048
+    negatives: Negatives = 2048
     # Against memorising the users of a small log. The paper has neither.
     item_dropout: float = Field(default=0.3, ge=0, lt=1)  # input items shown as unseen
     attention_rate: float = Field(default=0.1, ge=0)  # GASA's and CGFA's share of the rate
@@ -91,7 +91,7 @@ class CMPTM(Method):
         self.config = config
         dim, sources = config.dim, len(vocabulary.sources)
         sequences = sources if config.multi_sequence else 1
-        self.view = SourceView(config.length, by_source=config.multi_sequence)
+        self.view = SequenceView(config.length, "source" if config.multi_sequence else None)
         self.width = 2 * sequences * dim
 
         # A source's own positions identify it; in one merged sequence it needs an embedding.

@@ -10,19 +10,20 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from habitus.history.batch import Batch
-from habitus.history.roles import INSTALL, ROLES, UNINSTALL, role_of_actions
-from habitus.history.usage import CHANGES, LAUNCHES, RETENTION, UsageView
+from habitus.history.roles import INSTALL, ROLES, UNINSTALL
+from habitus.history.usage import CHANGES, LAUNCHES, RETENTION
 from habitus.history.vocabulary import Vocabulary
 from habitus.methods.base import Method
 from habitus.methods.mafn_config import MAFNConfig
+from habitus.nn.bags import unit_sum
 from habitus.nn.codebook import Codebook
 from habitus.nn.embeddings import CodeEmbedding
 from habitus.nn.item_losses import ItemCounts, ItemScorer
 from habitus.nn.losses import info_nce
-from habitus.nn.ragged import sum_by
-from habitus.nn.transformer import Transformer
+from habitus.nn.pooling import mean_state
+from habitus.nn.tokens import AGES, age_code, choose_share, hide_items
 
-AGES, TEMPERATURE, IN_BATCH_NEGATIVES, MASKED_SHARE = 96, 0.1, 31, 0.15
+TEMPERATURE, IN_BATCH_NEGATIVES, MASKED_SHARE = 0.1, 31, 0.15
 # By default the first stage is this share of an epoch or of `minutes`, and at most these examples.
 FIRST_STAGE_SHARE, FIRST_STAGE_EXAMPLES = 0.8, 50_000
 
@@ -83,13 +84,9 @@ class MAFN(Method):
 
     def __init__(self, config: MAFNConfig, vocabulary: Vocabulary) -> None:
         super().__init__(config, vocabulary)
-        assert config.short_days and config.long_days and config.positive_weight, "not fitted"
+        assert config.positive_weight, "not fitted"
         self.config, self.positive_weight, dim = config, config.positive_weight, config.dim
-        self.view = UsageView(
-            tuple(role_of_actions(config.roles, vocabulary).tolist()),
-            config.short_days, config.long_days, config.short_length, config.long_length,
-            config.least_length,
-        )  # fmt: skip
+        self.view = config.view(vocabulary)
         self.has_short, self.has_long = config.interests != "long", config.interests != "short"
         interests = self.has_short + self.has_long
         self.width = dim * (interests if config.fusion == "concat" else 1)
@@ -110,14 +107,11 @@ class MAFN(Method):
         for field in ("age", "position"):
             self.embedding.start_smooth(self.embedding.of_field(field)[None])
 
-        def transformer() -> Transformer:
-            return Transformer(dim, config.heads, config.layers, config.dropout)
-
         self.retention_bias = nn.Parameter(torch.zeros(dim))
         if self.has_short:
-            self.short_encoder, self.distribution = transformer(), nn.Linear(dim, dim)
+            self.short_encoder, self.distribution = config.transformer(), nn.Linear(dim, dim)
         if self.has_long:
-            self.long_encoder, self.decoder = transformer(), transformer()
+            self.long_encoder, self.decoder = config.transformer(), config.transformer()
             self.long_pool = nn.Sequential(nn.Linear(dim, dim), nn.Tanh())
             self.retain_type = nn.Parameter(0.1 * torch.randn(dim))
             half = max(1, dim // 2)
@@ -128,9 +122,8 @@ class MAFN(Method):
         self.user_form = nn.Parameter(torch.eye(dim))  # the discriminator's W
         if "user" in self.masked:
             self.from_fused = nn.Linear(self.width, dim)
-        negatives = None if config.negatives == "all" else config.negatives
         self.scorer = {
-            task: ItemScorer(vocabulary, negatives, bias=task != "ae")
+            task: ItemScorer(vocabulary, config.negatives, bias=task != "ae")
             for task in self.tasks
             if task in ("ae", "dist", "re", *self.masked)
         }
@@ -155,10 +148,9 @@ class MAFN(Method):
         """r = dropout(x / ‖x‖) E + b, and x. It is the long-term side's, and goes with it."""
         installed = batch.sequence(RETENTION)
         x = ItemCounts.of(installed.owners, installed.codes["item"] * self.has_long)
-        weights = sum_by(x.rows, batch.size, torch.ones_like(x.counts))[x.rows].rsqrt()
-        weights = F.dropout(weights, self.config.dropout, self.training)
-        vectors = self.embedding(item=x.items) * weights[:, None]
-        return self.retention_bias + sum_by(x.rows, batch.size, vectors), x
+        vectors, dropout = self.embedding(item=x.items), self.config.dropout
+        r = unit_sum(vectors, x.rows, batch.size, dropout, self.training)
+        return self.retention_bias + r, x
 
     def interests(self, batch: Batch, r: Tensor, masked: set[str]) -> dict[str, Interest]:
         found = {}
@@ -166,10 +158,7 @@ class MAFN(Method):
             events = batch.sequence(LAUNCHES)
             x, is_masked = self._tokens(events, "action", hide=bool(masked & {"dist", "user"}))
             first, states = self.short_encoder(r, x, events.offsets)
-            mean = (first + sum_by(events.owners, events.size, states)) / (
-                1 + events.offsets.diff()[:, None]
-            )
-            found["short"] = Interest(mean, events, states, is_masked)
+            found["short"] = Interest(mean_state(events, first, states), events, states, is_masked)
         if self.has_long:  # LIM: e_L = tanh(W Encoder([r + Type[retain]; y_1 … y_M])_0 + b)
             events = batch.sequence(CHANGES)
             y, is_masked = self._tokens(events, "role", hide=bool(masked - {"dist"}))
@@ -213,9 +202,8 @@ class MAFN(Method):
         is_masked = torch.zeros_like(events.ages, dtype=torch.bool)
         codes = {label: events.codes[label] for label in ("item", "category")}
         if hide:
-            is_masked = torch.rand_like(events.ages) < MASKED_SHARE
-            codes = {label: code * ~is_masked for label, code in codes.items()}
-            codes["mask"] = is_masked.long()
+            is_masked = choose_share(events, MASKED_SHARE)
+            codes = hide_items(events, is_masked)
         return self.embedding(**codes, **_when_and_how(events, kind)), is_masked
 
     def _distribution_loss(self, e_short: Tensor, batch: Batch) -> Tensor:
@@ -230,7 +218,7 @@ class MAFN(Method):
         """Task 2: a decoder that sees e_L, types and times names each app."""
         slots = self.embedding(**_when_and_how(long.events, "role"))
         _, decoded = self.decoder(long.vector, slots, long.events.offsets)
-        return self._name_items("re", decoded, long.events.codes["item"])
+        return self.scorer["re"].name(self.embedding, decoded, long.events.codes["item"])
 
     def _semantic_loss(self, changes: Batch, batch: Batch) -> Tensor:
         """Task 3: a user's installs are nearer to untouched apps than to anyone's uninstalls."""
@@ -259,7 +247,8 @@ class MAFN(Method):
         """Table 4's stand-in for a task: masked apps, named from that task's own module."""
         if task != "user":
             _, events, states, is_masked = interests["short" if task == "dist" else "long"]
-            return self._name_items(task, states[is_masked], events.codes["item"][is_masked])
+            items = events.codes["item"][is_masked]
+            return self.scorer[task].name(self.embedding, states[is_masked], items)
         hidden = [interest.events.where(interest.is_masked) for interest in interests.values()]
         own = ItemCounts.of(
             torch.cat([h.owners for h in hidden]), torch.cat([h.codes["item"] for h in hidden])
@@ -267,12 +256,6 @@ class MAFN(Method):
         e_u = self.fusion.join(self.fusion(e))
         return self.scorer[task].cross_entropy(self.embedding, self.from_fused(e_u), own)
 
-    def _name_items(self, task: str, contexts: Tensor, items: Tensor) -> Tensor:
-        own = ItemCounts.of(torch.arange(len(items), device=items.device), items)
-        return self.scorer[task].cross_entropy(self.embedding, contexts, own)
-
 
 def _when_and_how(events: Batch, kind: str) -> dict[str, Tensor]:
-    # Eight steps for each doubling of age: hours at first, and years at the end.
-    age = (8 * (1 + events.ages).log2()).long().clamp(max=AGES - 1) + 1
-    return {kind: events.codes[kind], "age": age, "position": events.positions}
+    return {kind: events.codes[kind], "age": age_code(events.ages), "position": events.positions}

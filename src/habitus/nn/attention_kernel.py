@@ -4,22 +4,19 @@ In torch the attention matrices go through main memory, padded, several times. H
 stay in cache at their true size, and the backward pass recomputes them instead of storing them.
 """
 
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import reduce
+from operator import iadd
 from typing import Any
 
 import numpy as np
-import scipy.linalg  # noqa: F401  (Numba calls SciPy's BLAS, which must be loaded to be limited)
 import torch
 from numba import njit
-from threadpoolctl import ThreadpoolController
 from torch import Tensor
+
+from habitus.nn.kernels import F32, FAST, add, exp, on_threads
 
 # A fixed split, so that sums come out the same on any number of threads.
 EXAMPLES_PER_TASK = 16
-F32 = np.float32
-# Lets sums be reordered, which vectorises them, and still lets a NaN through.
-FAST = {"reassoc", "contract", "arcp", "nsz"}
 
 
 def pool_fused(tokens: Tensor, offsets: Tensor, forms: Tensor) -> Tensor:
@@ -44,11 +41,6 @@ class _Pool(torch.autograd.Function):
         return grad_tokens, None, torch.from_numpy(grad_forms)
 
 
-@cache
-def _libraries() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
 def _run(*tensors: Tensor) -> np.ndarray:
     tokens, offsets, forms, pooled, grad_tokens = (tensor.detach().numpy() for tensor in tensors)
 
@@ -56,15 +48,7 @@ def _run(*tensors: Tensor) -> np.ndarray:
         part = pooled[first : first + EXAMPLES_PER_TASK]
         return _attend(tokens, offsets[first * len(forms) :], forms, part, grad_tokens)
 
-    with (
-        _libraries().limit(limits=1, user_api="blas"),
-        ThreadPoolExecutor(torch.get_num_threads()) as threads,
-    ):
-        results = threads.map(task, range(0, len(pooled), EXAMPLES_PER_TASK))
-        total = next(results)
-        for result in results:
-            total += result
-    return total
+    return reduce(iadd, on_threads(task, range(0, len(pooled), EXAMPLES_PER_TASK)))
 
 
 @njit(nogil=True, cache=True, fastmath=FAST, error_model="numpy")
@@ -93,8 +77,8 @@ def _attend(
                 keys = own
                 if not within:
                     keys = np.zeros((last - first - len(own), dim), F32)
-                    _add(keys[: start - first], tokens[first:start])
-                    _add(keys[start - first :], tokens[stop:last])
+                    add(keys[: start - first], tokens[first:start])
+                    add(keys[start - first :], tokens[stop:last])
                 # Row i * H + h is query i of head h.
                 queries = np.dot(own, forms[k, within]).reshape(len(own) * heads, dim)
                 scores = np.dot(queries, keys.T)
@@ -106,22 +90,15 @@ def _attend(
                 _softmax_backward(scores, scales, np.dot(grad_out, keys.T))
                 grad_queries = np.dot(scores, keys).reshape(len(own), heads * dim)
                 grad_keys = np.dot(scores.T, queries)
-                _add(grad_keys, np.dot(weights.T, grad_out))
-                _add(grad_forms[k, within], np.dot(own.T, grad_queries))
-                _add(grad_tokens[start:stop], np.dot(grad_queries, forms[k, within].T))
+                add(grad_keys, np.dot(weights.T, grad_out))
+                add(grad_forms[k, within], np.dot(own.T, grad_queries))
+                add(grad_tokens[start:stop], np.dot(grad_queries, forms[k, within].T))
                 if within:
-                    _add(grad_tokens[start:stop], grad_keys)
+                    add(grad_tokens[start:stop], grad_keys)
                 else:
-                    _add(grad_tokens[first:start], grad_keys[: start - first])
-                    _add(grad_tokens[stop:last], grad_keys[start - first :])
+                    add(grad_tokens[first:start], grad_keys[: start - first])
+                    add(grad_tokens[stop:last], grad_keys[start - first :])
     return grad_forms
-
-
-@njit(fastmath=FAST)
-def _add(total: np.ndarray, part: np.ndarray) -> None:
-    for i in range(total.shape[0]):
-        for j in range(total.shape[1]):
-            total[i, j] += part[i, j]
 
 
 @njit(fastmath=True, error_model="numpy")
@@ -135,7 +112,7 @@ def _softmax_and_mean(scores: np.ndarray, heads: int) -> tuple[np.ndarray, np.nd
             top = max(top, scores[i, j])
         total = F32(0)
         for j in range(keys):
-            scores[i, j] = _exp(scores[i, j] - top)
+            scores[i, j] = exp(scores[i, j] - top)
             total += scores[i, j]
         scales[i] = F32(1) / total
         head, share = i % heads, scales[i] / F32(rows // heads)
@@ -157,18 +134,3 @@ def _softmax_backward(scores: np.ndarray, scales: np.ndarray, grad_weights: np.n
         share = scales[i] / F32(rows // heads)
         for j in range(keys):
             scores[i, j] *= (grad_weights[head, j] - expected) * share
-
-
-@njit(fastmath=True, inline="always")
-def _exp(x: Any) -> Any:
-    """exp(x) for x ≤ 0, to float32's precision. Unlike the C library's, it vectorises."""
-    # The floor, e⁻³⁰, is lost beside the row's top of 1, and keeps denormals out of the gradients.
-    power = max(x, F32(-30)) * F32(1.4426950409)
-    whole = np.floor(power + F32(0.5))
-    r = power - whole
-    # Taylor's series of 2ʳ on [-½, ½], times 2^whole written straight into the exponent's bits.
-    high = F32(0.0096181291) + r * (F32(0.0013333558) + r * F32(0.0001540353))
-    series = F32(1) + r * (
-        F32(0.6931471806) + r * (F32(0.2402265070) + r * (F32(0.0555041087) + r * high))
-    )
-    return series * np.int32((np.int32(whole) + 127) << 23).view(F32)

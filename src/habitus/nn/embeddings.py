@@ -12,17 +12,24 @@ from habitus.history.batch import Batch, owners_of
 from habitus.nn.growth import carry_rows
 
 
-def look_up(table: nn.Embedding, rows: Tensor) -> Tensor:
-    """[N, d] from [N, F]: the sum of each F rows of a sparse table."""
+def look_up(table: nn.Embedding, rows: Tensor, weights: Tensor | None = None) -> Tensor:
+    """[N, d] from [N, F]: the sum of each F rows of a sparse table, perhaps weighted."""
     if torch.compiler.is_exporting():  # where embedding_bag becomes a loop
-        return table(rows).sum(1)
+        return (table(rows) if weights is None else table(rows) * weights[..., None]).sum(1)
     if not torch.is_grad_enabled():
-        return F.embedding_bag(rows, table.weight, mode="sum")
-    # Each row in use is looked up once, so the sparse gradient has no repeats to merge.
+        return F.embedding_bag(rows, table.weight, mode="sum", per_sample_weights=weights)
+    used, places = rows_in_use(table, rows)
+    return F.embedding_bag(places, table(used), mode="sum", per_sample_weights=weights)
+
+
+def rows_in_use(table: nn.Embedding, rows: Tensor) -> tuple[Tensor, Tensor]:
+    """The distinct `rows`, sorted, and the place of each among them.
+
+    Looking each up once gives a sparse gradient with no repeats to merge.
+    """
     used = torch.zeros(table.num_embeddings, dtype=torch.bool, device=rows.device)
     used[rows] = True
-    places = used.cumsum(0) - 1
-    return F.embedding_bag(places[rows], table(used.nonzero()[:, 0]), mode="sum")
+    return used.nonzero()[:, 0], (used.cumsum(0) - 1)[rows]
 
 
 class CodeEmbedding(nn.Module):
@@ -57,8 +64,12 @@ class CodeEmbedding(nn.Module):
 
     def forward(self, **codes: Tensor) -> Tensor:
         """[N, d], from [N] codes of any of the fields."""
+        return look_up(self.table, self.rows(codes))
+
+    def rows(self, codes: Mapping[str, Tensor]) -> Tensor:
+        """[N, F]: the table's row for each code."""
         rows = [(code + self.starts[field]) * (code > 0) for field, code in codes.items()]
-        return look_up(self.table, torch.stack(rows, dim=1))
+        return torch.stack(rows, dim=1)
 
 
 class EventEmbedding(nn.Module):

@@ -1,6 +1,6 @@
 """Losses that score every item by its shared embedding, estimated from a sample of the items."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -11,6 +11,11 @@ from habitus.history.vocabulary import Vocabulary
 from habitus.nn.embeddings import CodeEmbedding, look_up
 
 NEVER = -1e4  # a logit with no weight; unlike -inf, a row of them has a gradient
+
+
+def positive_weight_for(vocabulary: Vocabulary) -> float:
+    """MAFN's code weighs positives 300 among 10,404 apps; fewer items need less."""
+    return min(max(vocabulary.size("item") / 35, 1.0), 300.0)
 
 
 class ItemCounts(NamedTuple):
@@ -31,18 +36,18 @@ class ItemScorer(nn.Module):
     """Scores item a as `context · E[a] + bias[a]`, for each row's own items and a shared sample.
 
     Each item is in the sample by a known chance, and stands for 1 / chance items like it. With
-    `negatives=None`, or few items, the sample is every item and the losses are exact.
+    `negatives="all"`, or few items, the sample is every item and the losses are exact.
     """
 
     chance: Tensor
 
-    def __init__(self, vocabulary: Vocabulary, negatives: int | None, bias: bool) -> None:
+    def __init__(self, vocabulary: Vocabulary, negatives: int | Literal["all"], bias: bool) -> None:
         super().__init__()
         usage = vocabulary.usage["item"]
         events = torch.tensor(np.bincount(usage.codes, usage.events, 1) + 0.5, dtype=torch.float32)
         frequency, weight = events / events[1:].sum().clamp(min=1), events[1:] ** 0.75
         chance = torch.ones_like(weight)
-        if negatives is not None and len(weight) > 2 * negatives:
+        if negatives != "all" and len(weight) > 2 * negatives:
             chance = negatives * weight / weight.sum()
         self.register_buffer("chance", chance.clamp(max=1), persistent=False)
         log_frequency = frequency.log()[:, None]
@@ -60,6 +65,19 @@ class ItemScorer(nn.Module):
         mass = (log_others - top).exp().index_add(0, own.rows, (logits - top[own.rows]).exp())
         log_softmax = logits - (top + mass.log())[own.rows]
         return (p * (p.log() - log_softmax)).sum() / totals.count_nonzero().clamp(min=1)
+
+    def name(self, embedding: CodeEmbedding, contexts: Tensor, items: Tensor) -> Tensor:
+        """The cross-entropy of one item for each row."""
+        own = ItemCounts.of(torch.arange(len(items), device=items.device), items)
+        return self.cross_entropy(embedding, contexts, own)
+
+    def squared_error(
+        self, embedding: CodeEmbedding, contexts: Tensor, own: ItemCounts, other_weight: float
+    ) -> Tensor:
+        """A sum over all rows and items, against 1 for a row's own items and 0 for the others."""
+        logits, others, chance = self._logits(embedding, contexts, own, correct=False)
+        missed = (others.square() * (others != NEVER) / chance).sum()
+        return (1 - logits).square().sum() + other_weight * missed
 
     def binary_cross_entropy(
         self, embedding: CodeEmbedding, contexts: Tensor, own: ItemCounts, positive_weight: float

@@ -45,3 +45,11 @@ def sum_each(batch: Batch, x: Tensor, weights: list[Tensor]) -> Tensor:
 def extreme_by(groups: Tensor, count: int, x: Tensor, which: str, start: float) -> Tensor:
     """[count]: the "amin" or "amax" of `start` and each group's x."""
     return x.new_full((count,), start).scatter_reduce_(0, groups, x, which)
+
+
+def softmax_by(groups: Tensor, count: int, scores: Tensor) -> Tensor:
+    """[N, k]: each column's softmax within each group of rows."""
+    scores, index = scores.float(), groups[:, None].expand_as(scores)
+    top = scores.new_full((count, scores.shape[1]), -1e30)
+    weights = (scores - top.scatter_reduce(0, index, scores.detach(), "amax")[groups]).exp()
+    return weights / sum_by(groups, count, weights)[groups]

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from habitus.events.instants import format_days
 from habitus.history.batch import Batch
+from habitus.history.views import NO_GAP_DAYS
 from habitus.history.vocabulary import Vocabulary
-from habitus.history.whole import NO_GAP_DAYS
 from habitus.nn.ragged import extreme_by, sum_by, sum_each
 
 # An event's weight falls by e over each of these shares of the log's span.

@@ -1,17 +1,14 @@
 """A post-norm Transformer encoder over ragged sequences."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
-from habitus.history.batch import owners_of
-from habitus.nn.attention import pad_rows
-from habitus.nn.embeddings import make_room_at_starts
-
-# A group's activations should stay in a CPU's cache; a GPU wants few, large launches.
-GROUP_TOKENS = {"cpu": 4096, "cuda": 1 << 17}
-MOST_PADDING = 0.2
+from habitus.nn.grouped import Grouped
 
 
 class Dropout(nn.Dropout):
@@ -31,7 +28,7 @@ class Dropout(nn.Dropout):
 class Layer(nn.Module):
     """As torch's `TransformerEncoderLayer` with GELU, and dropout on the two residuals only."""
 
-    def __init__(self, dim: int, heads: int, dropout: float) -> None:
+    def __init__(self, dim: int, heads: int, dropout: float, conditioned: bool) -> None:
         super().__init__()
         self.heads = heads
         self.query, self.key_value = nn.Linear(dim, dim), nn.Linear(dim, 2 * dim)
@@ -41,15 +38,20 @@ class Layer(nn.Module):
         )
         self.norm1, self.norm2 = nn.LayerNorm(dim), nn.LayerNorm(dim)
         self.dropout = Dropout(dropout)
+        # Only for the values: what is added to every key is lost in the softmax.
+        self.from_first = nn.Linear(dim, dim, bias=False) if conditioned else None
 
-    def forward(self, x: Tensor, is_real: Tensor, only_first: bool) -> Tensor:
-        """[G, L, d] to the same, or to [G, 1, d]."""
+    def forward(self, x: Tensor, sees: Tensor, only_first: bool) -> Tensor:
+        """[G, L, d] to the same, or to [G, 1, d]. `sees` is [G, 1 or L, L]."""
         keys, values = self.key_value(x).chunk(2, dim=-1)
-        x = x[:, :1] if only_first else x
+        if self.from_first:
+            values = values + self.from_first(x[:, :1])
+        if only_first:
+            x, sees = x[:, :1], sees[:, :1]
         q, k, v = (
             t.unflatten(-1, (self.heads, -1)).transpose(1, 2) for t in (self.query(x), keys, values)
         )
-        attended = F.scaled_dot_product_attention(q, k, v, attn_mask=is_real[:, None, None])
+        attended = F.scaled_dot_product_attention(q, k, v, attn_mask=sees[:, None])
         x = self.norm1(x + self.dropout(self.out(attended.transpose(1, 2).flatten(2))))
         if x.requires_grad:  # The wide activations are half the memory, and cheap to compute again.
             fed = checkpoint(self.feed_forward, x, use_reentrant=False, preserve_rng_state=False)
@@ -58,72 +60,39 @@ class Layer(nn.Module):
         return self.norm2(x + self.dropout(fed))
 
 
-class Transformer(nn.Module):
-    """Sequences of like length run together, so little is padding."""
+class Transformer(Grouped):
+    """With `causal`, an event sees only itself and earlier events, while the first token sees all,
+    as if it came last. With `conditioned`, keys and values are made from [token; first token]."""
 
-    def __init__(self, dim: int, heads: int, layers: int, dropout: float) -> None:
+    def __init__(
+        self,
+        dim: int,
+        heads: int,
+        layers: int,
+        dropout: float,
+        causal: bool = False,
+        conditioned: bool = False,
+    ) -> None:
         super().__init__()
-        self.norm, self.dropout = nn.LayerNorm(dim), Dropout(dropout)
-        self.layers = nn.ModuleList(Layer(dim, heads, dropout) for _ in range(layers))
-
-    def forward(
-        self, firsts: Tensor, tokens: Tensor, offsets: Tensor, only_first: bool = False
-    ) -> tuple[Tensor, Tensor]:
-        """Encodes B sequences, each of one of `firsts` [B, d] and its part of `tokens` [N, d].
-
-        Returns their states in the same two shapes. With `only_first`, the last layer computes no
-        others, and the second is empty.
-        """
-        if torch.compiler.is_exporting():
-            return self._in_one_group(firsts, tokens, offsets, only_first)
-        offsets, places = make_room_at_starts(offsets, len(tokens))
-        # Where each place of the joined sequences is found in `firsts` and then `tokens`.
-        source = torch.cat([offsets[:-1], places]).argsort()
-        groups = _group_by_length(offsets.diff())
-        padded = [pad_rows(offsets[group], offsets.diff()[group]) for group in groups]
-        rows = [source[group_rows] for group_rows, _ in padded]
-        # One gather and one scatter for all groups: each has a full-size gradient.
-        inputs = torch.cat([firsts.to(tokens), tokens]).index_select(
-            0, torch.cat([r.ravel() for r in rows])
-        )
-
-        states, wanted = [], []
-        for x, group_rows, (_, is_real) in zip(
-            inputs.split([r.numel() for r in rows]), rows, padded, strict=True
-        ):
-            x = self._encode(x.unflatten(0, is_real.shape), is_real, only_first)
-            states.append(x.flatten(0, 1))
-            wanted.append(group_rows.masked_fill(~is_real, len(source))[:, : x.shape[1]].ravel())
-        count = len(firsts) if only_first else len(source)
-        in_order = torch.cat(states).index_select(0, torch.cat(wanted).argsort()[:count])
-        return in_order[: len(firsts)], in_order[len(firsts) :]
+        self.causal, self.norm, self.dropout = causal, nn.LayerNorm(dim), Dropout(dropout)
+        self.layers = nn.ModuleList(Layer(dim, heads, dropout, conditioned) for _ in range(layers))
 
     def _encode(self, x: Tensor, is_real: Tensor, only_first: bool) -> Tensor:
-        x = self.dropout(self.norm(x))
+        x, sees = self.dropout(self.norm(x)), is_real[:, None]
+        if self.causal:
+            key = torch.arange(x.shape[1], device=x.device)
+            sees = sees & ((key[:, None] == 0) | ((key > 0) & (key <= key[:, None])))
         for layer in self.layers:
-            x = layer(x, is_real, only_first and layer is self.layers[-1])
+            x = layer(x, sees, only_first and layer is self.layers[-1])
         return x
 
-    def _in_one_group(
-        self, firsts: Tensor, tokens: Tensor, offsets: Tensor, only_first: bool
-    ) -> tuple[Tensor, Tensor]:
-        """For a graph with no loops."""
-        size, starts, owners = firsts.shape[0], offsets[:-1], owners_of(offsets, tokens.shape[0])
-        rows, is_real = pad_rows(starts + size - 1, offsets.diff() + 1, least=2)
-        is_first = rows == rows[:, :1]
-        rows = torch.where(is_first, torch.arange(size)[:, None], rows)
-        x = self._encode(torch.cat([firsts, tokens])[rows], is_real, only_first)
-        places = torch.arange(tokens.shape[0]) - starts[owners] + 1
-        return x[:, 0], tokens[:0] if only_first else x[owners, places]
 
-
-def _group_by_length(lengths: Tensor) -> tuple[Tensor, ...]:
-    budget = GROUP_TOKENS[lengths.device.type]
-    descending, order = lengths.sort(descending=True, stable=True)
-    left, sizes = descending.cpu(), []
-    while len(left):
-        longest = int(left[0])
-        alike = int((left >= (1 - MOST_PADDING) * longest - 8).sum())
-        sizes.append(min(alike, max(1, budget // longest)))
-        left = left[sizes[-1] :]
-    return order.split(sizes)
+@contextmanager
+def dropping(encoder: nn.Module) -> Iterator[None]:
+    """Keeps dropout on in validation too, for a loss that compares two passes of one input."""
+    was_training = encoder.training
+    encoder.train()
+    try:
+        yield
+    finally:
+        encoder.train(was_training)

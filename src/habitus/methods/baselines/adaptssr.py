@@ -1,0 +1,75 @@
+"""AdaptSSR: masked items first, and then a ranking of three kinds of likeness
+(Yu et al., NeurIPS 2023)."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from habitus.history.batch import Batch
+from habitus.history.vocabulary import Vocabulary
+from habitus.methods.base import Negatives, TransformerConfig
+from habitus.methods.baselines.shared import (
+    SequenceConfig,
+    SequenceMethod,
+    SequenceModel,
+)
+from habitus.nn.item_head import ItemHead
+from habitus.nn.pooling import AttentionPooling
+from habitus.nn.tokens import Tokens, choose_run, choose_share, shuffled
+from habitus.nn.transformer import dropping
+
+MASKED_SHARE, AUGMENTED_SHARE = 0.3, 0.6
+
+
+class AdaptSSRConfig(SequenceConfig, TransformerConfig):
+    negatives: Negatives = 512
+
+
+def ranking_loss(u: Tensor) -> Tensor:
+    """From [2 views, 2 passes, B, d]: a view's dropout twin should be nearer to it than the other
+    view is, and that nearer than anyone else. λ is each example's own."""
+    u, size = F.normalize(u, dim=-1), u.shape[2]
+    cosines = torch.einsum("vbd,wpcd->vbwpc", u[:, 0], u)
+    is_own = torch.eye(size, dtype=torch.bool, device=u.device)[:, None, None]
+    n = cosines.masked_fill(is_own, -1).flatten(2).amax(2)
+    a = (u[:, 0] * u[:, 1]).sum(-1)
+    b = (u[:, :1] * u.flip(0)).sum(-1)  # [2 views, 2 passes, B]
+    weight = 1 - b.detach().mean(1).clamp(min=0)  # λ
+    return -F.logsigmoid(weight * (a - b.amax(1)) + (1 - weight) * (b.amin(1) - n)).mean()
+
+
+class AdaptSSRModel(SequenceModel):
+    def __init__(self, config: AdaptSSRConfig, vocabulary: Vocabulary) -> None:
+        super().__init__(config, vocabulary)
+        self.tokens = Tokens(vocabulary, config.dim, config.length)
+        self.encoder, self.pool = config.transformer(), AttentionPooling(config.dim)
+        self.head = ItemHead(vocabulary, config.dim, config.negatives)
+
+    def forward(self, events: Batch, hidden: Tensor | None = None) -> Tensor:
+        return self.pool(events, *self.encoder(*self.tokens(events, hidden)))
+
+    def losses(self, events: Batch, progress: float) -> dict[str, Tensor]:
+        if progress <= 0.5:
+            hidden = choose_share(events, MASKED_SHARE)
+            _, states = self.encoder(*self.tokens(events, hidden))
+            return {"masked": self.head(self.tokens, events, states, hidden)}
+        views = augmented(events), augmented(events)
+        with dropping(self.encoder):
+            u = torch.stack([self(*view) for view in views for _ in range(2)])
+        return {"ranking": ranking_loss(u.unflatten(0, (2, 2)))}
+
+
+def augmented(events: Batch) -> tuple[Batch, Tensor | None]:
+    """Cropped, masked or shuffled: the events, and which of them are hidden."""
+    match int(torch.randint(3, ())):
+        case 0:
+            return events.where(choose_run(events, 1 - AUGMENTED_SHARE)), None
+        case 1:
+            return events, choose_share(events, AUGMENTED_SHARE)
+    return shuffled(events, choose_run(events, AUGMENTED_SHARE)), None
+
+
+class AdaptSSR(SequenceMethod):
+    name = "adaptssr"
+    description = "A pooled Transformer, trained on masked items and then to rank augmented views."
+    config_type, model_type = AdaptSSRConfig, AdaptSSRModel

@@ -1,0 +1,61 @@
+"""A denoising autoencoder of the set of items that a user has touched."""
+
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from habitus.events.parts import LABELS
+from habitus.history.batch import Batch
+from habitus.history.vocabulary import Vocabulary
+from habitus.methods.base import Negatives
+from habitus.methods.baselines.shared import (
+    SequenceConfig,
+    SequenceMethod,
+    SequenceModel,
+)
+from habitus.nn.bags import distinct_items
+from habitus.nn.embeddings import CodeEmbedding
+from habitus.nn.item_losses import ItemCounts, ItemScorer, positive_weight_for
+from habitus.nn.ragged import sum_by
+from habitus.nn.tokens import (
+    STD,
+    label_sizes,
+)
+
+
+class AutoencoderConfig(SequenceConfig):
+    length: int = Field(default=512, gt=0, le=8192)
+    hidden: int = Field(default=256, gt=0, le=4096)
+    dropout: float = Field(default=0.2, ge=0, lt=1)  # of the input's items
+    negatives: Negatives = 1024
+
+
+class AutoencoderModel(SequenceModel):
+    """items → hidden → dim → hidden → items, with the first and last layers tied."""
+
+    def __init__(self, config: AutoencoderConfig, vocabulary: Vocabulary) -> None:
+        super().__init__(config, vocabulary)
+        hidden, self.positive_weight = config.hidden, positive_weight_for(vocabulary)
+        self.embedding = CodeEmbedding(label_sizes(vocabulary), hidden, STD / 4)
+        self.encoder = nn.Sequential(nn.Tanh(), nn.Linear(hidden, config.dim))
+        self.decoder = nn.Sequential(nn.Linear(config.dim, hidden), nn.Tanh())
+        self.scorer = ItemScorer(vocabulary, config.negatives, bias=True)
+
+    def forward(self, events: Batch) -> Tensor:
+        return self.encode(*distinct_items(events))
+
+    def encode(self, bag: Batch, weights: Tensor) -> Tensor:
+        vectors = self.embedding(**{label: bag.codes[label] for label in LABELS})
+        return self.encoder(sum_by(bag.owners, bag.size, vectors * weights[:, None]))
+
+    def losses(self, events: Batch, progress: float) -> dict[str, Tensor]:
+        bag, weights = distinct_items(events)
+        decoded = self.decoder(self.encode(bag, F.dropout(weights, self.config.dropout)))
+        clean, weight = ItemCounts.of(bag.owners, bag.codes["item"]), self.positive_weight
+        return {"items": self.scorer.binary_cross_entropy(self.embedding, decoded, clean, weight)}
+
+
+class Autoencoder(SequenceMethod):
+    name = "autoencoder"
+    description = "A denoising autoencoder of the items that a user has touched."
+    config_type, model_type = AutoencoderConfig, AutoencoderModel

@@ -1,0 +1,48 @@
+"""BERT4Rec: a bidirectional Transformer that names masked items (Sun et al., CIKM 2019)."""
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from habitus.history.batch import Batch
+from habitus.history.vocabulary import Vocabulary
+from habitus.methods.base import Negatives, TransformerConfig
+from habitus.methods.baselines.shared import (
+    SequenceConfig,
+    SequenceMethod,
+    SequenceModel,
+)
+from habitus.nn.item_head import ItemHead
+from habitus.nn.pooling import mean_state
+from habitus.nn.tokens import Tokens, choose_share
+
+LAST_ONLY_SHARE = 0.1  # of examples, in which just the newest item is masked
+
+
+class BERT4RecConfig(SequenceConfig, TransformerConfig):
+    masked_share: float = Field(default=0.2, gt=0, lt=1)
+    negatives: Negatives = 512
+
+
+class BERT4RecModel(SequenceModel):
+    def __init__(self, config: BERT4RecConfig, vocabulary: Vocabulary) -> None:
+        super().__init__(config, vocabulary)
+        self.tokens = Tokens(vocabulary, config.dim, config.length)
+        self.encoder = config.transformer()
+        self.head = ItemHead(vocabulary, config.dim, config.negatives)
+
+    def forward(self, events: Batch) -> Tensor:
+        return mean_state(events, *self.encoder(*self.tokens(events)))
+
+    def losses(self, events: Batch, progress: float) -> dict[str, Tensor]:
+        is_last_only = torch.rand(events.size, device=events.ages.device) < LAST_ONLY_SHARE
+        drawn = choose_share(events, self.config.masked_share)
+        hidden = torch.where(is_last_only[events.owners], events.positions == 1, drawn)
+        _, states = self.encoder(*self.tokens(events, hidden))
+        return {"masked": self.head(self.tokens, events, states, hidden)}
+
+
+class BERT4Rec(SequenceMethod):
+    name = "bert4rec"
+    description = "A bidirectional Transformer, trained to name masked items."
+    config_type, model_type = BERT4RecConfig, BERT4RecModel

@@ -1,0 +1,56 @@
+"""IDICL: a dictionary of interests, and contrast between two periods of one user's history."""
+
+from pydantic import Field, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from habitus.history.batch import Batch
+from habitus.history.vocabulary import Vocabulary
+from habitus.methods.baselines.shared import (
+    SequenceConfig,
+    SequenceMethod,
+    SequenceModel,
+)
+from habitus.nn.losses import contrast
+from habitus.nn.pooling import joined
+from habitus.nn.ragged import softmax_by, sum_by
+from habitus.nn.tokens import (
+    Tokens,
+)
+
+
+class IDICLConfig(SequenceConfig):
+    length: int = Field(default=256, gt=0, le=8192)
+    prototypes: int = Field(default=32, gt=0, le=4096)
+    interests: PositiveInt = 5
+    temperature: PositiveFloat = 0.1
+
+
+class IDICLModel(SequenceModel):
+    def __init__(self, config: IDICLConfig, vocabulary: Vocabulary) -> None:
+        super().__init__(config, vocabulary)
+        self.tokens = Tokens(vocabulary, config.dim, config.length)
+        self.dictionary = nn.Linear(config.dim, config.prototypes, bias=False)
+
+    def forward(self, events: Batch) -> Tensor:
+        """The mean, over the user's main interests, of the events pooled under each."""
+        x, owners = joined(events, *self.tokens(events)[:2])
+        affinity, count = self.dictionary(x), min(self.config.interests, self.config.prototypes)
+        main = sum_by(owners, events.size, affinity.detach().float()).topk(count).indices
+        weights = softmax_by(owners, events.size, affinity.gather(1, main[owners]))
+        return sum_by(owners, events.size, x * weights.mean(1, keepdim=True))
+
+    def losses(self, events: Batch, progress: float) -> dict[str, Tensor]:
+        lengths = events.offsets.diff()
+        is_later = 2 * events.positions <= lengths[events.owners]
+        earlier, later = (self(events.where(half))[lengths > 1] for half in (~is_later, is_later))
+        return {"periods": contrast(earlier, later, self.config.temperature)}
+
+
+class IDICL(SequenceMethod):
+    name = "idicl"
+    description = "Events pooled under a user's main interests, trained to match across periods."
+    approximates = (
+        "only the abstract was at hand, so the dictionary's size, the choice of interests, the "
+        "pooling and the two periods (halves of a history) are ours."
+    )
+    config_type, model_type = IDICLConfig, IDICLModel

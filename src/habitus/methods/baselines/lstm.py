@@ -1,0 +1,48 @@
+"""Stacked LSTM layers that name each next item: MAFN's "hierarchical LSTM"."""
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from habitus.history.batch import Batch
+from habitus.history.vocabulary import Vocabulary
+from habitus.methods.base import Negatives
+from habitus.methods.baselines.shared import (
+    SequenceConfig,
+    SequenceMethod,
+    SequenceModel,
+)
+from habitus.nn.item_head import ItemHead
+from habitus.nn.pooling import last_state
+from habitus.nn.recurrent import Recurrent
+from habitus.nn.tokens import Tokens
+
+
+class LSTMConfig(SequenceConfig):
+    layers: int = Field(default=2, gt=0, le=48)
+    negatives: Negatives = 256
+
+
+class LSTMModel(SequenceModel):
+    def __init__(self, config: LSTMConfig, vocabulary: Vocabulary) -> None:
+        super().__init__(config, vocabulary)
+        dim = config.dim
+        self.tokens = Tokens(vocabulary, dim, config.length)
+        self.encoder = Recurrent(nn.LSTM(dim, dim, config.layers, batch_first=True))
+        self.head = ItemHead(vocabulary, dim, config.negatives)
+
+    def forward(self, events: Batch) -> Tensor:
+        return last_state(events.offsets, *self.encoder(*self.tokens(events)))
+
+    def losses(self, events: Batch, progress: float) -> dict[str, Tensor]:
+        first, states = self.encoder(*self.tokens(events))
+        is_oldest = events.rows == events.offsets[events.owners]
+        before = torch.where(is_oldest, events.owners, len(first) + events.rows - 1)
+        contexts = torch.cat([first, states]).index_select(0, before)
+        return {"next": self.head(self.tokens, events, contexts)}
+
+
+class LSTM(SequenceMethod):
+    name = "lstm"
+    description = "Two LSTM layers, trained to name each next item."
+    config_type, model_type = LSTMConfig, LSTMModel

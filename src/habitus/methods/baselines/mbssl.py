@@ -1,0 +1,158 @@
+"""MBSSL: a graph of users and items for each behaviour, with contrast between and within them
+(Xu et al., SIGIR 2023).
+
+Users have no embeddings of their own, so that one who was never seen gets a vector. Of the four
+layers, a user then has two: the mean of their items, and that of their items' neighbours.
+Shapes: B users, K behaviours, N edges, d = `dim`.
+"""
+
+from dataclasses import replace
+from typing import Any, Literal, Self
+
+import numpy as np
+import torch
+from pydantic import Field, PositiveFloat
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from habitus.events.parts import LABELS
+from habitus.history.batch import Batch
+from habitus.history.examples import Examples
+from habitus.history.past import Past
+from habitus.history.timelines import Timelines
+from habitus.history.vocabulary import Vocabulary, check_names
+from habitus.methods.base import Negatives
+from habitus.methods.baselines.shared import (
+    Baseline,
+    SequenceConfig,
+)
+from habitus.nn.attention import pad_rows
+from habitus.nn.bags import distinct_items
+from habitus.nn.embeddings import CodeEmbedding, look_up
+from habitus.nn.item_graph import NEIGHBOURS, ItemGraph
+from habitus.nn.item_losses import ItemCounts, ItemScorer
+from habitus.nn.losses import contrast
+from habitus.nn.ragged import sum_by
+from habitus.nn.tokens import (
+    STD,
+    label_sizes,
+)
+
+BLEND, SWING_ITEMS, SPARED_SHARE, GRAPH_USERS = 0.7, 32, 0.05, 64
+
+
+class MBSSLConfig(SequenceConfig):
+    behaviours: Literal["merged", "source", "action"] = "source"
+    length: int = Field(default=256, gt=0, le=8192)
+    target: str | None = None  # behaviour; by default the commonest
+    unobserved_weight: PositiveFloat = 0.1
+    contrast_weight: PositiveFloat = 0.1
+    temperature: PositiveFloat = 0.2
+    negatives: Negatives = 1024
+
+    def fitted(self, past: Past, vocabulary: Vocabulary) -> Self:
+        config = super().fitted(past, vocabulary)
+        kinds = config.kinds(vocabulary)
+        place = vocabulary.events("source").argmax() if self.behaviours == "source" else 0
+        target = kinds[place] if self.target is None else self.target
+        check_names("target", [target], "behaviour", kinds)
+        return config.model_copy(update={"target": target})
+
+
+class Balanced(torch.autograd.Function):
+    """Two copies of x, for the main task and the auxiliary ones. An auxiliary gradient that is the
+    larger loses what conflicts with the main one, and is shrunk towards its length."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> tuple[Tensor, Tensor]:
+        return x.clone(), x.clone()
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> Tensor:
+        main, auxiliary = grads
+        length = main.norm().clamp(min=1e-12)
+        agreeing = auxiliary - (auxiliary * main).sum().clamp(max=0) / length**2 * main
+        shrunk = agreeing * (BLEND * length / agreeing.norm().clamp(min=1e-12) + 1 - BLEND)
+        return main + torch.where(auxiliary.norm() > length, shrunk, auxiliary)
+
+
+def swing(bag: Batch) -> Tensor:
+    """[B, B]: for each pair of users, the sum over the pairs of items that both have of
+    1 / (1 + the batch's users who have both items). It reads the first user's newest items."""
+    bag = bag.where(bag.codes["item"] > 0)
+    items, column = bag.codes["item"].unique(return_inverse=True)
+    has = bag.ages.new_zeros(len(items) + 1, len(bag))
+    has[column, bag.owners] = 1
+    lengths = bag.offsets.diff().clamp(max=SWING_ITEMS)
+    rows, is_real = pad_rows(bag.offsets[1:] - lengths, lengths)
+    shared = has[F.pad(column, (0, 1))[rows].masked_fill(~is_real, len(items))]  # [B, items, B]
+    weights = (1 + shared @ shared.transpose(1, 2)).reciprocal()
+    weights.diagonal(dim1=1, dim2=2).zero_()
+    return (shared * (weights @ shared)).sum(1).fill_diagonal_(0)
+
+
+class MBSSL(Baseline):
+    name = "mbssl"
+    description = "A graph network over each behaviour's items, with contrast between behaviours."
+    config_type = MBSSLConfig
+
+    def __init__(self, config: MBSSLConfig, vocabulary: Vocabulary) -> None:
+        super().__init__(config, vocabulary)
+        self.config, self.view, self.width = config, config.view(vocabulary), config.dim
+        kinds, dim = config.kinds(vocabulary), config.dim
+        self.target = kinds.index(str(config.target))
+        self.embedding = CodeEmbedding(label_sizes(vocabulary), dim, STD / 4)
+        self.graph = ItemGraph(vocabulary.size("item"), len(kinds))
+        self.relations = nn.Parameter(torch.ones(3, len(kinds), dim))  # each layer's; the score's
+        self.attention = nn.Sequential(nn.Linear(dim, dim), nn.Tanh(), nn.Linear(dim, len(kinds)))
+        self.scorer = ItemScorer(vocabulary, config.negatives, bias=False)
+
+    def prepare(self, examples: Examples, timelines: Timelines) -> None:
+        past = examples.past[np.random.default_rng(0).permutation(len(examples.past))]
+        view = replace(self.view, length=min(self.config.length, 2 * SWING_ITEMS))  # type: ignore[type-var]
+        parts = (past[first : first + GRAPH_USERS] for first in range(0, len(past), GRAPH_USERS))
+        self.graph.fit(distinct_items(view.inputs(timelines, part))[0] for part in parts)
+
+    def messages(self, bag: Batch) -> Tensor:
+        """[N, 2, d]: what each edge carries to its user, in the first layer and the third."""
+        place = bag.codes["item"], bag.owners % bag.sequences
+        near = self.embedding(**{label: bag.codes[label] for label in LABELS})
+        rows = self.embedding.rows({"item": self.graph.neighbours[place].long().flatten()})
+        far = look_up(self.embedding.table, rows.view(-1, NEIGHBOURS), self.graph.strengths[place])
+        return torch.stack([near, far], dim=1)
+
+    def users(self, bag: Batch, messages: Tensor, weights: Tensor) -> Tensor:
+        """[B, K, d]: the mean of the layers, in each of which behaviours attend to each other."""
+        sums = sum_by(bag.owners, bag.size * bag.sequences, messages * weights[:, None, None])
+        layers = sums.unflatten(0, (-1, bag.sequences)).transpose(1, 2) * self.relations[:2]
+        return (layers + self.attention(layers).softmax(2).transpose(2, 3) @ layers).mean(1)
+
+    def embed(self, batch: Batch) -> Tensor:
+        bag, weights = distinct_items(batch)
+        return self.users(bag, self.messages(bag), weights).mean(1)
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        (bag, weights), config = distinct_items(batch), self.config
+        main, auxiliary = Balanced.apply(self.messages(bag))
+        contexts = (self.users(bag, main, weights) * self.relations[2]).flatten(0, 1)
+        own = ItemCounts.of(bag.owners, bag.codes["item"])
+        pairs = self.scorer.squared_error(self.embedding, contexts, own, config.unobserved_weight)
+
+        is_active = bag.offsets.diff().view(-1, bag.sequences) > 0
+        u, likeness = self.users(bag, auxiliary, weights), swing(bag.sequence(self.target))
+        spared = likeness > likeness.float().quantile(1 - SPARED_SHARE, dim=1, keepdim=True)
+        between = pairs.new_zeros(())
+        for kind in sorted(set(range(bag.sequences)) - {self.target}):
+            both = is_active[:, kind] & is_active[:, self.target]
+            sides = u[both, self.target], u[both, kind]
+            between = between + contrast(*sides, config.temperature, spared[both][:, both])
+        one, other = (
+            self.users(bag, auxiliary, F.dropout(weights))[is_active[:, self.target], self.target]
+            for _ in range(2)
+        )
+        within = contrast(one, other, config.temperature)
+        return {
+            "pairs": pairs / max(1, len(own.items)),
+            "between": config.contrast_weight * between,
+            "within": config.contrast_weight * within,
+        }
