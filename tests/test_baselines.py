@@ -147,7 +147,7 @@ def encoded(model, events, span, hidden=None, encoder=None, **fields):
     return naive_transformer(encoder or model.encoder, x)
 
 
-@pytest.mark.parametrize(("name", "share"), [("bert4rec", 0.2), ("adaptssr", 0.3)])
+@pytest.mark.parametrize(("name", "share"), [("bert4rec", 0.37), ("adaptssr", 0.3)])
 def test_masked_items(store, name, share):
     method, batch = build(store, name, length=12)
     model = method.models[0]
@@ -255,6 +255,7 @@ def test_adaptssr_ranks_in_its_second_stage(store):
     torch.manual_seed(1)
     method.losses(batch)
     u, terms = torch.stack([result for _, result in seen]), []
+    u = u - u.flatten(0, 1).mean(0)
     for view, user in itertools.product((0, 2), range(len(batch))):
         cosines = F.cosine_similarity(u[view, user], u, dim=-1)
         a, b = cosines[view + 1, user], cosines[[2 - view, 3 - view], user]
@@ -322,7 +323,9 @@ def test_lstm(store):
         for pair in zip(own[:-1], batch.codes["item"][span], strict=True)
     ]
     expected = {"next": naive_naming(model.tokens.embedding, model.head, pairs)}
-    torch.testing.assert_close(method.embed(batch), torch.stack([own[-1] for own in states]))
+    torch.testing.assert_close(
+        method.embed(batch), torch.stack([torch.cat([own[-1], own.mean(0)]) for own in states])
+    )
     assert_agree(method, method.losses(batch), expected)
 
 

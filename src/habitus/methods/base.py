@@ -81,7 +81,7 @@ class TransformerConfig(AttentionConfig):
     layers: int = Field(default=2, gt=0, le=48)
     dropout: float = Field(default=0.1, ge=0, lt=1)
 
-    def transformer(self, layers: int | None = None, **options: bool) -> Transformer:
+    def transformer(self, layers: int | None = None, **options: Any) -> Transformer:
         return Transformer(self.dim, self.heads, layers or self.layers, self.dropout, **options)
 
 

@@ -16,6 +16,7 @@ class ItemHead(nn.Module):
     def __init__(self, vocabulary: Vocabulary, dim: int, negatives: int | Literal["all"]) -> None:
         super().__init__()
         self.project = nn.Linear(dim, dim)
+        nn.init.eye_(self.project.weight)  # so that items seen together attract from the start
         self.scorer = ItemScorer(vocabulary, negatives, bias=True)
 
     def forward(

@@ -76,9 +76,9 @@ def choose_run(events: Batch, share: float) -> Tensor:
     return (place >= 0) & (place < kept[events.owners])
 
 
-def shuffled(events: Batch, among: Tensor) -> Batch:
-    """The marked events of each sequence swap their labels at random."""
-    rows, order = among.nonzero()[:, 0], events.rows.clone()
-    keys = events.owners[rows] + torch.rand(len(rows), dtype=torch.float64, device=rows.device)
-    order[rows] = rows[keys.argsort()]
+def shuffled(events: Batch, starts: Tensor) -> Batch:
+    """Shuffles the labels within each run of events. `starts` marks where runs start, as
+    sequences also do."""
+    starts = starts | (events.rows == events.offsets[events.owners])
+    order = (starts.cumsum(0) + torch.rand_like(events.ages, dtype=torch.float64)).argsort()
     return replace(events, codes={label: codes[order] for label, codes in events.codes.items()})

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -62,7 +63,8 @@ class Layer(nn.Module):
 
 class Transformer(Grouped):
     """With `causal`, an event sees only itself and earlier events, while the first token sees all,
-    as if it came last. With `conditioned`, keys and values are made from [token; first token]."""
+    as if it came last. With `conditioned`, keys and values are made from [token; first token].
+    `key_dropout` is the share of events that training hides from each layer's attention."""
 
     def __init__(
         self,
@@ -72,17 +74,32 @@ class Transformer(Grouped):
         dropout: float,
         causal: bool = False,
         conditioned: bool = False,
+        key_dropout: float = 0,
     ) -> None:
         super().__init__()
-        self.causal, self.norm, self.dropout = causal, nn.LayerNorm(dim), Dropout(dropout)
+        self.causal, self.key_dropout = causal, key_dropout
+        self.norm, self.dropout = nn.LayerNorm(dim), Dropout(dropout)
         self.layers = nn.ModuleList(Layer(dim, heads, dropout, conditioned) for _ in range(layers))
 
+    @torch.no_grad()
+    def start_as_mean(self) -> Self:
+        """Makes attention pass on its inputs unchanged. From random weights, a masked event's
+        state says nothing of the others, and training stalls for hundreds of steps."""
+        for name, weights in self.named_parameters():
+            if name.endswith(("out.weight", "key_value.weight")):
+                nn.init.eye_(weights[-weights.shape[1] :])
+        return self
+
     def _encode(self, x: Tensor, is_real: Tensor, only_first: bool) -> Tensor:
-        x, sees = self.dropout(self.norm(x)), is_real[:, None]
+        x, may_see = self.dropout(self.norm(x)), is_real[:, None]
+        key = torch.arange(x.shape[1], device=x.device)
         if self.causal:
-            key = torch.arange(x.shape[1], device=x.device)
-            sees = sees & ((key[:, None] == 0) | ((key > 0) & (key <= key[:, None])))
+            may_see = may_see & ((key[:, None] == 0) | ((key > 0) & (key <= key[:, None])))
         for layer in self.layers:
+            sees = may_see
+            if self.key_dropout and self.training:
+                is_kept = torch.rand(is_real.shape, device=x.device)[:, None] >= self.key_dropout
+                sees = sees & (is_kept | (key == key[:, None] if self.causal else key == 0))
             x = layer(x, sees, only_first and layer is self.layers[-1])
         return x
 

@@ -7,8 +7,9 @@ from torch.nn import functional as F
 
 from habitus.history.batch import Batch
 from habitus.history.vocabulary import Vocabulary
-from habitus.methods.base import Negatives, TransformerConfig
+from habitus.methods.base import Negatives
 from habitus.methods.baselines.shared import (
+    EncoderConfig,
     SequenceConfig,
     SequenceMethod,
     SequenceModel,
@@ -21,7 +22,7 @@ from habitus.nn.transformer import dropping
 MASKED_SHARE, AUGMENTED_SHARE = 0.3, 0.6
 
 
-class AdaptSSRConfig(SequenceConfig, TransformerConfig):
+class AdaptSSRConfig(SequenceConfig, EncoderConfig):
     negatives: Negatives = 512
 
 
@@ -42,7 +43,10 @@ class AdaptSSRModel(SequenceModel):
     def __init__(self, config: AdaptSSRConfig, vocabulary: Vocabulary) -> None:
         super().__init__(config, vocabulary)
         self.tokens = Tokens(vocabulary, config.dim, config.length)
-        self.encoder, self.pool = config.transformer(), AttentionPooling(config.dim)
+        self.encoder, self.pool = (
+            config.transformer(key_dropout=config.dropout),
+            AttentionPooling(config.dim),
+        )
         self.head = ItemHead(vocabulary, config.dim, config.negatives)
 
     def forward(self, events: Batch, hidden: Tensor | None = None) -> Tensor:
@@ -56,7 +60,8 @@ class AdaptSSRModel(SequenceModel):
         views = augmented(events), augmented(events)
         with dropping(self.encoder):
             u = torch.stack([self(*view) for view in views for _ in range(2)])
-        return {"ranking": ranking_loss(u.unflatten(0, (2, 2)))}
+        # Uncentred, all cosines start near 1, and the easiest way down is to make them equal.
+        return {"ranking": ranking_loss((u - u.mean((0, 1))).unflatten(0, (2, 2)))}
 
 
 def augmented(events: Batch) -> tuple[Batch, Tensor | None]:
@@ -66,7 +71,8 @@ def augmented(events: Batch) -> tuple[Batch, Tensor | None]:
             return events.where(choose_run(events, 1 - AUGMENTED_SHARE)), None
         case 1:
             return events, choose_share(events, AUGMENTED_SHARE)
-    return shuffled(events, choose_run(events, AUGMENTED_SHARE)), None
+    inside = choose_run(events, AUGMENTED_SHARE)
+    return shuffled(events, ~(inside & inside.roll(1))), None
 
 
 class AdaptSSR(SequenceMethod):

@@ -9,7 +9,7 @@ from habitus.history.batch import Batch
 from habitus.history.roles import ROLES
 from habitus.history.usage import CHANGES, LAUNCHES, RETENTION
 from habitus.history.vocabulary import Vocabulary
-from habitus.methods.baselines.shared import Baseline, BaselineConfig
+from habitus.methods.baselines.shared import Baseline, EncoderConfig
 from habitus.methods.usage_config import UsageConfig
 from habitus.nn.bags import unit_sum
 from habitus.nn.item_head import ItemHead
@@ -19,7 +19,7 @@ from habitus.nn.tokens import AGES, Tokens, age_code, choose_count
 MASKED_APPS = 3
 
 
-class AETNConfig(BaselineConfig, UsageConfig):
+class AETNConfig(EncoderConfig, UsageConfig):
     heads: PositiveInt = 4
     width: int = Field(default=128, gt=0, le=4096)  # of the bottleneck
     long_length: int = Field(default=50, gt=0, le=8192)

@@ -1,6 +1,6 @@
 """A denoising autoencoder of the set of items that a user has touched."""
 
-from pydantic import Field
+from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -24,6 +24,8 @@ from habitus.nn.tokens import (
 
 
 class AutoencoderConfig(SequenceConfig):
+    batch_size: PositiveInt = 64
+    table_rate: PositiveFloat = 0.5
     length: int = Field(default=512, gt=0, le=8192)
     hidden: int = Field(default=256, gt=0, le=4096)
     dropout: float = Field(default=0.2, ge=0, lt=1)  # of the input's items
@@ -37,8 +39,8 @@ class AutoencoderModel(SequenceModel):
         super().__init__(config, vocabulary)
         hidden, self.positive_weight = config.hidden, positive_weight_for(vocabulary)
         self.embedding = CodeEmbedding(label_sizes(vocabulary), hidden, STD / 4)
-        self.encoder = nn.Sequential(nn.Tanh(), nn.Linear(hidden, config.dim))
-        self.decoder = nn.Sequential(nn.Linear(config.dim, hidden), nn.Tanh())
+        self.encoder = nn.Sequential(nn.LeakyReLU(0.1), nn.Linear(hidden, config.dim))
+        self.decoder = nn.Sequential(nn.Linear(config.dim, hidden), nn.LeakyReLU(0.1))
         self.scorer = ItemScorer(vocabulary, config.negatives, bias=True)
 
     def forward(self, events: Batch) -> Tensor:

@@ -6,8 +6,9 @@ from torch import Tensor
 
 from habitus.history.batch import Batch
 from habitus.history.vocabulary import Vocabulary
-from habitus.methods.base import Negatives, TransformerConfig
+from habitus.methods.base import Negatives
 from habitus.methods.baselines.shared import (
+    EncoderConfig,
     SequenceConfig,
     SequenceMethod,
     SequenceModel,
@@ -19,8 +20,8 @@ from habitus.nn.tokens import Tokens, choose_share
 LAST_ONLY_SHARE = 0.1  # of examples, in which just the newest item is masked
 
 
-class BERT4RecConfig(SequenceConfig, TransformerConfig):
-    masked_share: float = Field(default=0.2, gt=0, lt=1)
+class BERT4RecConfig(SequenceConfig, EncoderConfig):
+    masked_share: float = Field(default=0.4, gt=0, lt=1)
     negatives: Negatives = 512
 
 

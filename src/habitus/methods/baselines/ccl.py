@@ -9,8 +9,9 @@ from torch import Tensor
 
 from habitus.history.batch import Batch
 from habitus.history.vocabulary import Vocabulary
-from habitus.methods.base import Negatives, TransformerConfig
+from habitus.methods.base import Negatives
 from habitus.methods.baselines.shared import (
+    EncoderConfig,
     SequenceConfig,
     SequenceMethod,
     SequenceModel,
@@ -24,7 +25,7 @@ EASIEST, HARDEST = 0.1, 0.5  # shares of events replaced
 DONORS = 256
 
 
-class CCLConfig(SequenceConfig, TransformerConfig):
+class CCLConfig(SequenceConfig, EncoderConfig):
     dropout: float = Field(default=0.2, ge=0, lt=1)
     temperature: PositiveFloat = 0.2
     negatives: Negatives = 512

@@ -9,8 +9,8 @@ from torch.nn import functional as F
 
 from habitus.history.batch import Batch
 from habitus.history.vocabulary import Vocabulary
-from habitus.methods.base import TransformerConfig
 from habitus.methods.baselines.shared import (
+    EncoderConfig,
     SequenceConfig,
     SequenceMethod,
     SequenceModel,
@@ -18,10 +18,12 @@ from habitus.methods.baselines.shared import (
 from habitus.nn.tokens import Tokens
 from habitus.nn.transformer import dropping
 
+PREDICTOR_RATE = 10.0
 
-class CLUEConfig(SequenceConfig, TransformerConfig):
+
+class CLUEConfig(SequenceConfig, EncoderConfig):
     heads: PositiveInt = 4
-    dropout: float = Field(default=0.5, ge=0, lt=1)
+    key_dropout: float = Field(default=0.5, ge=0, lt=1)
 
 
 def perceptron(*widths: int) -> nn.Module:
@@ -41,9 +43,9 @@ class CLUEModel(SequenceModel):
         super().__init__(config, vocabulary)
         dim = config.dim
         self.tokens = Tokens(vocabulary, dim, config.length)
-        self.encoder = config.transformer(causal=True)
+        self.encoder = config.transformer(causal=True, key_dropout=config.key_dropout)
         self.projector = nn.Sequential(perceptron(dim, dim, dim, dim), nn.BatchNorm1d(dim))
-        self.predictor = perceptron(dim, max(1, dim // 4), dim)
+        self.predictor = perceptron(dim, dim, dim)
 
     def forward(self, events: Batch) -> Tensor:
         return self.encoder(*self.tokens(events), only_first=True)[0]
@@ -60,3 +62,7 @@ class CLUE(SequenceMethod):
     name = "clue"
     description = "A causal Transformer whose two dropout passes are trained to agree."
     config_type, model_type = CLUEConfig, CLUEModel
+
+    def rate_factor(self, parameter: str) -> float:
+        """With no negatives, the encoder learns only while the predictor keeps ahead of it."""
+        return PREDICTOR_RATE if ".predictor." in parameter else super().rate_factor(parameter)

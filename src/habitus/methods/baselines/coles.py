@@ -4,7 +4,7 @@ from typing import Self
 
 import numpy as np
 import torch
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -25,6 +25,8 @@ MOST_DEFAULT_SHORTEST = 25
 
 
 class CoLESConfig(SequenceConfig):
+    batch_size: PositiveInt = 64
+    table_rate: PositiveFloat = 20.0
     length: int = Field(default=1000, gt=0, le=8192)
     dim: int = Field(default=128, gt=0, le=4096)
     field_dim: int = Field(default=16, gt=0, le=4096)
@@ -75,10 +77,10 @@ class CoLESModel(SequenceModel):
         hours = (24 * events.numbers["week"] + 1e-4).long() % (7 * 24)
         times = {"gap": octave_code(events.numbers["gap"]), "age": octave_code(events.ages)}
         times |= {"hour": 1 + hours % 24, "weekday": 1 + hours // 24}
-        return F.normalize(self.gru(events.codes | times, events.offsets), dim=-1)
+        return self.gru(events.codes | times, events.offsets)
 
     def losses(self, events: Batch, progress: float) -> dict[str, Tensor]:
-        return {"margin": margin_loss(self(events), self.config.slices)}
+        return {"margin": margin_loss(F.normalize(self(events)), self.config.slices)}
 
 
 class CoLES(SequenceMethod):

@@ -19,10 +19,10 @@ from habitus.nn.tokens import (
 
 
 class IDICLConfig(SequenceConfig):
-    length: int = Field(default=256, gt=0, le=8192)
+    batch_size: PositiveInt = 128
     prototypes: int = Field(default=32, gt=0, le=4096)
     interests: PositiveInt = 5
-    temperature: PositiveFloat = 0.1
+    temperature: PositiveFloat = 0.3
 
 
 class IDICLModel(SequenceModel):

@@ -1,7 +1,7 @@
 """Stacked LSTM layers that name each next item: MAFN's "hierarchical LSTM"."""
 
 import torch
-from pydantic import Field
+from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 
 from habitus.history.batch import Batch
@@ -13,12 +13,14 @@ from habitus.methods.baselines.shared import (
     SequenceModel,
 )
 from habitus.nn.item_head import ItemHead
-from habitus.nn.pooling import last_state
+from habitus.nn.pooling import last_state, mean_state
 from habitus.nn.recurrent import Recurrent
 from habitus.nn.tokens import Tokens
 
 
 class LSTMConfig(SequenceConfig):
+    learning_rate: PositiveFloat = 5e-3
+    table_rate: PositiveFloat = 0.5
     layers: int = Field(default=2, gt=0, le=48)
     negatives: Negatives = 256
 
@@ -26,13 +28,15 @@ class LSTMConfig(SequenceConfig):
 class LSTMModel(SequenceModel):
     def __init__(self, config: LSTMConfig, vocabulary: Vocabulary) -> None:
         super().__init__(config, vocabulary)
-        dim = config.dim
+        dim, self.width = config.dim, 2 * config.dim
         self.tokens = Tokens(vocabulary, dim, config.length)
         self.encoder = Recurrent(nn.LSTM(dim, dim, config.layers, batch_first=True))
         self.head = ItemHead(vocabulary, dim, config.negatives)
 
     def forward(self, events: Batch) -> Tensor:
-        return last_state(events.offsets, *self.encoder(*self.tokens(events)))
+        """The last state alone holds little but the last few events, so the mean joins it."""
+        states = self.encoder(*self.tokens(events))
+        return torch.cat([last_state(events.offsets, *states), mean_state(events, *states)], dim=1)
 
     def losses(self, events: Batch, progress: float) -> dict[str, Tensor]:
         first, states = self.encoder(*self.tokens(events))

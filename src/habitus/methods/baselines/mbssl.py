@@ -11,7 +11,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 import torch
-from pydantic import Field, PositiveFloat
+from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -43,7 +43,8 @@ BLEND, SWING_ITEMS, SPARED_SHARE, GRAPH_USERS = 0.7, 32, 0.05, 64
 
 class MBSSLConfig(SequenceConfig):
     behaviours: Literal["merged", "source", "action"] = "source"
-    length: int = Field(default=256, gt=0, le=8192)
+    batch_size: PositiveInt = 64
+    table_rate: PositiveFloat = 0.25
     target: str | None = None  # behaviour; by default the commonest
     unobserved_weight: PositiveFloat = 0.1
     contrast_weight: PositiveFloat = 0.1

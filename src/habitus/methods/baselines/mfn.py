@@ -10,7 +10,7 @@ from habitus.history.batch import Batch
 from habitus.history.roles import ROLES
 from habitus.history.usage import CHANGES, LAUNCHES, RETENTION
 from habitus.history.vocabulary import Vocabulary
-from habitus.methods.baselines.shared import Baseline, BaselineConfig
+from habitus.methods.baselines.shared import Baseline, EncoderConfig
 from habitus.methods.usage_config import UsageConfig
 from habitus.nn.item_head import ItemHead
 from habitus.nn.item_losses import ItemCounts
@@ -26,7 +26,7 @@ GROUPS, CHANNELS = 16, 4  # of categories: the commonest alone, and the rest as 
 MASKED_SHARE, TEMPERATURE = 0.15, 0.1
 
 
-class MFNConfig(BaselineConfig, UsageConfig):
+class MFNConfig(EncoderConfig, UsageConfig):
     pass
 
 

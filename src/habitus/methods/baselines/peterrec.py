@@ -33,6 +33,8 @@ class Convolution(nn.Module):
     def __init__(self, dim: int, dilation: int) -> None:
         super().__init__()
         self.dilation, self.kernel, self.norm = dilation, nn.Linear(3 * dim, dim), nn.LayerNorm(dim)
+        with torch.no_grad():  # a sum of neighbours at first, as in `Transformer.start_as_mean`
+            self.kernel.weight.add_(torch.eye(dim).repeat(1, 3))
 
     def forward(self, x: Tensor, earlier: Tensor, later: Tensor) -> Tensor:
         """[N, d] to the same. The others are [N, 1]: how many events each has on either side."""

@@ -6,8 +6,9 @@ from torch import Tensor
 from habitus.history.batch import Batch
 from habitus.history.views import TimedView
 from habitus.history.vocabulary import Vocabulary
-from habitus.methods.base import Negatives, TransformerConfig
+from habitus.methods.base import Negatives
 from habitus.methods.baselines.shared import (
+    EncoderConfig,
     SequenceConfig,
     SequenceMethod,
     SequenceModel,
@@ -17,7 +18,7 @@ from habitus.nn.pooling import AttentionPooling
 from habitus.nn.tokens import OCTAVES, Tokens, choose_count, octave_code
 
 
-class PTUMConfig(SequenceConfig, TransformerConfig):
+class PTUMConfig(SequenceConfig, EncoderConfig):
     layers: int = Field(default=1, gt=0, le=48)
     next_events: PositiveInt = 2  # K
     negatives: Negatives = 512

@@ -13,7 +13,9 @@ from habitus.history.batch import Batch
 from habitus.history.past import Past
 from habitus.history.views import SequenceView
 from habitus.history.vocabulary import Vocabulary, check_names
-from habitus.methods.base import Config, Method, Names
+from habitus.methods.base import Config, Method, Names, TransformerConfig
+from habitus.nn.tokens import shuffled
+from habitus.nn.transformer import Transformer
 
 MOST_DEFAULT_ACTIONS = 8
 # A schedule runs its course in this many epochs or examples, or in `minutes`, whichever is first.
@@ -22,12 +24,17 @@ SCHEDULE_EPOCHS, SCHEDULE_EXAMPLES = 2, 50_000
 
 
 class BaselineConfig(Config):
-    batch_size: PositiveInt = 64
+    batch_size: PositiveInt = 32
     learning_rate: PositiveFloat = 2e-3
-    table_rate: PositiveFloat = 5.0  # the embeddings' rate, as a multiple of it
+    table_rate: PositiveFloat = 2.0  # the embeddings' rate, as a multiple of it
 
     def default_examples(self, events: int) -> int:
         return SCHEDULE_EXAMPLES
+
+
+class EncoderConfig(BaselineConfig, TransformerConfig):
+    def transformer(self, layers: int | None = None, **options: Any) -> Transformer:
+        return super().transformer(layers, **options).start_as_mean()
 
 
 class Baseline(Method):
@@ -42,7 +49,7 @@ class Baseline(Method):
 class SequenceConfig(BaselineConfig):
     behaviours: Literal["merged", "source", "action"] = "merged"
     actions: Names | None = None  # with behaviours=action, those that get a sequence
-    length: int = Field(default=128, gt=0, le=8192)
+    length: int = Field(default=256, gt=0, le=8192)
     dim: int = Field(default=64, gt=0, le=4096)
 
     def fitted(self, past: Past, vocabulary: Vocabulary) -> Self:
@@ -117,6 +124,8 @@ class SequenceMethod(Baseline):
         return torch.cat([model(events) for model, events in self._each(batch)], dim=1)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
+        if self.training:  # Events of one time are stored by name, which would give items away.
+            batch = shuffled(batch, batch.ages != batch.ages.roll(1))
         each = [model.losses(events, float(self.progress)) for model, events in self._each(batch)]
         return {name: torch.stack([terms[name] for terms in each]).sum() for name in each[0]}
 

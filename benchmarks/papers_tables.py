@@ -1,0 +1,97 @@
+"""Turns the predictions of benchmarks/papers.py into tables, with paired intervals."""
+
+import json
+from statistics import geometric_mean
+
+import numpy as np
+import pandas as pd
+from harness import print_table
+
+from habitus.downstream.bootstrap import estimate, mean_of, resamples, weighted
+
+SIMULATED = "simulated"
+
+
+def scores(folder):
+    """Each run's AUC, and then the same under each resample of the users, which runs share.
+
+    It is a mean over families of tasks, of the mean over their tasks and the heads' seeds.
+    """
+    found, users, weights = {}, None, None
+    for done in sorted(folder.glob("*.json")):
+        columns = ["task", "features", "seed", "user", "label", "score"]
+        predictions = pd.read_parquet(done.with_suffix("") / "predictions.parquet", columns=columns)
+        if users is None:
+            users = np.unique(predictions.user)
+            weights = np.hstack([np.ones((len(users), 1), np.float32), *resamples(len(users))])
+        by_features = predictions.groupby("features")
+        for title, features in json.loads(done.read_text())["features"].items():
+            families = {}
+            for (task, _), rows in by_features.get_group(features).groupby(["task", "seed"]):
+                places, score = np.searchsorted(users, rows.user), rows[["score"]].to_numpy()
+                auc = weighted(places, len(users), rows.label.to_numpy(), score, False)
+                families.setdefault(task.split(":")[0], []).append(auc)
+            found[title] = mean_of([mean_of(aucs) for aucs in families.values()])(weights)
+    return found
+
+
+def change(draws):
+    """In bold if its 95% interval leaves out zero."""
+    found = estimate(draws[0], draws[1:])
+    text = f"{found['value']:+.3f} ± {(found['high'] - found['low']) / 2:.3f}"
+    return f"**{text}**" if found["low"] * found["high"] > 0 else text
+
+
+def print_tables(work, logs):
+    by_log = {log: scores(work / log) for log in logs}
+    real = [log for log in logs if log != SIMULATED]
+    by_log["real"] = {
+        title: np.mean([by_log[log][title] for log in real], axis=0)
+        for title in set.intersection(*(set(by_log[log]) for log in real))
+    }
+    mean, columns = by_log["real"], [*real, "real", *[SIMULATED] * (SIMULATED in logs)]
+    speeds = [json.loads((work / log / "methods.json").read_text())["speeds"] for log in real]
+    ranked = sorted([*speeds[0], "counts", "svd"], key=lambda name: -mean[name][0])
+    methods = [name for name in ranked if name in speeds[0]]
+
+    print_table(
+        ["AUC", *columns],
+        [[name, *(f"{by_log[log][name][0]:.3f}" for log in columns)] for name in ranked],
+    )
+    print_table(
+        [
+            "Real logs",
+            "Less cm-ptm",
+            "Less untrained",
+            "With counts, less counts",
+            "Train",
+            "Embed",
+        ],
+        [
+            [
+                name,
+                change(mean[name] - mean["cm-ptm"]) if name != "cm-ptm" else "",
+                change(mean[name] - mean[f"{name}, untrained"]),
+                change(mean[f"counts + {name}"] - mean["counts"]),
+                *(f"{geometric_mean(log[name][k] for log in speeds):,.0f}" for k in range(2)),
+            ]
+            for name in methods
+        ],
+    )
+    print_table(
+        ["Less untrained", *real],
+        [
+            [name, *(change(by_log[c][name] - by_log[c][f"{name}, untrained"]) for c in real)]
+            for name in methods
+        ],
+    )
+    ablated = {log: by_log[log] for log in logs if "cm-ptm, another seed" in by_log[log]}
+    for name in ("cm-ptm", "mafn") if ablated else ():
+        titles = [t for t in max(ablated.values(), key=len) if t.startswith(f"{name}, ")]
+        rows = [[name, *(f"{runs[name][0]:.3f}" for runs in ablated.values())]]
+        for title in titles:
+            changes = (change(r[title] - r[name]) if title in r else "" for r in ablated.values())
+            rows.append([title.removeprefix(f"{name}, "), *changes])
+        print_table(["AUC, and its change", *ablated], rows)
+    seconds = sum(json.loads(done.read_text())["seconds"] for done in work.glob("*/*.json"))
+    print(f"The runs took {seconds / 60:.0f} minutes of one core.")
