@@ -17,9 +17,36 @@ from sklearn.preprocessing import StandardScaler
 import habitus
 
 
-@pytest.fixture(scope="module", params=[method["name"] for method in habitus.list_methods()])
-def train(request):
-    return lambda log, **settings: habitus.pretrain(log, request.param, **QUICK | settings)
+# Small networks, which take the same paths through the code as the default ones.
+SMALL = {"dim": 16, "layers": 1, "blocks": 2, "hidden": 32, "field_dim": 8}
+OWN = ("forecast", "cm-ptm", "mafn")  # tested at their default sizes
+# How long each takes to find the planted signal, where that differs from LONGER.
+LONGER = {"epochs": 4, "cuts": 3, "batch_size": 64, "learning_rate": 5e-3}
+BRISK = {"batch_size": 128, "learning_rate": 0.01}
+SCHEDULES = {
+    **dict.fromkeys(["lstm", "ccl"], BRISK),
+    **dict.fromkeys(["bert4rec", "idicl"], BRISK | {"epochs": 3}),
+    **dict.fromkeys(["aetn", "mfn", "ptum"], BRISK | {"epochs": 2}),
+    "adaptssr": BRISK | {"epochs": 2, "cuts": 6},
+    "autoencoder": {"table_rate": 4},
+    "peterrec": {"epochs": 6, "blocks": 1},
+    # On histories of mixed lengths, it settles for telling the lengths apart.
+    "clue": {"epochs": 12, "cuts": "last", "batch_size": 128, "table_rate": 10, "dropout": 0},
+    "coles": {"cuts": 1, "shortest": 3, "longest": 6, "learning_rate": 0.01},
+    "mbssl": BRISK | {"epochs": 3, "dim": 4},  # a wider one has it untrained, from its graph
+}
+
+
+@pytest.fixture(scope="module", params=habitus.list_methods(), ids=lambda method: method["name"])
+def method(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def train(method):
+    known = () if method["name"] in OWN else method["settings"]
+    usual = QUICK | {name: size for name, size in SMALL.items() if name in known}
+    return lambda log, **settings: habitus.pretrain(log, method["name"], **usual | settings)
 
 
 @pytest.fixture(scope="module")
@@ -249,7 +276,7 @@ def test_sparse_and_odd_logs_train(train, log, change, stored):
     assert np.isfinite(vectors).all()
 
 
-def test_it_learns_a_planted_signal(train, stored):
+def test_it_learns_a_planted_signal(method, train, stored):
     """Users draw on one of two sets of items, too many for a head to learn from 40 labels."""
     rng = np.random.default_rng(0)
     user = np.repeat(np.arange(1500), 12)
@@ -266,10 +293,9 @@ def test_it_learns_a_planted_signal(train, stored):
         learned = matrix(model.embed(log, users=users))[:, model.dimensions()["learned"]]
         return cross_val_score(head, learned, users % 2, cv=folds).mean()
 
-    untrained = accuracy(train(log, epochs=1, cuts=1, learning_rate=1e-12))
-    assert accuracy(train(log, epochs=4, cuts=3, batch_size=64, learning_rate=5e-3)) > max(
-        0.95, untrained + 0.1
-    )
+    settings = LONGER | SCHEDULES.get(method["name"], {})
+    untrained = accuracy(train(log, **settings | {"epochs": 1, "cuts": 1, "learning_rate": 1e-12}))
+    assert accuracy(train(log, **settings)) > max(0.95, untrained + 0.1)
 
 
 def test_going_on_with_new_items_keeps_the_known_ones(model, log, store, vectors, stored):
