@@ -16,7 +16,6 @@ from sklearn.preprocessing import StandardScaler
 
 import habitus
 
-
 # Small networks, which take the same paths through the code as the default ones.
 SMALL = {"dim": 16, "layers": 1, "blocks": 2, "hidden": 32, "field_dim": 8}
 OWN = ("forecast", "cm-ptm", "mafn")  # tested at their default sizes

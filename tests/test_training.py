@@ -50,10 +50,10 @@ def test_early_stopping_keeps_the_best_weights(store):
 def test_validation_users_are_never_trained_on(store, monkeypatch, method):
     seen, losses = {True: set(), False: set()}, Trainer._losses
 
-    def spy(self, draw, rng, training):
+    def spy(self, loaded, training):
         if self.standing.step or training:
-            seen[training].update(draw.users)
-        return losses(self, draw, rng, training)
+            seen[training].update(loaded.draw.users)
+        return losses(self, loaded, training)
 
     monkeypatch.setattr(Trainer, "_losses", spy)
     habitus.pretrain(store, method, epochs=2, cuts=12)

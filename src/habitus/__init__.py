@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from habitus.cluster.verbs import Cluster as Cluster
     from habitus.downstream.audiences import audience as audience
     from habitus.downstream.comparison import compare as compare
     from habitus.downstream.demo import demo as demo
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that reading a log or printing help does not wait for torch.
 _HOMES = {
+    "Cluster": "cluster.verbs",
     "Embedder": "model.estimator",
     "Evaluation": "downstream.evaluation",
     "HabitusError": "errors",

@@ -15,10 +15,13 @@ from habitus.cli.options import (
     Json,
     Log,
     Output,
+    Ray,
     Settings,
     with_options,
 )
+from habitus.errors import HabitusError
 from habitus.pairs import parse_pairs
+from habitus.progress import console
 
 app = Typer(
     help="Turn logs of what users did into one vector per user.",
@@ -27,6 +30,13 @@ app = Typer(
     pretty_exceptions_enable=False,  # they would print users' data
 )
 app.add_typer(task_commands.app)
+
+
+def _runner(ray: str | None, workers: int | None = None) -> Any:
+    """This machine's verbs, or a cluster's."""
+    if workers is not None and not ray:
+        raise HabitusError("--workers goes with --ray. On one machine, use torchrun.")
+    return habitus.Cluster(ray, workers) if ray else habitus
 
 
 @app.command()
@@ -56,11 +66,12 @@ def ingest(
     overlap: Annotated[
         str | None, Option(metavar="keep|skip", help="For rows that the store already has.")
     ] = None,
+    ray: Ray = None,
     as_json: Json = False,
     **options: Any,
 ) -> None:
     """Read a log once into a store, which the other commands open at once."""
-    store = habitus.ingest(log, output, append=append, overlap=overlap, **options)
+    store = _runner(ray).ingest(log, output, append=append, overlap=overlap, **options)
     # Describing the whole store would cost as much as reading it.
     facts = {**store.last_append, "events": len(store)} if store.last_append else store.summary()
     show({"output": str(output), **facts}, as_json)
@@ -108,13 +119,17 @@ def pretrain(
     ] = None,
     align: Annotated[bool, Option(help="Rotate the vectors onto that model's.")] = True,
     device: Device = None,
+    ray: Ray = None,
+    workers: Annotated[
+        int | None, Option(help="With --ray; by default one for each GPU, or else each node.")
+    ] = None,
     as_json: Json = False,
     **options: Any,
 ) -> None:
     """Train a model on a log."""
     from habitus.methods.settings import read_settings
 
-    model = habitus.pretrain(
+    model = _runner(ray, workers).pretrain(
         log,
         method,
         output=output,
@@ -132,7 +147,8 @@ def pretrain(
     summary = {"output": str(output), **model.summary()}
     if not as_json:
         del summary["config"]  # long, and `inspect` shows it
-    show(summary, as_json)
+    if not console.quiet:  # as it is in all but one of `torchrun`'s processes
+        show(summary, as_json)
 
 
 @app.command()
@@ -147,11 +163,15 @@ def embed(
     ] = None,
     wide: Annotated[bool, Option("--wide", help="A column for each dimension, as in CSV.")] = False,
     device: Device = None,
+    ray: Ray = None,
     as_json: Json = False,
     **options: Any,
 ) -> None:
     """Write one vector for each user, as Parquet or CSV."""
-    show(habitus.embed(model, log, output, at, users, wide=wide, device=device, **options), as_json)
+    show(
+        _runner(ray).embed(model, log, output, at, users, wide=wide, device=device, **options),
+        as_json,
+    )
 
 
 @app.command()

@@ -23,6 +23,10 @@ Json = Annotated[bool, Option("--json", help="Print the summary as one JSON obje
 Device = Annotated[
     str | None, Option(help="cpu, cuda or cuda:N. By default, a GPU if there is one.")
 ]
+Ray = Annotated[
+    str | None,
+    Option("--ray", metavar="ADDRESS", help="Run on this Ray cluster: HOST:PORT or auto."),
+]
 TASK_HELP = (
     "adopt:ITEM, adopt-new:ITEM, return:ITEM, churn, 'convert:ACTION>ACTION', attribute:COLUMN "
     "or labels:FILE."

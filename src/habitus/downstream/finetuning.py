@@ -36,6 +36,7 @@ from habitus.model.trained import Model, as_model
 from habitus.outputs import PathLike, check_not_input
 from habitus.training.devices import choose_device
 from habitus.training.loop import Trainer
+from habitus.training.team import Team
 
 EPOCHS, FEWEST_STEPS, BATCH_ROWS, ITEM_WIDTH, SCALING_ROWS = 5, 300, 128, 16, 2048
 HEAD_RATE = {"top": 3.0, "all": 10.0}  # the head's, as a multiple of the model's
@@ -152,7 +153,7 @@ def finetune(
         sample = model.apply(past[:: 1 + len(past) // SCALING_ROWS], device)
         network = Supervised(model, sample, len(chosen.classes or "1"), tune)
         held_out = examples.held_out(config.validation_share, seed)
-        weights, facts = Trainer(network, examples, held_out, config, where).run(lambda: None)
+        weights, facts = Trainer(network, examples, held_out, config, Team(where)).run(lambda: None)
         network.load_state_dict(weights)
 
     last_event = max(parse_instant(model.training["last_event"]), seen_until - 1)

@@ -51,6 +51,8 @@ def _expand(given: Any) -> Iterator[Input]:
     elif isinstance(given, list | tuple):
         for one in given:
             yield from _expand(one)
+    elif isinstance(given, Input):
+        yield given
     elif not isinstance(given, str | os.PathLike):
         yield Input("the data frame", given)
     elif (path := Path(given).expanduser()).is_file():

@@ -20,6 +20,8 @@ from habitus.events.tables import Table, open_tables
 from habitus.outputs import PathLike
 from habitus.staging import only_writer, scratch_beside
 
+NO_EVENTS = "The log has no events."
+
 
 def ingest(
     log: Any,
@@ -56,7 +58,7 @@ def ingest(
             return store
         tables, rows = _read(db, log, options, {})
         if not rows.count:
-            raise HabitusError("The log has no events.")
+            raise HabitusError(NO_EVENTS)
         with STORE_FORMAT.write(target) as (folder, manifest):
             manifest |= write_part(db, tables, rows, folder)
         return Store(target)

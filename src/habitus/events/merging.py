@@ -9,11 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from habitus.errors import HabitusError
-from habitus.events.parts import CHUNK_ROWS, LABELS, Part, write_arrow, write_columns
+from habitus.events.parts import CHUNK_ROWS, LABELS, Part, Spread, write_arrow, write_columns
 from habitus.events.ranges import expand_ranges, in_chunks
 
 
-def merge(parts: Sequence[Part], folder: Path, without: pa.Array | None = None) -> dict[str, Any]:
+def merge(
+    parts: Sequence[Part], folder: Path, without: pa.Array | None = None, spread: Spread = map
+) -> dict[str, Any]:
     """Writes the columns, less the users whose keys are `without`. Returns the manifest's facts."""
     users = _users(parts)
     if without is not None:
@@ -47,12 +49,15 @@ def merge(parts: Sequence[Part], folder: Path, without: pa.Array | None = None) 
 
     span: list[int] = []
 
+    # A part's users are in the merged order too, so a range of them is found by bisection.
+    reached = [np.maximum.accumulate(place) for place in places]
+    sides = list(zip(parts, places, reached, recodings, strict=True))
+
+    def shard(some: slice) -> dict[str, np.ndarray]:
+        return _in_order([_piece(*side, some, dtypes) for side in sides])
+
     def chunks() -> Iterator[dict[str, np.ndarray]]:
-        for some in in_chunks(lengths, CHUNK_ROWS):
-            pieces = [
-                _piece(*each, some, dtypes) for each in zip(parts, places, recodings, strict=True)
-            ]
-            chunk = _in_order(pieces)
+        for chunk in spread(shard, in_chunks(lengths, CHUNK_ROWS)):
             span.extend(map(int, (chunk["time"].min(), chunk["time"].max())))
             yield chunk
 
@@ -100,14 +105,13 @@ def _names(parts: Sequence[Part], places: list[np.ndarray], label: str) -> pa.Ta
 def _piece(
     part: Part,
     place: np.ndarray,
+    reached: np.ndarray,
     recoding: dict[str, np.ndarray],
     some: slice,
     dtypes: dict[str, Any],
 ) -> dict[str, np.ndarray]:
-    own, offsets = (
-        np.flatnonzero((some.start <= place) & (place < some.stop)),
-        part.arrays["offsets"],
-    )
+    own = np.arange(*np.searchsorted(reached, [some.start, some.stop]))
+    own, offsets = own[place[own] >= 0], part.arrays["offsets"]
     lengths = offsets[own + 1] - offsets[own]
     rows = expand_ranges(offsets[own], lengths)
     columns = {name: part.column(name)[rows] for name in dtypes}

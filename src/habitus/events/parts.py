@@ -1,6 +1,6 @@
 """A folder of sorted columns. A store is one, and one more for each append since it was merged."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +20,8 @@ CHUNK_ROWS = 1 << 20
 # Far above real use. More than this is an id column in the wrong role.
 MOST_NAMES = {"source": 256, "action": 10_000}
 LONGEST_NAME = 4096
+# Maps a function over pieces of a job, in order: `map`, or a cluster's version of it.
+Spread = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Part:
     manifest: dict[str, Any]
     arrays: dict[str, np.ndarray]  # `offsets`, and the columns
     tables: dict[str, pa.Table]  # `users`, and each label's names
+    folder: Path = Path()
 
     @classmethod
     def open(cls, folder: Path) -> Self:
@@ -46,9 +49,14 @@ class Part:
                     for f in files
                     if f.suffix == ".arrow"
                 },
+                folder.absolute(),
             )
         except (ValueError, pa.ArrowException) as error:
             raise HabitusError(f"The store in {folder} is damaged: {error}") from error
+
+    def __reduce__(self) -> tuple[Callable[..., "Part"], tuple[Path, dict[str, Any]]]:
+        """Another process maps the same files."""
+        return _reopen, (self.folder, self.manifest)
 
     def __len__(self) -> int:
         return len(self.arrays["time"])
@@ -63,6 +71,12 @@ class Part:
         if label not in self.tables:
             return pa.array([], pa.string())
         return self.tables[label]["name"].combine_chunks()
+
+
+def _reopen(folder: Path, manifest: dict[str, Any]) -> Part:
+    if (part := Part.open(folder)).manifest != manifest:
+        raise HabitusError(f"The store in {folder} changed while it was being read. Try again.")
+    return part
 
 
 def check_name_count(label: str, count: int) -> None:

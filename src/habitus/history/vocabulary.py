@@ -15,6 +15,7 @@ from habitus.events.store import Store
 from habitus.history.past import Past
 
 UNNAMED_SOURCE = ""  # where events go that name no source
+MOST_ITEMS = 250_000
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,13 @@ class Vocabulary:
         self.sources: list[str] = self.names["source"].to_pylist()
 
     @classmethod
-    def build(cls, past: Past, only_sources: Sequence[str] | None = None) -> "Vocabulary":
-        """Counts the names in `past`, and in nothing later."""
+    def build(
+        cls, past: Past, only_sources: Sequence[str] | None = None, most_items: int = MOST_ITEMS
+    ) -> "Vocabulary":
+        """Counts the names in `past`, and in nothing later.
+
+        Beyond `most_items`, those with the fewest events are pooled with the unseen, as code 0.
+        """
         store = past.store
         names = {label: _names_by_store_code(store, label) for label in LABELS}
         usages = _count_usage(past)
@@ -64,6 +70,9 @@ class Vocabulary:
         parts = []
         for label, usage in usages.items():
             keep = np.isin(usage.sources, present) & ((usage.codes > 0) | (label == "source"))
+            if label == "item":
+                events = np.bincount(usage.codes, usage.events * keep)
+                keep &= np.isin(usage.codes, np.argsort(-events, kind="stable")[:most_items])
             part = {
                 "label": pa.repeat(label, keep.sum()),
                 "source": np.searchsorted(present, usage.sources[keep]),

@@ -21,7 +21,7 @@ from habitus.history.examples import Examples
 from habitus.history.past import Past
 from habitus.history.timelines import Timelines
 from habitus.history.views import View
-from habitus.history.vocabulary import Vocabulary
+from habitus.history.vocabulary import MOST_ITEMS, Vocabulary
 from habitus.nn.transformer import Transformer
 
 
@@ -44,6 +44,7 @@ class Config(BaseModel):
 
     seed: int = Field(default=0, ge=0, lt=2**63)
     sources: Annotated[Names, Field(min_length=1)] | None = None
+    most_items: PositiveInt = MOST_ITEMS
     cuts: Literal["auto", "last"] | PositiveInt = "auto"
     batch_size: PositiveInt = 256
     learning_rate: PositiveFloat = 2e-3

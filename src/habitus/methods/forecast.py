@@ -23,6 +23,7 @@ from habitus.history.whole import WholeView
 from habitus.methods.base import Config, Dimensions, Method, Question
 from habitus.nn.growth import carry_in_place
 from habitus.nn.ragged import sum_by, sum_each
+from habitus.nn.shards import whole
 from habitus.nn.tallies import Events, Tallies, commonest_kinds, signed_log
 from habitus.nn.tastes import Tastes
 from habitus.nn.transformer import Dropout
@@ -293,7 +294,7 @@ class Forecast(Method):
         channels, is_within = self.tallies.channels(future)[: len(HOW_MUCH)], is_within.float()
         amounts = sum_each(future, is_within, channels).transpose(1, 2)
         events = amounts[:, :, 0]
-        happens = torch.stack([events > 0, events > events.quantile(0.8, dim=0)], dim=-1)
+        happens = torch.stack([events > 0, events > whole(events).quantile(0.8, dim=0)], dim=-1)
         by_kind = sum_by(owners * kinds + self.tallies.kinds_of(future), size * kinds, is_within)
         in_kind = by_kind.view(size, kinds, -1).transpose(1, 2) > 0
 

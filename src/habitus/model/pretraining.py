@@ -23,6 +23,7 @@ from habitus.progress import console
 from habitus.training.checkpoint import Checkpoint
 from habitus.training.devices import choose_device
 from habitus.training.loop import Trainer
+from habitus.training.team import Team
 
 # When to stop, and how to compute: what a resumed run may change. A new budget replaces the old.
 BUDGET = ("epochs", "minutes")
@@ -42,7 +43,7 @@ def pretrain(
     device: str | None = None,
     **settings: Any,
 ) -> Model:
-    """Trains a model on the events before `until`.
+    """Trains a model on the events before `until`. Under `torchrun`, the processes share it.
 
     Args:
         log: Files, a store or a data frame.
@@ -63,7 +64,7 @@ def pretrain(
         check_not_input(folder, [start_from])
         MODEL_FORMAT.check_replaceable(folder)
     parent = None if start_from is None else as_model(start_from)
-    earlier = _earlier_run(folder, resume)
+    earlier = earlier_run(folder, resume)
     run: dict[str, Any] = earlier.facts["run"] if earlier else {}
     method_type = find_method(
         method or run.get("method") or (parent.method.name if parent else DEFAULT_METHOD)
@@ -77,7 +78,7 @@ def pretrain(
     chosen = make_config(method_type.config_type, given, inherited)
     if parent:
         warm_start.check_same_network(parent, method_type.name, chosen)
-    where = choose_device(device)
+    team = Team.join(where := choose_device(device))
 
     with (
         open_log(log, **reading) as store,
@@ -89,9 +90,9 @@ def pretrain(
         if not len(past):
             raise _changed("the log")
         if parent:
-            vocabulary = warm_start.grown_vocabulary(parent, past)
+            vocabulary = warm_start.grown_vocabulary(parent, past, chosen)
         else:
-            vocabulary = Vocabulary.build(past, chosen.sources)
+            vocabulary = Vocabulary.build(past, chosen.sources, chosen.most_items)
         chosen = chosen.fitted(past, vocabulary)
         timelines = Timelines(past, vocabulary)
         examples = chosen.examples(past, timelines)
@@ -104,7 +105,7 @@ def pretrain(
             if parent:
                 carry(network, parent.method.cpu())
             network.prepare(examples, timelines)
-        trainer = Trainer(network, examples, held_out, chosen, where)
+        trainer = Trainer(network, examples, held_out, chosen, team)
         this_run = {
             "method": network.name,
             "cutoff": cutoff,
@@ -121,14 +122,14 @@ def pretrain(
             return Checkpoint(state.facts | {"run": this_run}, state.groups)
 
         def save_progress() -> None:
-            if folder:
-                checkpoint().save(_unfinished(folder))
+            if folder and team.leads:
+                checkpoint().save(unfinished(folder))
 
         try:
             weights, facts = trainer.run(save_progress)
         except KeyboardInterrupt:
-            if folder and _unfinished(folder).exists():
-                console.print(f"Stopped. --resume continues from {_unfinished(folder)}.")
+            if folder and unfinished(folder).exists():
+                console.print(f"Stopped. --resume continues from {unfinished(folder)}.")
             raise
         seen: dict[str, Any] = {
             "users": len(past),
@@ -143,26 +144,27 @@ def pretrain(
         if parent:
             warm_start.finish(model, parent, past, align, device)
 
-    if folder:
+    if folder and team.leads:
         model.save(folder, checkpoint())
-        _unfinished(folder).unlink(missing_ok=True)
+        unfinished(folder).unlink(missing_ok=True)
+    team.total(0)  # so that no process goes on before the model is there
     return model
 
 
-def _unfinished(folder: Path) -> Path:
+def unfinished(folder: Path) -> Path:
     """A running checkpoint lies beside the folder, so an earlier model there stays intact."""
     folder = folder.resolve()
     return folder.with_name(f"{folder.name}.{CHECKPOINT}")
 
 
-def _earlier_run(folder: Path | None, resume: bool) -> Checkpoint | None:
+def earlier_run(folder: Path | None, resume: bool) -> Checkpoint | None:
     if not folder:
         if resume:
             raise HabitusError("To resume, give the `output` folder of the earlier run.")
         return None
-    if _unfinished(folder).exists():
+    if unfinished(folder).exists():
         # Loaded even when starting afresh: only a checkpoint may be overwritten by one.
-        checkpoint = Checkpoint.load(_unfinished(folder))
+        checkpoint = Checkpoint.load(unfinished(folder))
         return checkpoint if resume else None
     if resume and (folder / CHECKPOINT).exists():
         return Checkpoint.load(folder / CHECKPOINT)

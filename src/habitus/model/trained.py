@@ -17,7 +17,7 @@ from torch import Tensor
 from habitus.errors import HabitusError
 from habitus.events.instants import Instant, format_instant, parse_instant
 from habitus.events.logs import ReadOptions, open_log
-from habitus.events.parts import LABELS
+from habitus.events.parts import LABELS, Spread
 from habitus.history.batch import Batch
 from habitus.history.coverage import Coverage
 from habitus.history.past import Past
@@ -72,7 +72,7 @@ class Model:
         """
         with open_log(log, **options) as store:
             vectors = Vectors(self, store, at, users, wide, options)
-            return pa.concat_tables(vectors.tables(choose_device(device)))
+            return pa.concat_tables(vectors.tables(device))
 
     def apply(
         self, past: Past, device: str | None, function: Callable[[Batch], Tensor] | None = None
@@ -200,6 +200,7 @@ def embed(
     *,
     wide: bool = False,
     device: str | None = None,
+    spread: Spread = map,
     **options: Unpack[ReadOptions],
 ) -> dict[str, Any]:
     """As `Model.embed`, but streams the vectors to Parquet, or to CSV, and returns a summary."""
@@ -212,7 +213,7 @@ def embed(
     model = as_model(model)
     with open_log(log, **options) as store:
         vectors = Vectors(model, store, at, users, wide or is_csv, options)
-        tables = vectors.tables(choose_device(device))
+        tables = vectors.tables(device, spread)
         if is_csv:
             write_csv(file, tables, model.id)
         else:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,12 +13,14 @@ import torch
 from habitus.errors import HabitusError
 from habitus.events.instants import Instant, format_instant
 from habitus.events.logs import ReadOptions
+from habitus.events.parts import Spread
 from habitus.events.store import Store
 from habitus.history.batch import Batch
 from habitus.history.past import Past, resolve_cutoff
 from habitus.history.timelines import Timelines
 from habitus.methods import Method
 from habitus.progress import console, progress_bar
+from habitus.training.devices import load_ahead
 
 if TYPE_CHECKING:
     from habitus.model.trained import Model
@@ -50,15 +53,16 @@ class Vectors:
         self.facts = {"model": model.id, "method": model.method.name, "at": at}
         self.facts["last_trained_on"] = model.training["last_event"]
 
-    def tables(self, device: torch.device) -> Iterator[pa.Table]:
-        method, timelines = self.model.method, Timelines(self.past, self.model.vocabulary)
-        table_users = BATCH_USERS * max(1, TABLE_FLOATS // method.width // BATCH_USERS)
+    def tables(self, device: str | None, spread: Spread = map) -> Iterator[pa.Table]:
+        """Each part is indexed and embedded on its own, here or wherever `spread` runs it."""
+        size = BATCH_USERS * max(1, TABLE_FLOATS // self.model.method.width // BATCH_USERS)
+        firsts = range(0, len(self.past), size)
+        parts = [self.past[first : first + size] for first in firsts]
         with progress_bar() as bar:
             task = bar.add_task("Embedding", total=len(self.past))
-            for first in range(0, len(self.past), table_users):
-                past = self.past[first : first + table_users]
-                vectors = apply_in_batches(method, timelines, past, device)
-                bar.advance(task, len(past))
+            embedded = spread(partial(self.model.apply, device=device), parts)
+            for first, vectors in zip(firsts, embedded, strict=True):
+                bar.advance(task, len(vectors))
                 yield self._table(first, vectors)
 
     def _table(self, first: int, vectors: np.ndarray) -> pa.Table:
@@ -99,7 +103,7 @@ def apply_in_batches(
     if method.training or next(method.parameters()).device != device:
         method.to(device).eval()
     parts = (past[first : first + BATCH_USERS] for first in range(0, len(past), BATCH_USERS))
-    batches = (method.view.inputs(timelines, part).to(device) for part in parts)
+    batches = load_ahead(lambda part: method.view.inputs(timelines, part).to(device), parts, device)
     with torch.inference_mode():
         return np.concatenate([(function or method.vector)(b).cpu().numpy() for b in batches])
 

@@ -28,10 +28,10 @@ def check_same_network(parent: Model, method: str, config: Config) -> None:
             )
 
 
-def grown_vocabulary(parent: Model, past: Past) -> Vocabulary:
+def grown_vocabulary(parent: Model, past: Past, config: Config) -> Vocabulary:
     parent.check_fair(int(past.cutoffs[0]))
     parent.check_matches(past)
-    return Vocabulary.build(past).after(parent.vocabulary)
+    return Vocabulary.build(past, most_items=config.most_items).after(parent.vocabulary)
 
 
 def finish(model: Model, parent: Model, past: Past, align: bool, device: str | None) -> None:

@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from habitus.history.vocabulary import Vocabulary
 from habitus.nn.embeddings import CodeEmbedding, look_up
+from habitus.nn.shards import whole_mean
 
 NEVER = -1e4  # a logit with no weight; unlike -inf, a row of them has a gradient
 
@@ -64,7 +65,7 @@ class ItemScorer(nn.Module):
         top = log_others.detach().scatter_reduce(0, own.rows, logits.detach(), "amax")
         mass = (log_others - top).exp().index_add(0, own.rows, (logits - top[own.rows]).exp())
         log_softmax = logits - (top + mass.log())[own.rows]
-        return (p * (p.log() - log_softmax)).sum() / totals.count_nonzero().clamp(min=1)
+        return whole_mean((p * (p.log() - log_softmax)).sum(), totals.count_nonzero())
 
     def name(self, embedding: CodeEmbedding, contexts: Tensor, items: Tensor) -> Tensor:
         """The cross-entropy of one item for each row."""
@@ -74,10 +75,10 @@ class ItemScorer(nn.Module):
     def squared_error(
         self, embedding: CodeEmbedding, contexts: Tensor, own: ItemCounts, other_weight: float
     ) -> Tensor:
-        """A sum over all rows and items, against 1 for a row's own items and 0 for the others."""
+        """Against 1 for a row's own items and 0 for all others; divided by the count of own."""
         logits, others, chance = self._logits(embedding, contexts, own, correct=False)
         missed = (others.square() * (others != NEVER) / chance).sum()
-        return (1 - logits).square().sum() + other_weight * missed
+        return whole_mean((1 - logits).square().sum() + other_weight * missed, len(logits))
 
     def binary_cross_entropy(
         self, embedding: CodeEmbedding, contexts: Tensor, own: ItemCounts, positive_weight: float

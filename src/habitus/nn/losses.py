@@ -1,11 +1,14 @@
 """Cross-entropies: over each source's own names, and over the other rows of a batch."""
 
+import sys
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from habitus.history.vocabulary import Usage
+from habitus.nn.shards import shards_of, whole, whole_mean
 
 
 class SourceSoftmax(nn.Module):
@@ -37,13 +40,13 @@ class SourceSoftmax(nn.Module):
 
     def forward(self, contexts: Tensor, codes: Tensor) -> Tensor:
         """From [B, S, d] and target codes [B, S], 0 for none: the sum of the sources' means."""
-        total = contexts.new_zeros((), dtype=torch.float32)
+        totals = [contexts.new_zeros((), dtype=torch.float32)] * codes.shape[1]
         for source, (context, code) in enumerate(zip(contexts.unbind(1), codes.T, strict=True)):
             valid = code.nonzero()[:, 0]
             if len(valid):
                 classes = torch.searchsorted(self.keys, source << 32 | code[valid])
-                total = total + self._cross_entropy(source, context[valid], classes)
-        return total
+                totals[source] = len(valid) * self._cross_entropy(source, context[valid], classes)
+        return whole_mean(torch.stack(totals), codes.count_nonzero(dim=0)).sum()
 
     def _cross_entropy(self, source: int, contexts: Tensor, classes: Tensor) -> Tensor:
         first, stop = self.bounds[source : source + 2]
@@ -82,11 +85,12 @@ def info_nce(
     Shifts wrap round the batch, and those that a small batch would repeat are left out. So
     are the pairs that `spared` [B, B] marks.
     """
+    anchors, positives, pool = map(whole, (anchors, positives, pool))
     rows = torch.arange(len(anchors), device=anchors.device)
     others = (rows[:, None] + rows[shifts.start : shifts.stop]) % max(1, len(rows))
     scores = anchors @ pool.T
     if spared is not None:
-        scores = scores.masked_fill(spared, -torch.inf)
+        scores = scores.masked_fill(torch.block_diag(*shards_of(spared)), -torch.inf)
     logits = torch.column_stack([(anchors * positives).sum(1), scores.gather(1, others)])
     total = F.cross_entropy(logits / temperature, torch.zeros_like(rows), reduction="sum")
     return total / max(1, len(rows))
@@ -95,4 +99,4 @@ def info_nce(
 def contrast(a: Tensor, b: Tensor, temperature: float, spared: Tensor | None = None) -> Tensor:
     """Each row of `a` picks its own from among all the rows of `b`, by cosine."""
     a, b = F.normalize(a, dim=-1), F.normalize(b, dim=-1)
-    return info_nce(a, b, b, range(1, len(a)), temperature, spared)
+    return info_nce(a, b, b, range(1, sys.maxsize), temperature, spared)

@@ -1,16 +1,28 @@
-"""Chooses where, and at what precision, a model runs."""
+"""Chooses where, and at what precision, a model runs, and keeps that device fed."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
+from typing import TypeVar
 
 import torch
 
 from habitus.errors import HabitusError
 
+# Threads that build batches while the device computes. A CPU has no cores to spare for that.
+LOADERS = {"cpu": 0, "cuda": 4}
+Item, Loaded = TypeVar("Item"), TypeVar("Loaded")
+
 
 def choose_device(name: str | None) -> torch.device:
-    """The named device; by default a GPU if there is one."""
-    if name is None:
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    """The named device; by default a GPU if there is one. A launcher gives each process its own."""
+    name = name or ("cuda" if torch.cuda.is_available() else "cpu")
+    if name == "cuda":
+        name = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
     usable = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
-    if ("cuda:0" if name == "cuda" else name) not in usable:
+    if name not in usable:
         raise HabitusError(f"There is no device {name!r}. This machine has {', '.join(usable)}.")
     return torch.device(name)
 
@@ -22,3 +34,18 @@ def uses_bfloat16(device: torch.device, precision: str) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def load_ahead(
+    load: Callable[[Item], Loaded], items: Iterable[Item], device: torch.device
+) -> Iterator[Loaded]:
+    """As `map`, a few items ahead of their use."""
+    items, threads = iter(items), LOADERS[device.type]
+    yield from map(load, islice(items, 1 if threads else None))  # the first builds the indexes
+    with ThreadPoolExecutor(max(1, threads)) as pool:
+        waiting: deque[Future[Loaded]] = deque()
+        for item in items:
+            waiting.append(pool.submit(load, item))
+            if len(waiting) > 2 * threads:
+                yield waiting.popleft().result()
+        yield from (future.result() for future in waiting)

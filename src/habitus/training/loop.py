@@ -7,19 +7,23 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from itertools import chain, count, islice
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from habitus.errors import HabitusError
+from habitus.history.batch import Batch
 from habitus.history.examples import Draw, Examples
 from habitus.methods.base import Config, Method
+from habitus.nn.shards import holding
 from habitus.progress import console, progress_bar
 from habitus.training.checkpoint import Checkpoint
-from habitus.training.devices import uses_bfloat16
+from habitus.training.devices import load_ahead, uses_bfloat16
 from habitus.training.optimizer import RowSparseAdam
+from habitus.training.team import Team
 
 MOST_DEFAULT_EPOCHS = 40
 # Validation follows each epoch, and comes this often within a long one.
@@ -43,6 +47,13 @@ class Standing:
     checks: list[dict[str, Any]] = field(default_factory=list)
 
 
+class Loaded(NamedTuple):
+    draw: Draw
+    batch: Batch  # this process's shard of it, on the device
+    share: float
+    seed: int
+
+
 class Trainer:
     def __init__(
         self,
@@ -50,10 +61,11 @@ class Trainer:
         examples: Examples,
         held_out: np.ndarray,
         config: Config,
-        device: torch.device,
+        team: Team,
     ) -> None:
-        self.method, self.examples, self.config = method.to(device), examples, config
-        self.device, self.bfloat16 = device, uses_bfloat16(device, config.precision)
+        self.method, self.examples, self.config = method.to(team.device), examples, config
+        self.team, self.bfloat16 = team, uses_bfloat16(team.device, config.precision)
+        team.follow_leader(method)
         self.optimizer = RowSparseAdam(method, method.rate_factor)
         self.standing = Standing()
         self.best: dict[str, Tensor] = {}
@@ -86,7 +98,8 @@ class Trainer:
         """Trains, calling `save` now and then and on Ctrl-C. Returns the best weights and facts."""
         with torch.no_grad():  # Kernels compile on first use, which is not training time.
             rng = self._rng(VALIDATION)
-            self._losses(self.examples.epoch(self.users[:1], 1, rng)[0], rng, training=False)
+            draw = self.examples.epoch(self.users[:1], 1, rng)[0]
+            self._losses(self._load(draw, rng), training=False)
         started, examples_before = time.perf_counter(), self.standing.examples
         stopped_by = self._train(started, save)
 
@@ -106,7 +119,8 @@ class Trainer:
             "best_epoch": round(step / self.steps_per_epoch, 2),
             "validation_loss": loss,
             "stopped_by": stopped_by,
-            "device": self.device.type,
+            "device": self.team.device.type,
+            "processes": self.team.size,
             "precision": "bfloat16" if self.bfloat16 else "float32",
             "checks": standing.checks,
         }
@@ -116,25 +130,28 @@ class Trainer:
         epochs = self._epochs()
         last_step = epochs * self.steps_per_epoch if epochs else None
         check_every = max(1, EXAMPLES_PER_CHECK // config.batch_size)
-        now, saved, recent, batches = started, started, [], self._batches()
+        seconds, saved, recent, batches = 0.0, 0.0, [], self._batches()
         with progress_bar() as bar, _deferred_interrupt() as interrupted:
             task = bar.add_task("Training", total=last_step, completed=standing.step)
             while last_step is None or standing.step < last_step:
                 if standing.checks_since_best >= config.patience:
                     return "patience"
-                time_share = (now - started) / (60 * (config.minutes or math.inf))
+                time_share = seconds / (60 * (config.minutes or math.inf))
                 recent.append(self._step(next(batches), time_share))
                 bar.update(task, advance=1, description=f"Training, loss {recent[-1]:.3f}")
                 if standing.step % self.steps_per_epoch % check_every == 0:
                     self._check(sum(recent) / len(recent))
                     recent.clear()
-                now = time.perf_counter()
-                if interrupted.is_set() or now - saved > CHECKPOINT_SECONDS:
+                # All go by the leader's clock, and stop together.
+                seconds, is_interrupted = self.team.total(
+                    (time.perf_counter() - started) * self.team.leads, interrupted.is_set()
+                )
+                if is_interrupted or seconds - saved > CHECKPOINT_SECONDS:
                     save()
-                    saved = time.perf_counter()
-                if interrupted.is_set():
+                    (saved,) = self.team.total((time.perf_counter() - started) * self.team.leads)
+                if is_interrupted:
                     raise KeyboardInterrupt
-                if config.minutes and now - started > config.minutes * 60:
+                if config.minutes and seconds > config.minutes * 60:
                     return "minutes"
         return "epochs"
 
@@ -145,33 +162,47 @@ class Trainer:
         wanted = self.config.default_examples(events) / self.epoch_examples
         return math.ceil(wanted) if wanted < 2 else min(math.floor(wanted), MOST_DEFAULT_EPOCHS)
 
-    def _batches(self) -> Iterator[Draw]:
+    def _batches(self) -> Iterator[Loaded]:
         """From the current step on."""
-        while True:
-            epoch, done = divmod(self.standing.step, self.steps_per_epoch)
-            rng = self._rng(ORDER, epoch)
-            yield from self.examples.epoch(self.users, self.config.batch_size, rng)[done:]
+        first_epoch, done = divmod(self.standing.step, self.steps_per_epoch)
+        epochs = (
+            self.examples.epoch(self.users, self.config.batch_size, self._rng(ORDER, epoch))
+            for epoch in count(first_epoch)
+        )
+        steps = enumerate(islice(chain.from_iterable(epochs), done, None), self.standing.step)
+        return load_ahead(
+            lambda step: self._load(step[1], self._rng(STEP, step[0], self.team.rank)),
+            steps,
+            self.team.device,
+        )
 
-    def _step(self, draw: Draw, time_share: float) -> float:
-        standing = self.standing
+    def _load(self, draw: Draw, rng: np.random.Generator) -> Loaded:
+        places, share = self.team.shard(self.examples.past[draw.users].lengths)
+        seed = int(rng.integers(2**63))
+        batch = self.examples.batch(draw._replace(users=draw.users[places]), self.method.view, rng)
+        return Loaded(draw, batch.to(self.team.device), share, seed)
+
+    def _step(self, loaded: Loaded, time_share: float) -> float:
+        standing, draw = self.standing, loaded.draw
         epochs = (standing.step + 1) / self.steps_per_epoch
         self.method.before_step(epochs, standing.examples + len(draw.users), time_share)
-        losses = self._losses(draw, self._rng(STEP, standing.step), training=True)
-        loss = torch.stack(list(losses.values())).sum()
-        if not loss.isfinite():
+        own = torch.stack(list(self._losses(loaded, training=True).values())).sum()
+        if own.requires_grad:  # not if no example had a label
+            own.backward()
+        (loss,) = self.team.total(own.item())
+        if not math.isfinite(loss):
             raise HabitusError(
-                f"The loss became {loss.item()} at step {standing.step + 1}. "
+                f"The loss became {loss} at step {standing.step + 1}. "
                 f"Try a lower learning_rate than {self.config.learning_rate:g}."
             )
-        if loss.requires_grad:  # not if no example had a label
-            loss.backward()
+        self.team.add_gradients(self.method)
         standing.step += 1
         standing.examples += len(draw.users)
         self.optimizer.step(standing.step, self._learning_rate())
         for name, average in self.average.items():  # over few steps at first, so as not to lag
             share = max(1 - self.config.averaging, 4 / (standing.step + 3))
             average.lerp_(self.method.get_parameter(name).detach(), share)
-        return loss.item()
+        return loss
 
     def _learning_rate(self) -> float:
         """Depends on nothing that a resumed run may change, such as the number of epochs."""
@@ -179,22 +210,25 @@ class Trainer:
         warmup = min(1, self.standing.step / WARMUP_STEPS)
         return self.config.learning_rate * warmup * 0.5 ** (setbacks // 2)
 
-    def _losses(self, draw: Draw, rng: np.random.Generator, training: bool) -> dict[str, Tensor]:
-        torch.manual_seed(rng.integers(2**63))
-        batch = self.examples.batch(draw, self.method.view, rng).to(self.device)
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
-            return self.method.train(training).losses(batch)
+    def _losses(self, loaded: Loaded, training: bool) -> dict[str, Tensor]:
+        """This process's part of each."""
+        torch.manual_seed(loaded.seed)
+        precision = torch.autocast(self.team.device.type, torch.bfloat16, enabled=self.bfloat16)
+        with precision, holding(loaded.share):
+            losses = self.method.train(training).losses(loaded.batch)
+        return {name: loss * loaded.share for name, loss in losses.items()}
 
     @torch.no_grad()
     def _validate(self) -> dict[str, float]:
         """Each loss on the held-out users, with the same cuts and draws every time."""
         totals: dict[str, float] = {}
-        rng, count = self._rng(VALIDATION), sum(len(draw.users) for draw in self.validation)
+        rng = self._rng(VALIDATION, rank=self.team.rank)
+        size = sum(len(draw.users) for draw in self.validation)
         with self._averaged():
             for draw in self.validation:
-                for name, loss in self._losses(draw, rng, training=False).items():
-                    totals[name] = totals.get(name, 0) + loss.item() * len(draw.users) / count
-        return totals
+                for name, loss in self._losses(self._load(draw, rng), training=False).items():
+                    totals[name] = totals.get(name, 0) + loss.item() * len(draw.users) / size
+        return dict(zip(totals, self.team.total(*totals.values()), strict=True)) if totals else {}
 
     @contextmanager
     def _averaged(self) -> Iterator[None]:
@@ -236,8 +270,8 @@ class Trainer:
         weights = self.method.state_dict() | self.average
         return {name: tensor.to("cpu", copy=True) for name, tensor in weights.items()}
 
-    def _rng(self, purpose: int, count: int = 0) -> np.random.Generator:
-        return np.random.default_rng([self.config.seed, purpose, count])
+    def _rng(self, purpose: int, number: int = 0, rank: int = 0) -> np.random.Generator:
+        return np.random.default_rng([self.config.seed, purpose, number, rank])
 
 
 @contextmanager

@@ -17,6 +17,8 @@ class RowSparseAdam:
     def __init__(self, module: nn.Module, rate_factor: Callable[[str], float]) -> None:
         self.rate_factor = rate_factor
         self.parameters = dict(module.named_parameters())
+        for parameter in self.parameters.values():  # the fused pass reads memory in order
+            parameter.data = parameter.data.contiguous()
         self.state = {
             f"{moment}.{name}": torch.zeros_like(parameter)
             for name, parameter in self.parameters.items()
@@ -26,6 +28,7 @@ class RowSparseAdam:
     @torch.no_grad()
     def step(self, number: int, learning_rate: float) -> None:
         """Applies and clears the gradients. Steps are numbered from 1."""
+        by_rate: dict[float, list[tuple[Tensor, ...]]] = {}
         for name, parameter in self.parameters.items():
             if (grad := parameter.grad) is None:
                 continue
@@ -35,17 +38,21 @@ class RowSparseAdam:
                 grad = grad.coalesce()
                 rows = grad.indices()[0]
                 parts = [tensor.index_select(0, rows) for tensor in whole]
-                _adam(*parts, grad=grad.values(), number=number, learning_rate=rate)
+                _adam([(*parts, grad.values().contiguous())], number, rate)
                 for tensor, part in zip(whole, parts, strict=True):
                     tensor.index_copy_(0, rows, part)
             else:
-                _adam(*whole, grad=grad, number=number, learning_rate=rate)
+                by_rate.setdefault(rate, []).append((*whole, grad))
             parameter.grad = None
+        for rate, group in by_rate.items():
+            _adam(group, number, rate)
 
 
-def _adam(*tensors: Tensor, grad: Tensor, number: int, learning_rate: float) -> None:
-    weights, mean, square = tensors
-    mean.lerp_(grad, 1 - BETAS[0])
-    square.mul_(BETAS[1]).addcmul_(grad, grad, value=1 - BETAS[1])
-    spread = square.sqrt().div_((1 - BETAS[1] ** number) ** 0.5).add_(EPSILON)
-    weights.addcdiv_(mean, spread, value=-learning_rate / (1 - BETAS[0] ** number))
+def _adam(group: list[tuple[Tensor, ...]], number: int, rate: float) -> None:
+    """One fused pass. `torch.optim` has the same, behind a second or two of imports."""
+    weights, means, squares, grads = map(list, zip(*group, strict=True))
+    steps = [torch.tensor(float(number), device=weights[0].device)] * len(group)
+    torch._fused_adam_(
+        weights, grads, means, squares, [], steps, lr=rate, beta1=BETAS[0], beta2=BETAS[1],
+        weight_decay=0, eps=EPSILON, amsgrad=False, maximize=False,
+    )  # fmt: skip

@@ -18,6 +18,7 @@ from habitus.history.views import TimedView
 from habitus.history.vocabulary import Vocabulary
 from habitus.methods.baselines.shared import SequenceConfig, SequenceMethod, SequenceModel
 from habitus.nn.recurrent import FieldGRU
+from habitus.nn.shards import whole
 from habitus.nn.tokens import OCTAVES, label_sizes, octave_code
 
 MARGIN, HARDEST = 0.5, 5
@@ -80,7 +81,7 @@ class CoLESModel(SequenceModel):
         return self.gru(events.codes | times, events.offsets)
 
     def losses(self, events: Batch, progress: float) -> dict[str, Tensor]:
-        return {"margin": margin_loss(F.normalize(self(events)), self.config.slices)}
+        return {"margin": margin_loss(whole(F.normalize(self(events))), self.config.slices)}
 
 
 class CoLES(SequenceMethod):

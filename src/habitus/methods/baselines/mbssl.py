@@ -153,7 +153,7 @@ class MBSSL(Baseline):
         )
         within = contrast(one, other, config.temperature)
         return {
-            "pairs": pairs / max(1, len(own.items)),
+            "pairs": pairs,
             "between": config.contrast_weight * between,
             "within": config.contrast_weight * within,
         }

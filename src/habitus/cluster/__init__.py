@@ -1,0 +1,1 @@
+"""Ingest, pre-training and embedding on a Ray cluster that shares a file system."""

@@ -1,0 +1,67 @@
+"""Pre-training under Ray Train, which starts the workers again if one of them dies."""
+
+from pathlib import Path
+from typing import Any
+
+import ray.train
+import ray.train.torch
+
+from habitus.cluster.tasks import attempt, cpus_of_nodes, gpus_for
+from habitus.errors import HabitusError
+from habitus.events.store import Store
+from habitus.methods import find_method, list_methods, register_method
+from habitus.methods.settings import read_settings
+from habitus.model import pretraining
+from habitus.model.folder import MODEL_FORMAT
+from habitus.model.trained import Model, load
+from habitus.staging import scratch_beside
+
+RESTARTS = 3
+
+
+def pretrain(
+    store: Store, method: str | None, folder: Path, workers: int | None, **options: Any
+) -> Model:
+    MODEL_FORMAT.check_replaceable(folder)
+    gpus, cpus = gpus_for(options.pop("device", None)), cpus_of_nodes()
+    most = gpus or min(cpus) * len(cpus)
+    workers = gpus or len(cpus) if workers is None else workers
+    if not 0 < workers <= most:
+        raise HabitusError(f"--workers must be from 1 to {most} on this cluster.")
+    # Workers have another working folder, and do not know the user's own methods.
+    options["config"] = read_settings(options.get("config"))
+    if isinstance(options.get("start_from"), str | Path):
+        options["start_from"] = Path(options["start_from"]).absolute()
+    methods = [find_method(known["name"]) for known in list_methods()]
+    resume, checkpoint = options.pop("resume", False), pretraining.unfinished(folder)
+    if not pretraining.earlier_run(folder, resume):
+        checkpoint.unlink(missing_ok=True)  # so that one found after a restart is this run's
+
+    with scratch_beside(folder) as scratch:
+        mistake = scratch / "mistake"
+
+        def work() -> None:
+            for known in methods:
+                register_method(known)
+            device = str(ray.train.torch.get_device())
+            settings = options | {"resume": resume or checkpoint.exists(), "device": device}
+            result = attempt(lambda: pretraining.pretrain(store, method, output=folder, **settings))
+            if isinstance(result, HabitusError):
+                mistake.write_text(str(result), encoding="utf-8")
+
+        each = 1 if gpus else min(cpus) // -(-workers // len(cpus))
+        trainer = ray.train.torch.TorchTrainer(
+            work,
+            scaling_config=ray.train.ScalingConfig(
+                num_workers=workers,
+                use_gpu=bool(gpus),
+                resources_per_worker={"CPU": each} | ({"GPU": 1} if gpus else {}),
+            ),
+            run_config=ray.train.RunConfig(
+                storage_path=str(scratch), failure_config=ray.train.FailureConfig(RESTARTS)
+            ),
+        )
+        trainer.fit()
+        if mistake.exists():
+            raise HabitusError(mistake.read_text(encoding="utf-8"))
+    return load(folder)

@@ -1,0 +1,129 @@
+"""The verbs that a cluster can share. Its workers call the same code as one machine does."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from habitus.errors import HabitusError, require_extra
+from habitus.events.files import Input, find_inputs
+from habitus.events.ingestion import NO_EVENTS, ingest
+from habitus.events.merging import merge
+from habitus.events.parts import STORE_FORMAT, Part
+from habitus.events.store import Store
+from habitus.outputs import PathLike
+from habitus.staging import only_writer, scratch_beside
+
+require_extra("ray", "ray")
+from habitus.cluster.tasks import connected, cpus_of_nodes, gpus_for, spread  # noqa: E402
+
+if TYPE_CHECKING:
+    from habitus.model.trained import Model
+
+PARTS_PER_TASK_SLOT, MOST_INGEST_CPUS = 2, 8
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """Every node needs Habitus, and must see the inputs and outputs under the same paths.
+
+    Args:
+        address: The head node's HOST:PORT, or "auto".
+        workers: The processes that train; by default one for each GPU, or else for each node.
+    """
+
+    address: str
+    workers: int | None = None
+
+    def ingest(self, log: Any, output: PathLike, **options: Any) -> Store:
+        """Tasks sort groups of files, and others then merge a range of users each."""
+        if options.pop("append", False) | bool(options.pop("overlap", None)):
+            raise HabitusError("An append costs only what it adds, so run it without --ray.")
+        if any(map(STORE_FORMAT.describes, log if isinstance(log, list | tuple) else [log])):
+            raise HabitusError("A store cannot be ingested. Give the log's files.")
+        files, target = _absolute(log), Path(output).absolute()
+        for name in ("snapshot", "categories"):
+            if options.get(name) is not None:
+                options[name] = _absolute(options[name])
+        STORE_FORMAT.check_replaceable(target)
+        with connected(self.address), _turn(target), scratch_beside(target) as scratch:
+            cpus = min(*cpus_of_nodes(), MOST_INGEST_CPUS)
+            count = min(len(files), PARTS_PER_TASK_SLOT * sum(cpus_of_nodes()) // cpus)
+            once = {"snapshot": options.pop("snapshot", None)}
+            groups = [
+                (files[n::count], scratch / str(n), options | (once if n == 0 else {}))
+                for n in range(count)
+            ]
+            parts = [Part.open(folder) for folder in spread(_sort, groups, cpus) if folder]
+            if not parts:
+                raise HabitusError(NO_EVENTS)
+            return _merged(parts, target)
+
+    def pretrain(
+        self, log: Any, method: str | None = None, *, output: PathLike, **options: Any
+    ) -> "Model":
+        from habitus.cluster.training import pretrain
+
+        with connected(self.address), _shared_store(log, output) as store:
+            return pretrain(store, method, Path(output).absolute(), self.workers, **options)
+
+    def embed(
+        self, model: "Model | PathLike", log: Any, output: PathLike, *given: Any, **options: Any
+    ) -> dict[str, Any]:
+        from habitus.model.trained import embed
+
+        with connected(self.address), _shared_store(log, output) as store:
+            gpus = min(1, gpus_for(options.pop("device", None)))
+            where: dict[str, Any] = {"spread": partial(spread, gpus=gpus)}
+            where["device"] = "cuda" if gpus else "cpu"
+            return embed(model, store, output, *given, **where, **options)
+
+
+class _Pinned(Store):
+    """Workers get this very version of it, or an error."""
+
+    def __reduce__(self) -> Any:
+        return Store.of_part, (self.parts[0],)
+
+
+@contextmanager
+def _shared_store(log: Any, output: PathLike) -> Iterator[Store]:
+    """One with appended parts is merged once, beside the output, and not by every worker."""
+    log = log[0] if isinstance(log, list | tuple) and len(log) == 1 else log
+    folder = log.folder if isinstance(log, Store) else log
+    if not STORE_FORMAT.describes(folder):
+        raise HabitusError("A cluster works from a store. Make one with `ingest`.")
+    with scratch_beside(Path(output).absolute()) as scratch:
+        store: Store = _Pinned(folder)
+        if len(store.parts) > 1:
+            store = _Pinned(_merged(store.parts, scratch / "store").folder)
+        yield store
+
+
+def _merged(parts: list[Part], target: Path) -> Store:
+    with STORE_FORMAT.write(target) as (folder, manifest):
+        manifest |= merge(parts, folder, spread=spread)
+    return Store(target)
+
+
+def _turn(target: Path) -> AbstractContextManager[None]:
+    return only_writer(target) if STORE_FORMAT.describes(target) else nullcontext()
+
+
+def _absolute(inputs: Any) -> list[Input]:
+    found = list(find_inputs(inputs))
+    if not found or not all(isinstance(one.given, Path) for one in found):
+        raise HabitusError("A cluster reads files, and not data frames.")
+    return [replace(one, given=one.given.absolute()) for one in found]
+
+
+def _sort(group: tuple[list[Input], Path, dict[str, Any]]) -> Path | None:
+    files, folder, options = group
+    try:
+        return ingest(files, folder, **options).folder
+    except HabitusError as error:
+        if str(error) != NO_EVENTS:
+            raise
+        return None

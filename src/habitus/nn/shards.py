@@ -1,0 +1,60 @@
+"""Lets a loss see the whole batch when each process holds a shard of it.
+
+The trainer weighs each process's loss by its share of the examples and adds up the gradients,
+which is right for a plain mean over examples. A mean over anything else, or a loss that compares
+examples, gathers what it needs here. Every process must make the same calls, in the same order.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import torch
+from torch import Tensor
+from torch import distributed as dist
+from torch.nn import functional as F
+
+_share: ContextVar[float] = ContextVar("share", default=1.0)
+
+
+@contextmanager
+def holding(share: float) -> Iterator[None]:
+    """Says what share of the batch this process holds."""
+    token = _share.set(share)
+    try:
+        yield
+    finally:
+        _share.reset(token)
+
+
+def exchange(x: Tensor) -> list[Tensor]:
+    """Every process's x, without gradients. They may differ in shape."""
+    shapes = [x.new_empty(x.ndim, dtype=torch.int64) for _ in range(dist.get_world_size())]
+    dist.all_gather(shapes, torch.tensor(x.shape, device=x.device))
+    sizes = [torch.Size(shape.tolist()) for shape in shapes]
+    padded = F.pad(x.detach().flatten(), (0, 1 + max(s.numel() for s in sizes) - x.numel()))
+    parts = [torch.empty_like(padded) for _ in sizes]
+    dist.all_gather(parts, padded)
+    return [part[: size.numel()].view(size) for part, size in zip(parts, sizes, strict=True)]
+
+
+def shards_of(x: Tensor) -> list[Tensor]:
+    """Each process's x. A loss made from them all is whole in each process, so this one's
+    gradient is scaled up by as much as the trainer will scale the loss down."""
+    if (share := _share.get()) == 1:
+        return [x]
+    parts = exchange(x)
+    if x.requires_grad:
+        parts[dist.get_rank()] = x.detach() + (x - x.detach()) / share
+    return parts
+
+
+def whole(x: Tensor, dim: int = 0) -> Tensor:
+    return torch.cat(shards_of(x), dim)
+
+
+def whole_mean(totals: Tensor, counts: Tensor | int) -> Tensor:
+    """totals / counts, each summed over the processes first; 0 where nothing is counted."""
+    both = torch.stack([totals.float(), torch.as_tensor(counts, device=totals.device).float()])
+    totals, counts = whole(both[None]).sum(0)
+    return totals / counts.clamp(min=1)

@@ -1,0 +1,67 @@
+"""Run by torchrun: takes one step of each method as a team and alone, and saves what both made."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import habitus
+from habitus.history.examples import Draw
+from habitus.history.past import Past
+from habitus.history.timelines import Timelines
+from habitus.history.vocabulary import Vocabulary
+from habitus.methods import find_method
+from habitus.methods.baselines import bert4rec
+from habitus.nn import codebook
+from habitus.training.loop import Trainer
+from habitus.training.team import Team
+
+# With nothing left to chance, since each process draws its own.
+CASES = {
+    "cm-ptm": {"item_dropout": 0},
+    "cm-ptm winner": {"item_dropout": 0, "supervise": "winner"},
+    "mafn": {"dropout": 0, "first_stage_epochs": 0, "codebook_size": 4},
+    "bert4rec": {"dropout": 0},
+    "lstm": {"behaviours": "source"},
+    "autoencoder": {"dropout": 0},
+    "idicl": {},
+    "coles": {"shortest": 500, "longest": 500, "least_events": 2},
+}
+bert4rec.choose_share = lambda events, share: events.positions % 3 == 0
+bert4rec.LAST_ONLY_SHARE = 0
+codebook.Codebook._draw = lambda self, x: x[x[:, 0].argsort()[: len(self.entries)]]
+
+
+def step(store, case, team, users):
+    past = Past.before(store, store.last_time + 1)
+    vocabulary, kind = Vocabulary.build(past), find_method(case.split()[0])
+    config = kind.config_type(dim=8, cuts="last", **CASES[case]).fitted(past, vocabulary)
+    examples = config.examples(past, Timelines(past, vocabulary))
+    torch.manual_seed(team.rank)  # the leader's weights must win
+    method = kind(config, vocabulary)
+    trainer = Trainer(method, examples, np.zeros(len(examples.past), bool), config, team)
+    found = {}
+
+    def keep(*_):
+        for name, weights in method.named_parameters():
+            if weights.grad is not None:
+                found[name] = weights.grad.to_dense()
+                if weights.grad.is_sparse:
+                    found[f"rows of {name}"] = weights.grad.coalesce().indices()
+
+    trainer.optimizer.step = keep
+    loss = trainer._step(trainer._load(Draw(users), np.random.default_rng(0)), 0)
+    return found | method.state_dict(prefix="state of ") | {"loss": torch.tensor(loss)}
+
+
+store, folder = habitus.Store(sys.argv[1]), Path(sys.argv[2])
+team = Team.join(torch.device("cpu"))
+batches = {case: (case, np.arange(21)) for case in CASES} | {"one": ("cm-ptm", np.arange(1))}
+results = {
+    "together": {name: step(store, *batch[:1], team, batch[1]) for name, batch in batches.items()}
+}
+if team.leads:
+    alone = Team(team.device)
+    results["alone"] = {name: step(store, b[0], alone, b[1]) for name, b in batches.items()}
+torch.save(results, folder / f"{team.rank}.pt")

@@ -1,0 +1,140 @@
+"""Ingest, embedding and training on a real two-node Ray cluster, on 127.0.0.1."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+from logs import CUTOFF, QUICK, matrix, stored_rows
+
+import habitus
+from habitus import HabitusError
+from habitus.events import merging
+from habitus.methods.baselines.lstm import LSTM
+from habitus.model import vectors
+
+# Read as Ray is imported. Without the second, it looks for a route out to learn its own address.
+os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+os.environ["GLOO_SOCKET_IFNAME"] = socket.if_nameindex()[0][1]
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    import ray
+    from ray._private.node import Node
+    from ray.cluster_utils import Cluster
+
+    with pytest.MonkeyPatch.context() as patch:
+        # Even with the dashboard and usage reports off, this process would ask the clouds'
+        # metadata services where it is, and tell Ray's server that reports are off.
+        patch.setattr(Node, "start_api_server", lambda *_, **__: None)
+        each = {"num_cpus": 1, "node_ip_address": "127.0.0.1"}
+        nodes = Cluster(head_node_args=each | {"include_dashboard": False}, initialize_head=True)
+    try:
+        nodes.add_node(**each)
+        ray.init(address=nodes.address)
+        assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"] * 2
+        yield habitus.Cluster(nodes.address)
+    finally:
+        ray.shutdown()
+        nodes.shutdown()
+
+
+@pytest.fixture
+def mortal(tmp_path, monkeypatch):
+    """A method whose worker is killed once, as it embeds or in the third epoch."""
+    grave, driver = tmp_path / "killed", os.getpid()
+    monkeypatch.setattr(habitus.methods, "_METHODS", dict(habitus.methods._METHODS))
+
+    @habitus.register_method
+    class Mortal(LSTM):
+        name = "mortal"
+
+        def die(self):
+            if os.getpid() != driver and not grave.exists():
+                grave.touch()
+                os.kill(os.getpid(), signal.SIGKILL)
+
+        def embed(self, batch):
+            self.die()
+            return super().embed(batch)
+
+        def before_step(self, epochs, examples, time_share):
+            sys.modules["habitus.training.loop"].CHECKPOINT_SECONDS = 0
+            if epochs > 2:
+                self.die()
+
+    return grave
+
+
+def test_ingest_equals_the_local_one(cluster, log, store, tmp_path, monkeypatch):
+    monkeypatch.setattr(merging, "CHUNK_ROWS", 400)
+    monkeypatch.chdir(tmp_path)
+    Path("logs").mkdir()
+    log[::3].to_csv("logs/a.csv", index=False)
+    log[1::3].to_parquet("logs/b.parquet")
+    log[2::3].to_parquet("logs/c.parquet")
+    log[:0].to_csv("logs/empty.csv", index=False)
+    made = cluster.ingest("logs", "store")
+    pd.testing.assert_frame_equal(stored_rows(made), stored_rows(store))
+    assert made.summary() == store.summary() and made.users.equals(store.users)
+
+    log.assign(time="never").to_csv("logs/a.csv", index=False)
+    with pytest.raises(HabitusError, match=r"^[^\n]*a\.csv[^\n]*$"):
+        cluster.ingest("logs", "store")
+    assert len(habitus.Store("store")) == len(store)
+
+
+def test_a_killed_worker_loses_and_repeats_no_user(cluster, mortal, log, tmp_path, monkeypatch):
+    monkeypatch.setattr(vectors, "BATCH_USERS", 16)
+    monkeypatch.setattr(vectors, "TABLE_FLOATS", 1)
+    habitus.ingest(log[:1200], tmp_path / "store")
+    store = habitus.ingest(log[1200:], tmp_path / "store", append=True)
+    assert len(store.parts) == 2
+    model = habitus.pretrain(store, "mortal", dim=8, **QUICK)
+    summary = cluster.embed(model, store, tmp_path / "users.parquet", at=CUTOFF)
+    found, local = pq.read_table(tmp_path / "users.parquet"), model.embed(store, at=CUTOFF)
+    assert mortal.exists() and summary["users"] == len(local) > 3 * 16
+    assert found["user"].equals(local["user"])
+    np.testing.assert_allclose(matrix(found), matrix(local), atol=1e-6)
+
+
+def test_training_resumes_after_a_killed_worker(cluster, mortal, store, tmp_path):
+    settings = QUICK | {"dim": 8, "epochs": 4}
+    resumed = cluster.pretrain(store, "mortal", output=tmp_path / "resumed", **settings)
+    assert mortal.exists() and resumed.training["processes"] == 2
+    whole = cluster.pretrain(store, "mortal", output=tmp_path / "whole", **settings)
+    assert resumed.id == whole.id
+    assert resumed.training["examples"] == whole.training["examples"] / 2
+
+
+def test_the_command_line(cluster, store, tmp_path):
+    def run(*arguments):
+        command = [sys.executable, "-m", "habitus", *arguments, "--ray", cluster.address, "--json"]
+        return subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+
+    model = habitus.pretrain(store, output=tmp_path / "model", **QUICK)
+    result = run("embed", "model", store.folder, "-o", "users.parquet")
+    assert json.loads(result.stdout)["users"] == 60, result.stderr
+    found = pq.read_table(tmp_path / "users.parquet")
+    np.testing.assert_allclose(matrix(found), matrix(model.embed(store)), atol=1e-5)
+
+    result = run("pretrain", store.folder, "-o", "model", "--until", "2001-01-01", "--workers", "1")
+    assert result.returncode == 2 and "Traceback" not in result.stderr, result.stderr
+    assert "Error: No event is before the cutoff" in result.stderr
+
+
+def test_what_a_cluster_cannot_do_is_refused(cluster, log, store, tmp_path):
+    with pytest.raises(HabitusError, match="works from a store"):
+        cluster.pretrain(log, output=tmp_path / "model")
+    with pytest.raises(HabitusError, match="from 1 to 2"):
+        habitus.Cluster(cluster.address, 3).pretrain(store, output=tmp_path / "model")
+    with pytest.raises(HabitusError, match="reads files"):
+        cluster.ingest(log, tmp_path / "store")
