@@ -4,15 +4,21 @@ import json
 import os
 import subprocess
 import sys
+import threading
 import time
 
 
-def run(*arguments):
-    """Runs Python. Returns what it printed, its wall seconds and its peak memory in GiB."""
+def run(*arguments, watch=None):
+    """Runs Python. Returns what it printed, its wall seconds and its peak memory in GiB.
+
+    `watch` is called with its process id, on another thread.
+    """
     started = time.perf_counter()
     process = subprocess.Popen(
         [sys.executable, *map(str, arguments)], stdout=subprocess.PIPE, text=True
     )
+    if watch:
+        threading.Thread(target=watch, args=[process.pid], daemon=True).start()
     printed = process.stdout.read()
     _, status, usage = os.wait4(process.pid, 0)
     if status:
@@ -21,9 +27,9 @@ def run(*arguments):
     return printed, time.perf_counter() - started, gib
 
 
-def habitus(*arguments):
+def habitus(*arguments, watch=None):
     """A command's summary, with the whole process's `seconds` and `gib`."""
-    printed, seconds, gib = run("-m", "habitus", *arguments, "--json")
+    printed, seconds, gib = run("-m", "habitus", *arguments, "--json", watch=watch)
     return json.loads(printed) | {"seconds": seconds, "gib": gib}
 
 

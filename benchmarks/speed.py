@@ -1,8 +1,9 @@
-"""Times CM-PTM beside the plain PyTorch baseline, on a log of the paper's shape.
+"""Times methods beside the plain PyTorch CM-PTM, on a log of the paper's shape.
 
-python benchmarks/speed.py SHARED [--users 30000] [--device cpu]
+python benchmarks/speed.py SHARED [--users 30000] [--device cuda] [--methods NAME...] [--set K=V]
 
-SHARED is the folder that holds baselines/plain_cmptm.py and baselines/paper_shaped_log.py.
+SHARED is the folder that holds baselines/plain_cmptm.py and baselines/paper_shaped_log.py. On a GPU
+it times cm-ptm, mafn and forecast, and fails if a model trained there disagrees with the CPU.
 """
 
 import argparse
@@ -12,37 +13,54 @@ from tempfile import TemporaryDirectory
 
 from harness import habitus, print_table, run
 
+MOST_DIFFERENCE, COMPARED_USERS = 1e-3, 256
 
-def time_model(baselines, scratch, users, device):
-    log, store, model = scratch / "model.parquet", scratch / "store", scratch / "model"
-    run(baselines / "paper_shaped_log.py", users, log)
+
+def differences(folder, store, device):
+    """Between the device and the CPU, relative to the largest: of vectors, and of gradients."""
+    import torch
+
+    from habitus import Store, load
+    from habitus.history.past import Past
+
+    store, results = Store(store), []
+    past = Past.before(store, store.last_time + 1)[:COMPARED_USERS]
+    for where in map(torch.device, ("cpu", device)):
+        model = load(folder)
+        vectors = model.method.to(where).vector(model.batch(past).to(where))
+        vectors.square().sum().backward()
+        grads = [w.grad.to_dense().ravel() for w in model.method.parameters() if w.grad is not None]
+        results.append([vectors.detach().cpu(), torch.cat(grads).cpu()])
+    return [float((a - b).abs().max() / a.abs().max()) for a, b in zip(*results, strict=True)]
+
+
+def measure(args, scratch):
+    baselines, on_device = args.shared / "baselines", ("--device", args.device)
+    log, store, model = scratch / "log.parquet", scratch / "store", scratch / "model"
+    run(baselines / "paper_shaped_log.py", args.users, log)
     habitus("ingest", log, "-o", store)
-    plain = json.loads(run(baselines / "plain_cmptm.py", "--device", device)[0])
-    on_device = ("--device", device)
-    trained = habitus(
-        "pretrain",
-        store,
-        "-o",
-        model,
-        "--method",
-        "cm-ptm",
-        "--epochs",
-        1,
-        "--set",
-        "cuts=last",
-        *on_device,
-    )
-    embedded = habitus("embed", model, store, "-o", scratch / "users.parquet", *on_device)
-    rows = []
-    for job, summary, count in (("train", trained, "examples"), ("embed", embedded, "users")):
-        rate = summary[count] / summary[f"{job}_seconds"]
-        rows.append([
-            job, f"{plain[job]:,}", f"{rate:,.0f}", f"{rate / plain[job]:.1f}",
-            f"{summary['seconds']:.0f}", f"{summary['gib']:.2f}",
-        ])  # fmt: skip
+    plain = json.loads(run(baselines / "plain_cmptm.py", *on_device)[0])
+    settings = ["--epochs=1", *(f"--set={pair}" for pair in ["cuts=last", *args.set])]
+    speeds, gaps = [], {}
+    for method in args.methods or ["cm-ptm", *["mafn", "forecast"] * (args.device != "cpu")]:
+        trained = habitus("pretrain", store, "-o", model, "--method", method, *settings, *on_device)
+        embedded = habitus("embed", model, store, "-o", scratch / "users.parquet", *on_device)
+        for job, summary, count in (("train", trained, "examples"), ("embed", embedded, "users")):
+            rate = summary[count] / summary[f"{job}_seconds"]
+            speeds.append([
+                f"{method}, {job}", f"{plain[job]:,}", f"{rate:,.0f}", f"{rate / plain[job]:.1f}",
+                *(f"{summary[name]:.1f}" for name in (f"{job}_seconds", "seconds", "gib")),
+            ])  # fmt: skip
+        gaps[method] = differences(model, store, args.device)
     print_table(
-        ["Job", "Plain users/s", "Habitus users/s", "Ratio", "Whole command, s", "Peak GiB"], rows
+        ["Users a second", "Plain CM-PTM", "Habitus", "Ratio", "Seconds", "Whole command", "GiB"],
+        speeds,
     )
+    if args.device != "cpu":
+        rows = [[method, *(f"{gap:.1e}" for gap in own)] for method, own in gaps.items()]
+        print_table(["Difference from the CPU", "Vectors", "Gradients"], rows)
+    if not all(gap < MOST_DIFFERENCE for own in gaps.values() for gap in own):
+        raise SystemExit(f"{args.device} disagrees with the CPU.")
 
 
 def main():
@@ -50,9 +68,11 @@ def main():
     parser.add_argument("shared", type=Path)
     parser.add_argument("--users", type=int, default=30_000)
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--methods", nargs="+")
+    parser.add_argument("--set", action="append", default=[])
     args = parser.parse_args()
     with TemporaryDirectory() as scratch:
-        time_model(args.shared / "baselines", Path(scratch), args.users, args.device)
+        measure(args, Path(scratch))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Appending and forgetting give the store that ingesting afresh would."""
 
+import pickle
 import subprocess
 import sys
 
@@ -130,3 +131,11 @@ def test_forgetting_leaves_no_byte_of_a_user(log, tmp_path):
     ]
     assert "weights" in " ".join(summary["not_reached"])
     assert_same(habitus.Store(folder), log, tmp_path)
+
+
+def test_another_process_gets_the_same_part_or_an_error(log, tmp_path):
+    sent = pickle.dumps(habitus.ingest(log[:100], tmp_path).parts[0])
+    assert len(sent) < 2000 and len(pickle.loads(sent)) == 100
+    habitus.ingest(log, tmp_path)
+    with pytest.raises(HabitusError, match="changed while it was being read"):
+        pickle.loads(sent)

@@ -1,4 +1,6 @@
 import copy
+import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,11 +10,12 @@ from logs import CUTOFF, QUICK, matrix
 from torch import nn
 
 import habitus
+import habitus.model.vectors
 from habitus import HabitusError
-from habitus.history.views import SequenceView
-from habitus.methods import Method
+from habitus.training import devices
 from habitus.training.loop import Trainer
 from habitus.training.optimizer import RowSparseAdam
+from habitus.training.team import Team
 
 
 def test_the_optimiser_is_torchs_adam_and_sparse_adam():
@@ -116,26 +119,45 @@ def test_bad_settings_are_explained(store, settings, message):
         habitus.pretrain(store, **settings)
 
 
-def test_a_users_own_method_plugs_in(store, tmp_path, monkeypatch):
+def test_the_manuals_own_method_plugs_in(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[1] / "docs" / "methods.md").read_text(encoding="utf-8")
+    example = re.search(r"## Adding your own.*?```python\n(.*?)```", page, re.DOTALL)[1]
+    assert len(example.splitlines()) < 40
     monkeypatch.setattr(habitus.methods, "_METHODS", {})
+    monkeypatch.chdir(tmp_path)
+    exec(example, made := {})
+    model, first = made["model"], made["model"].training["checks"][0]
+    assert model.training["validation_loss"] < sum(first["validation"].values())
+    assert habitus.load("model").embed(made["events"]).equals(model.embed(made["events"]))
 
-    @habitus.register_method
-    class Bag(Method):
-        name, description = "bag", "The mean of the item embeddings."
 
-        def __init__(self, config, vocabulary):
-            super().__init__(config, vocabulary)
-            self.view, self.width = SequenceView(length=50), 8
-            self.items = nn.EmbeddingBag(vocabulary.size("item") + 1, 8, include_last_offset=True)
-            self.head = nn.Linear(8, len(vocabulary.sources))
+def test_loading_ahead_changes_nothing(store, monkeypatch):
+    def vectors():
+        return habitus.pretrain(store, "mafn", dim=8, **QUICK | {"batch_size": 8}).embed(store)
 
-        def embed(self, batch):
-            return self.items(batch.codes["item"], batch.offsets)
+    monkeypatch.setattr(habitus.model.vectors, "BATCH_USERS", 4)
+    in_turn = vectors()
+    monkeypatch.setitem(devices.LOADERS, "cpu", 3)
+    assert vectors().equals(in_turn)
 
-        def losses(self, batch):
-            logits = self.head(self.embed(batch))
-            return {"source": nn.functional.cross_entropy(logits, batch.targets.source)}
 
-    model = habitus.pretrain(store, "bag", output=tmp_path, **QUICK)
-    assert matrix(model.embed(store)).shape == (60, 8)
-    assert habitus.load(tmp_path).embed(store).equals(model.embed(store))
+@pytest.mark.parametrize("size", [2, 3, 8])
+def test_shards_split_a_batch_with_even_events(size):
+    events = np.random.default_rng(0).lognormal(4, 1, 509).clip(max=768).astype(int)
+    shards = [Team(torch.device("cpu"), rank, size).shard(events) for rank in range(size)]
+    assert sorted(np.concatenate([places for places, _ in shards])) == list(range(509))
+    assert sum(share for _, share in shards) == pytest.approx(1)
+    totals = [events[places].sum() for places, _ in shards]
+    assert max(totals) < 1.05 * min(totals)
+
+
+def test_the_rarest_items_are_pooled_with_the_unseen(store, log):
+    model = habitus.pretrain(store, "idicl", most_items=5, **QUICK)
+    common = log.item.value_counts().index[:5]
+    assert model.vocabulary.names["item"].to_pylist() == sorted(common)
+    renamed = log.assign(
+        item=log.item.where(log.item.isin(common) | log.item.isna(), "z" + log.item)
+    )
+    alone = log.duplicated(["user", "time"], keep=False).groupby(log.user).sum() == 0
+    found, expected = (model.embed(events, users=alone.index[alone]) for events in (renamed, log))
+    assert alone.any() and found.equals(expected)

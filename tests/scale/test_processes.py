@@ -1,39 +1,18 @@
 """Training under torchrun, with two processes on this machine."""
 
 import json
-import os
 import signal
-import socket
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
+from launching import finished, torchrun
 
 import habitus
 from habitus.model.pretraining import earlier_run
 
 HERE = Path(__file__).parent
-
-
-def torchrun(*arguments):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    where = ["--master-addr", "127.0.0.1", "--master-port", port, "--local-addr", "127.0.0.1"]
-    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", 2, *where]
-    return subprocess.Popen(
-        [*map(str, command), *map(str, arguments)],
-        env=os.environ | {"GLOO_SOCKET_IFNAME": socket.if_nameindex()[0][1]},
-        stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True,
-    )  # fmt: skip
-
-
-def finished(process):
-    printed, said = process.communicate(timeout=300)
-    assert process.returncode == 0, said
-    return printed
 
 
 def test_two_processes_get_the_gradients_of_one(log, tmp_path):

@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
+from launching import finished, torchrun
 from logs import CUTOFF, QUICK, matrix, stored_rows
 
 import habitus
@@ -19,10 +19,6 @@ from habitus import HabitusError
 from habitus.events import merging
 from habitus.methods.baselines.lstm import LSTM
 from habitus.model import vectors
-
-# Read as Ray is imported. Without the second, it looks for a route out to learn its own address.
-os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
-os.environ["GLOO_SOCKET_IFNAME"] = socket.if_nameindex()[0][1]
 
 
 @pytest.fixture(scope="module")
@@ -67,6 +63,7 @@ def mortal(tmp_path, monkeypatch):
             return super().embed(batch)
 
         def before_step(self, epochs, examples, time_share):
+            super().before_step(epochs, examples, time_share)
             sys.modules["habitus.training.loop"].CHECKPOINT_SECONDS = 0
             if epochs > 2:
                 self.die()
@@ -110,9 +107,11 @@ def test_training_resumes_after_a_killed_worker(cluster, mortal, store, tmp_path
     settings = QUICK | {"dim": 8, "epochs": 4}
     resumed = cluster.pretrain(store, "mortal", output=tmp_path / "resumed", **settings)
     assert mortal.exists() and resumed.training["processes"] == 2
-    whole = cluster.pretrain(store, "mortal", output=tmp_path / "whole", **settings)
-    assert resumed.id == whole.id
-    assert resumed.training["examples"] == whole.training["examples"] / 2
+    command = ["-m", "habitus", "pretrain", store.folder, "-o", tmp_path / "whole", "--json"]
+    command += ["--method=lstm", *(f"--set={name}={value}" for name, value in settings.items())]
+    whole = json.loads(finished(torchrun(*command)))
+    assert resumed.id == whole["id"]
+    assert resumed.training["examples"] == whole["examples"] / 2
 
 
 def test_the_command_line(cluster, store, tmp_path):

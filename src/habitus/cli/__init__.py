@@ -18,5 +18,6 @@ def main() -> None:
     try:
         app(spread_lists(sys.argv[1:]), prog_name="habitus")
     except (HabitusError, OSError) as error:
+        console.quiet = False  # as it is in most of `torchrun`'s processes
         console.print(f"Error: {error}")
         sys.exit(2)

@@ -51,20 +51,6 @@ def gpus_for(device: str | None) -> int:
     return gpus
 
 
-def attempt(job: Callable[[], Any]) -> Any:
-    """A user's mistake comes back as a value: Ray would retry it, and bury its message."""
-    try:
-        return job()
-    except (HabitusError, OSError) as error:
-        return HabitusError(str(error))
-
-
-def outcome(result: Any) -> Any:
-    if isinstance(result, HabitusError):
-        raise result
-    return result
-
-
 def spread(
     function: Callable[[Any], Any], items: Sequence[Any], cpus: int = 1, gpus: int = 0
 ) -> Iterator[Any]:
@@ -72,18 +58,21 @@ def spread(
     shared, own = ray.put(function), [ray.put(item) for item in items]
 
     def task(row: dict[str, int]) -> dict[str, bytes]:
-        def job() -> Any:
-            try:
-                inputs = ray.get([shared, own[row["id"]]])
-            except ray.exceptions.RaySystemError as error:  # a store is opened as it arrives
-                raise HabitusError(f"A worker cannot open its input: {error.client_exc}") from None
-            return inputs[0](inputs[1])
-
-        return {"result": pickle.dumps(attempt(job))}
+        try:
+            job, item = ray.get([shared, own[row["id"]]])
+            result = job(item)
+        except ray.exceptions.RaySystemError as error:  # a store is opened as it arrives
+            result = HabitusError(f"A worker cannot open its input: {error.client_exc}")
+        except (HabitusError, OSError) as error:  # as a value, since Ray would bury its message
+            result = HabitusError(str(error))
+        return {"result": pickle.dumps(result)}
 
     tasks = ray.data.range(len(items), override_num_blocks=len(items))
     tasks = tasks.map(task, num_cpus=cpus, num_gpus=gpus)
     tasks.context.execution_options.preserve_order = True
     tasks.context.enable_progress_bars = False
     for batch in tasks.iter_batches(batch_size=None, batch_format="pyarrow"):
-        yield from (outcome(pickle.loads(result.as_py())) for result in batch["result"])
+        for result in map(pickle.loads, batch["result"].to_pylist()):
+            if isinstance(result, HabitusError):
+                raise result
+            yield result

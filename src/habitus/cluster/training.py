@@ -6,7 +6,7 @@ from typing import Any
 import ray.train
 import ray.train.torch
 
-from habitus.cluster.tasks import attempt, cpus_of_nodes, gpus_for
+from habitus.cluster.tasks import cpus_of_nodes, gpus_for
 from habitus.errors import HabitusError
 from habitus.events.store import Store
 from habitus.methods import find_method, list_methods, register_method
@@ -45,9 +45,10 @@ def pretrain(
                 register_method(known)
             device = str(ray.train.torch.get_device())
             settings = options | {"resume": resume or checkpoint.exists(), "device": device}
-            result = attempt(lambda: pretraining.pretrain(store, method, output=folder, **settings))
-            if isinstance(result, HabitusError):
-                mistake.write_text(str(result), encoding="utf-8")
+            try:
+                pretraining.pretrain(store, method, output=folder, **settings)
+            except HabitusError as error:  # which every worker meets, and Ray would only retry
+                mistake.write_text(str(error), encoding="utf-8")
 
         each = 1 if gpus else min(cpus) // -(-workers // len(cpus))
         trainer = ray.train.torch.TorchTrainer(
@@ -61,7 +62,11 @@ def pretrain(
                 storage_path=str(scratch), failure_config=ray.train.FailureConfig(RESTARTS)
             ),
         )
-        trainer.fit()
+        try:
+            trainer.fit()
+        except ray.train.TrainingFailedError as error:
+            cause = str(error).strip().splitlines()[-1]
+            raise HabitusError(f"Training failed {RESTARTS + 1} times. Lastly: {cause}") from error
         if mistake.exists():
             raise HabitusError(mistake.read_text(encoding="utf-8"))
     return load(folder)

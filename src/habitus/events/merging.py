@@ -9,7 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from habitus.errors import HabitusError
-from habitus.events.parts import CHUNK_ROWS, LABELS, Part, Spread, write_arrow, write_columns
+from habitus.events.parts import (
+    CHUNK_ROWS,
+    LABELS,
+    Part,
+    Spread,
+    check_name_count,
+    write_arrow,
+    write_columns,
+)
 from habitus.events.ranges import expand_ranges, in_chunks
 
 
@@ -37,6 +45,7 @@ def merge(
     recodings: list[dict[str, np.ndarray]] = [{} for _ in parts]
     for label in (label for label in LABELS if label in present):
         names = _names(parts, places, label)
+        check_name_count(label, len(names))
         write_arrow(names.to_reader(), folder / label)
         dtypes[label] = np.min_scalar_type(len(names))
         for part, recoding in zip(parts, recodings, strict=True):

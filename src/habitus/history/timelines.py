@@ -18,7 +18,7 @@ from habitus.history.vocabulary import Vocabulary
 
 
 class Timelines:
-    """The events of a `Past`, indexed by source and put in a vocabulary's codes.
+    """The events of a `Past`, indexed by source (or another label) and put in a vocabulary's codes.
 
     Only rows of that past are in the index, so no batch can hold anything later. A source that
     the vocabulary lacks has no timeline.

@@ -1,5 +1,4 @@
-"""AdaptSSR: masked items first, and then a ranking of three kinds of likeness
-(Yu et al., NeurIPS 2023)."""
+"""AdaptSSR: masked items first, and then a ranking of three kinds of likeness."""
 
 import torch
 from torch import Tensor

@@ -1,5 +1,5 @@
 """AETN: an autoencoder of the installed apps at the head of a Transformer over installs and
-uninstalls (Zhang et al., KDD 2020)."""
+uninstalls."""
 
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn

@@ -1,4 +1,4 @@
-"""BERT4Rec: a bidirectional Transformer that names masked items (Sun et al., CIKM 2019)."""
+"""BERT4Rec: a bidirectional Transformer that names masked items."""
 
 import torch
 from pydantic import Field

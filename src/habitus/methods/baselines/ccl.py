@@ -1,5 +1,5 @@
 """CCL: contrast with a history whose masked events a generator has filled, more of them as
-training goes on (Bian et al., CIKM 2021)."""
+training goes on."""
 
 from dataclasses import replace
 

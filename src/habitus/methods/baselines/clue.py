@@ -1,4 +1,4 @@
-"""CLUE: two dropout passes of one history agree, with no negatives (Cheng et al., ICDM 2021)."""
+"""CLUE: two dropout passes of one history agree, with no negatives."""
 
 from itertools import pairwise
 

@@ -1,4 +1,4 @@
-"""CoLES: slices of one user's history lie close, and others' apart (Babaev et al., SIGMOD 2022)."""
+"""CoLES: slices of one user's history lie close, and others' apart."""
 
 from typing import Self
 

@@ -1,5 +1,4 @@
-"""MBSSL: a graph of users and items for each behaviour, with contrast between and within them
-(Xu et al., SIGIR 2023).
+"""MBSSL: a graph of users and items for each behaviour, with contrast between and within them.
 
 Users have no embeddings of their own, so that one who was never seen gets a vector. Of the four
 layers, a user then has two: the mean of their items, and that of their items' neighbours.

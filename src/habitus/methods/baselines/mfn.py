@@ -1,5 +1,5 @@
 """MFN: macro behaviour (installs and uninstalls) and micro behaviour (launches), encoded apart and
-then fused (Bian et al., KDD 2021)."""
+then fused."""
 
 import numpy as np
 import torch

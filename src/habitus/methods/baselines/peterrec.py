@@ -1,5 +1,4 @@
-"""PeterRec: dilated convolutions that name masked items, and adapters for fine-tuning
-(Yuan et al., SIGIR 2020). This is its non-causal variant."""
+"""PeterRec: dilated convolutions that name masked items, and adapters for fine-tuning. This is its non-causal variant."""
 
 import torch
 from pydantic import Field

@@ -1,4 +1,4 @@
-"""PTUM: a pooled vector that names a hidden event and the next few (Wu et al., EMNLP 2020)."""
+"""PTUM: a pooled vector that names a hidden event and the next few."""
 
 from pydantic import Field, PositiveInt
 from torch import Tensor
