@@ -14,11 +14,14 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import pandas as pd
 from filelock import FileLock
 from papers_tables import print_tables
 from papers_tasks import LOGS, open_suite, svd_table
 
 import habitus
+from habitus.events.instants import parse_instant
+from habitus.history.past import Past
 
 UNTRAINED = "minutes=1e-9 learning_rate=1e-12 validation_share=0"
 # Each ablated log's coarse-grained source, and its others.
@@ -27,7 +30,8 @@ ABLATED = {
     "oulad": ("vle", "assessment,registration"),
 }
 HEADS = {"seeds": 3, "most_users": 4000}
-TIMED_USERS = 2000
+TIMED_USERS, PROBED_USERS = 2000, 500
+KINDS = ("untrained", "methods")
 
 
 def groups(log):
@@ -75,12 +79,13 @@ def run_group(args, log, group):
         if group == "svd":
             habitus.evaluate(suite.store, tasks=suite.tasks, embeddings=svd_table(suite), **options)
             facts["features"] = {"svd": "vectors", "counts": "counts"}
+        elif group == "lengths":
+            facts["lengths"] = {kind: length_shares(suite, args.work / log, kind) for kind in KINDS}
         else:
             runs, config = groups(log)[group], {"minutes": args.minutes}
             habitus.compare(suite.store, list(runs.values()), suite.tasks, config=config, **options)
             facts["features"] = {title: f"vectors:{spec}" for title, spec in runs.items()}
         if group == "methods":
-            facts["features"] |= {f"counts + {name}": f"all:{name}" for name in runs}
             facts["speeds"] = dict(speeds(suite, f) for f in sorted(folder.glob("models/*/")))
         done.write_text(json.dumps(facts | {"seconds": time.perf_counter() - started}))
 
@@ -98,6 +103,20 @@ def speeds(suite, folder):
     ]
 
 
+def length_shares(suite, folder, group):
+    """For each model, the share of a dimension's variance that the history's length explains,
+    as a mean over its dimensions."""
+    store, shares = suite.store, {}
+    past = Past.before(store, parse_instant(suite.options["at"]))
+    past = past[past.lengths > 0]
+    past = past[:: 1 + len(past) // PROBED_USERS]
+    for model in map(habitus.load, sorted(folder.glob(f"{group}/models/*/"))):
+        vectors = pd.DataFrame(model.apply(past, None))
+        vectors = vectors.loc[:, vectors.std() > 0].rank()
+        shares[model.method.name] = (vectors.corrwith(pd.Series(past.lengths).rank()) ** 2).mean()
+    return shares
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shared", type=Path)
@@ -108,10 +127,12 @@ def main():
     args = parser.parse_args()
     args.work.mkdir(parents=True, exist_ok=True)
     os.environ["OMP_NUM_THREADS"] = os.environ["LOKY_MAX_CPU_COUNT"] = "1"
-    jobs = [(log, group) for log in args.logs for group in ("svd", *groups(log))]
+    runs = [(log, group) for log in args.logs for group in ("svd", *groups(log))]
+    probes = [(log, "lengths") for log in args.logs if "untrained" in groups(log)]
     with ProcessPoolExecutor(args.workers, multiprocessing.get_context("spawn")) as workers:
-        for job in [workers.submit(run_group, args, *job) for job in jobs]:
-            job.result()
+        for jobs in (runs, probes):
+            for job in [workers.submit(run_group, args, *job) for job in jobs]:
+                job.result()
     print_tables(args.work, args.logs)
 
 

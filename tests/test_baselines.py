@@ -341,7 +341,7 @@ def test_idicl(store):
 
     halves = [(s.start, (s.start + s.stop + 1) // 2, s.stop) for s in spans(batch)]
     periods = [(vector(slice(a, b)), vector(slice(b, c))) for a, b, c in halves if b < c]
-    expected = {"periods": naive_nce(*zip(*periods, strict=True), 0.1)}
+    expected = {"periods": naive_nce(*zip(*periods, strict=True), model.config.temperature)}
     assert_agree(method, method.losses(batch), expected)
 
 

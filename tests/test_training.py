@@ -148,7 +148,7 @@ def test_shards_split_a_batch_with_even_events(size):
     assert sorted(np.concatenate([places for places, _ in shards])) == list(range(509))
     assert sum(share for _, share in shards) == pytest.approx(1)
     totals = [events[places].sum() for places, _ in shards]
-    assert max(totals) < 1.05 * min(totals)
+    assert max(totals) - min(totals) < events.max()
 
 
 def test_the_rarest_items_are_pooled_with_the_unseen(store, log):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
+import pyarrow as pa
 import ray
 import ray.data
 
@@ -72,7 +73,7 @@ def spread(
     tasks.context.execution_options.preserve_order = True
     tasks.context.enable_progress_bars = False
     for batch in tasks.iter_batches(batch_size=None, batch_format="pyarrow"):
-        for result in map(pickle.loads, batch["result"].to_pylist()):
+        for result in map(pickle.loads, pa.table(batch)["result"].to_pylist()):
             if isinstance(result, HabitusError):
                 raise result
             yield result

@@ -43,10 +43,10 @@ def pretrain(
         def work() -> None:
             for known in methods:
                 register_method(known)
-            device = str(ray.train.torch.get_device())
-            settings = options | {"resume": resume or checkpoint.exists(), "device": device}
+            options["device"] = str(ray.train.torch.get_device())
+            options["resume"] = resume or checkpoint.exists()
             try:
-                pretraining.pretrain(store, method, output=folder, **settings)
+                pretraining.pretrain(store, method, output=folder, **options)
             except HabitusError as error:  # which every worker meets, and Ray would only retry
                 mistake.write_text(str(error), encoding="utf-8")
 

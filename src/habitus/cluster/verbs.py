@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from habitus.errors import HabitusError, require_extra
 from habitus.events.files import Input, find_inputs
 from habitus.events.ingestion import NO_EVENTS, ingest
+from habitus.events.instants import Instant
 from habitus.events.merging import merge
 from habitus.events.parts import STORE_FORMAT, Part
 from habitus.events.store import Store
@@ -70,15 +71,20 @@ class Cluster:
             return pretrain(store, method, Path(output).absolute(), self.workers, **options)
 
     def embed(
-        self, model: "Model | PathLike", log: Any, output: PathLike, *given: Any, **options: Any
+        self,
+        model: "Model | PathLike",
+        log: Any,
+        output: PathLike,
+        at: Instant | None = None,
+        users: Any = None,
+        **options: Any,
     ) -> dict[str, Any]:
         from habitus.model.trained import embed
 
         with connected(self.address), _shared_store(log, output) as store:
-            gpus = min(1, gpus_for(options.pop("device", None)))
-            where: dict[str, Any] = {"spread": partial(spread, gpus=gpus)}
-            where["device"] = "cuda" if gpus else "cpu"
-            return embed(model, store, output, *given, **where, **options)
+            gpus = min(1, gpus_for(options.get("device")))
+            options |= {"device": "cuda" if gpus else "cpu", "spread": partial(spread, gpus=gpus)}
+            return embed(model, store, output, at, users, **options)
 
 
 class _Pinned(Store):

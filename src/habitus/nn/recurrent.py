@@ -9,6 +9,9 @@ from habitus.nn.embeddings import CodeEmbedding, make_room_at_starts, rows_in_us
 from habitus.nn.grouped import Grouped
 from habitus.nn.pooling import last_state
 
+# Where ONNX's gates are among torch's, and the attributes that make its cell torch's.
+ONNX_FORMS = {"LSTM": ([0, 3, 1, 2], {}), "GRU": ([1, 0, 2], {"linear_before_reset": 1})}
+
 
 class Recurrent(Grouped):
     def __init__(self, network: nn.RNNBase) -> None:
@@ -16,8 +19,23 @@ class Recurrent(Grouped):
         self.network = network
 
     def _encode(self, x: Tensor, is_real: Tensor, only_first: bool) -> Tensor:
+        if torch.compiler.is_exporting():
+            return self._as_onnx(x)
         with torch.autocast(x.device.type, enabled=False):  # rounding would build up along it
             return self.network(x.float())[0]
+
+    def _as_onnx(self, x: Tensor) -> Tensor:
+        """ONNX's own operator, since the exporter would unroll the steps for one length."""
+        kind, width, x = self.network.mode, self.network.hidden_size, x.transpose(0, 1)
+        gates, options = ONNX_FORMS[kind]
+        for layer in self.network.all_weights:
+            w_ih, w_hh, *biases = (w.unflatten(0, (-1, width))[gates].flatten(0, 1) for w in layer)
+            inputs = x, w_ih[None], w_hh[None], torch.cat(biases)[None]
+            shape = x.shape[0], 1, x.shape[1], width
+            x = torch.onnx.ops.symbolic(
+                kind, inputs, options | {"hidden_size": width}, dtype=x.dtype, shape=shape
+            )[:, 0]
+        return x.transpose(0, 1)
 
 
 class FieldGRU(nn.Module):

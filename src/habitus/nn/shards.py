@@ -56,5 +56,5 @@ def whole(x: Tensor, dim: int = 0) -> Tensor:
 def whole_mean(totals: Tensor, counts: Tensor | int) -> Tensor:
     """totals / counts, each summed over the processes first; 0 where nothing is counted."""
     both = torch.stack([totals.float(), torch.as_tensor(counts, device=totals.device).float()])
-    totals, counts = whole(both[None]).sum(0)
-    return totals / counts.clamp(min=1)
+    sums = whole(both[None]).sum(0)
+    return sums[0] / sums[1].clamp(min=1)

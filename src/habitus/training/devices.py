@@ -13,7 +13,8 @@ from habitus.errors import HabitusError
 
 # Threads that build batches while the device computes. A CPU has no cores to spare for that.
 LOADERS = {"cpu": 0, "cuda": 4}
-Item, Loaded = TypeVar("Item"), TypeVar("Loaded")
+Item = TypeVar("Item")
+Loaded = TypeVar("Loaded")
 
 
 def choose_device(name: str | None) -> torch.device:

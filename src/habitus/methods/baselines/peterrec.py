@@ -1,4 +1,4 @@
-"""PeterRec: dilated convolutions that name masked items, and adapters for fine-tuning. This is its non-causal variant."""
+"""PeterRec, non-causal: dilated convolutions that name masked items, and adapters to fine-tune."""
 
 import torch
 from pydantic import Field
