@@ -66,7 +66,7 @@ def test_the_sampled_losses_estimate_the_exact_ones(usage):
             [entropy, scorer.binary_cross_entropy(model.embedding, contexts, own, 2)]
         )
 
-    exact, sampled = (ItemScorer(vocabulary, negatives, bias=True) for negatives in (None, 20))
+    exact, sampled = (ItemScorer(vocabulary, negatives, bias=True) for negatives in ("all", 20))
     estimates = torch.stack([losses(sampled) for _ in range(300)])
     assert (estimates.std(0) > 0).all()
     torch.testing.assert_close(estimates.mean(0), losses(exact), atol=0, rtol=0.02)

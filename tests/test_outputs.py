@@ -83,8 +83,8 @@ def test_a_failure_halfway_leaves_the_earlier_table(model, store, tmp_path, monk
 
     before, tables = output.read_bytes(), vectors.Vectors.tables
 
-    def fail_after_one(self, device):
-        yield next(tables(self, device))
+    def fail_after_one(*arguments):
+        yield next(tables(*arguments))
         raise OSError("No space left on device")
 
     monkeypatch.setattr(vectors.Vectors, "tables", fail_after_one)

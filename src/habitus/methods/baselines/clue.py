@@ -24,6 +24,8 @@ PREDICTOR_RATE = 10.0
 class CLUEConfig(SequenceConfig, EncoderConfig):
     heads: PositiveInt = 4
     key_dropout: float = Field(default=0.5, ge=0, lt=1)
+    # The loss is also low where all vectors are alike, so it cannot pick the best epoch.
+    validation_share: float = Field(default=0, ge=0, lt=1)
 
 
 def perceptron(*widths: int) -> nn.Module:
