@@ -2,35 +2,58 @@
 
 import json
 import os
+import re
+import shutil
 import subprocess
 import sys
-import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from tempfile import gettempdir
+from typing import NamedTuple
 
 
-def run(*arguments, watch=None):
-    """Runs Python. Returns what it printed, its wall seconds and its peak memory in GiB.
+class Run(NamedTuple):
+    printed: str
+    seconds: float
+    gib: float  # peak memory, with the mapped files, which the system keeps only while it has room
+    own_gib: float  # without them; on Linux only
+    disk_gib: float  # the most that was added to the temporary folder's disk; on Linux only
 
-    `watch` is called with its process id, on another thread.
-    """
-    started = time.perf_counter()
+
+def run(*arguments):
+    """Runs Python."""
+    started, used = time.perf_counter(), shutil.disk_usage(gettempdir()).used
     process = subprocess.Popen(
         [sys.executable, *map(str, arguments)], stdout=subprocess.PIPE, text=True
     )
-    if watch:
-        threading.Thread(target=watch, args=[process.pid], daemon=True).start()
-    printed = process.stdout.read()
-    _, status, usage = os.wait4(process.pid, 0)
+    with ThreadPoolExecutor(1) as watcher:
+        peaks = watcher.submit(_watch, process.pid, used)
+        printed = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - started
     if status:
         raise SystemExit(f"Failed: {' '.join(map(str, arguments))}")
     gib = usage.ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
-    return printed, time.perf_counter() - started, gib
+    return Run(printed, seconds, gib, *peaks.result())
 
 
-def habitus(*arguments, watch=None):
-    """A command's summary, with the whole process's `seconds` and `gib`."""
-    printed, seconds, gib = run("-m", "habitus", *arguments, "--json", watch=watch)
-    return json.loads(printed) | {"seconds": seconds, "gib": gib}
+def _watch(pid, used):
+    memory = disk = 0
+    with suppress(OSError, TypeError):  # how a process that has ended shows
+        while True:
+            own = re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]
+            memory = max(memory, int(own) * 1024)
+            disk = max(disk, shutil.disk_usage(gettempdir()).used - used)
+            time.sleep(0.05)
+    return memory / 2**30, disk / 2**30
+
+
+def habitus(*arguments):
+    """A command's summary, with the figures of its whole process."""
+    figures = run("-m", "habitus", *arguments, "--json")._asdict()
+    return json.loads(figures.pop("printed")) | figures
 
 
 def print_table(header, rows):

@@ -46,7 +46,7 @@ def main():
         for dropout in (0.1, 0):
             baseline = Path(__file__).with_name("plain_mafn.py")
             runs = (run(baseline, log, "--dropout", dropout, "--batch", size) for size in (8, 32))
-            plain = max(json.loads(printed)["train"] for printed, _, _ in runs)
+            plain = max(json.loads(one.printed)["train"] for one in runs)
             settings = [
                 "preset=paper",
                 "cuts=last",
