@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-scale lint
+.PHONY: install demo test test-scale test-package lint
 
 install: .venv/installed
 
@@ -14,10 +14,14 @@ demo: install
 	$(BIN)/habitus demo
 
 test: install
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --ignore tests/scale
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --ignore tests/scale \
+		--ignore tests/package
 
 test-scale: install
 	$(BIN)/pytest tests/scale
+
+test-package: install
+	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/package
 
 lint: install
 	$(BIN)/ruff check .

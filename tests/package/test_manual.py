@@ -1,0 +1,99 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import habitus
+from habitus.cli.commands import app
+from habitus.cli.options import spread_lists
+from habitus.history import examples
+from habitus.training import loop
+
+ROOT = Path(__file__).parents[2]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+# These need a server, a cluster or a shell, and the tests of those parts run their like.
+ELSEWHERE = re.compile(r"habitus serve|--ray|habitus\.Cluster|\$\d")
+
+
+def blocks(page):
+    return re.findall(r"```(sh|python)\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+def run(page, names):
+    for language, code in blocks(page):
+        if language == "python" and not ELSEWHERE.search(code):
+            exec(code, names)
+        elif language == "sh" and not re.search(r"\$\d", code):
+            for line in code.replace("\\\n", "").splitlines():
+                if line.startswith("habitus ") and not ELSEWHERE.search(line):
+                    app(spread_lists(shlex.split(line, comments=True)[1:]), standalone_mode=False)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def short_training():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(loop, "MOST_DEFAULT_EPOCHS", 1)
+        patch.setattr(examples, "AUTO_EPOCH_EXAMPLES", 1)
+        patch.setattr(habitus.methods, "_METHODS", dict(habitus.methods._METHODS))
+        yield
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    """Those that the examples name."""
+    folder, simulation = tmp_path_factory.mktemp("files"), habitus.simulate(400, games=24)
+    events = simulation.events.to_pandas()
+    events["item"] = events.item.replace(events.item.mode()[0], "Mini World")
+    events.to_parquet(folder / "events.parquet")
+    (folder / "clicks").mkdir()
+    clicks, launches = (events[events.action == action] for action in ("click", "launch"))
+    tables = {
+        "events": events,
+        "users": simulation.profile.to_pandas(),
+        "launches": launches.drop(columns=["source", "category"]),
+        "clicks/all": clicks.drop(columns=["source", "category"]),
+        "items": events[["item", "category"]].dropna().drop_duplicates(),
+        "courses": events.replace({"action": {"install": "register", "uninstall": "unregister"}}),
+        "leavers": events[["user"]][:1],
+    }
+    for name, table in tables.items():
+        table.to_csv(folder / f"{name}.csv", index=False)
+    store = habitus.ingest(events, folder / "store")
+    model = habitus.pretrain(store, until="2023-07-13", output=folder / "model")
+    habitus.embed(model, store, folder / "users.parquet")
+    return folder
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if p.stem != "tutorial" and blocks(p)], ids=lambda page: page.name
+)
+def test_the_examples_run(page, files, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(files, tmp_path / "work"))
+    names = {"habitus": habitus, "model": habitus.load("model")}
+    names["events"] = pd.read_parquet("events.parquet")
+    names["rows"] = pd.DataFrame({"user": range(1, 21), "at": "2023-07-20", "label": [0, 1] * 10})
+    run(page, names)
+
+
+def test_the_tutorial_goes_from_raw_tables_to_a_report_and_an_audience(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run(ROOT / "docs" / "tutorial.md", names := {})
+    assert len(names["vectors"]) == 2469
+    assert names["result"].findings["tasks"][0]["sets"]["all"]["estimate"]["low"] > 0.7
+    assert "kids_count" in Path("grocery-report/report.html").read_text(encoding="utf-8")
+    assert len(pd.read_csv("leaving.csv")) == 200
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]

@@ -1,0 +1,78 @@
+"""The package as a user gets it: built from the sdist, with no extras, outside the checkout."""
+
+import json
+import subprocess
+import sys
+import venv
+import zipfile
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dist")
+    subprocess.run([sys.executable, "-m", "build", "--outdir", folder, ROOT], check=True)
+    return next(folder.glob("*.whl"))
+
+
+@pytest.fixture(scope="module")
+def habitus(wheel, tmp_path_factory):
+    home = tmp_path_factory.mktemp("home")
+    venv.create(home / "venv", with_pip=True)
+    scripts, pins = home / "venv" / "bin", ROOT / "constraints.txt"
+    subprocess.run(
+        [scripts / "pip", "install", "-q", "--no-compile", "-c", pins, wheel], check=True
+    )
+    return lambda line: subprocess.run(
+        [scripts / "habitus", *line.split()], cwd=home, capture_output=True, text=True
+    )
+
+
+@pytest.fixture(scope="module")
+def demo(habitus):
+    result = habitus("demo -o demo --json")
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def test_the_wheel_has_its_types_and_nothing_but_the_package(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        names = archive.namelist()
+    assert "habitus/py.typed" in names
+    assert all(name.startswith(("habitus/", "habitus-")) for name in names)
+
+
+def test_the_demo_runs(demo):
+    assert demo["tasks"][2]["sets"]["vectors"]["estimate"]["low"] > 0.8
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "pretrain demo/events.parquet -o tuned --method cm-ptm --minutes 0.01",
+        "embed demo/model demo/events.parquet -o users.csv",
+        "audience demo/model demo/events.parquet --task churn -o leaving.parquet",
+        "similar demo/users.parquet --to 1",
+        "inspect demo/model demo/events.parquet",
+    ],
+)
+def test_the_main_job_needs_no_extra(habitus, demo, line):
+    result = habitus(line)
+    assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "extra"),
+    [
+        ("serve demo/model", "serve"),
+        ("export demo/model -o exported", "onnx"),
+        ("ingest demo/events.parquet -o store --ray auto", "ray"),
+    ],
+)
+def test_a_missing_extra_is_named(habitus, demo, line, extra):
+    result = habitus(line)
+    assert result.returncode == 2 and f"pip install '.[{extra}]'" in result.stderr
