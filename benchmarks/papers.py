@@ -1,6 +1,6 @@
 """Runs `compare` for the papers' tables on public data, and prints them.
 
-python benchmarks/papers.py SHARED WORK [--minutes 0.75] [--workers 2] [--logs NAME...]
+python benchmarks/papers.py SHARED WORK [--minutes 0.5] [--workers 2] [--logs NAME...]
 
 Every model trains for `--minutes` on one thread. WORK keeps the models and the predictions, so
 the same command resumes a run that was stopped, or prints a finished one's tables again.
@@ -121,7 +121,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shared", type=Path)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--minutes", type=float, default=0.75)
+    parser.add_argument("--minutes", type=float, default=0.5)
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--logs", nargs="+", default=LOGS)
     args = parser.parse_args()

@@ -10,6 +10,7 @@ from harness import print_table
 from habitus.downstream.bootstrap import estimate, mean_of, resamples, weighted
 
 SIMULATED = "simulated"
+FAMILIES = ("churn", "labels")  # shown on their own
 
 
 def scores(folder):
@@ -64,7 +65,7 @@ def print_gains(work, by_log, real, methods):
             name,
             change(mean[name] - mean[raw]),
             f"{sum(by_log[log][name][0] > by_log[log][raw][0] for log in real)}",
-            *(change(mean[name, family] - mean[raw, family]) for family in ("churn", "labels")),
+            *(change(mean[name, f] - mean[raw, f]) if (raw, f) in mean else "" for f in FAMILIES),
             change(mean[f"counts + {name}"] - mean[f"counts + {raw}"]),
             " → ".join(f"{share:.0%}" for share in shares),
         ])  # fmt: skip
@@ -103,7 +104,8 @@ def print_tables(work, logs):
     print_gains(work, by_log, real, methods)
     ablated = {log: by_log[log] for log in logs if "cm-ptm, another seed" in by_log[log]}
     for name in ("cm-ptm", "mafn") if ablated else ():
-        titles = [t for t in max(ablated.values(), key=len) if t.startswith(f"{name}, ")]
+        files = (json.loads((work / log / f"{name}.json").read_text()) for log in ablated)
+        titles = max((file["features"] for file in files), key=len)
         rows = [[name, *(f"{runs[name][0]:.3f}" for runs in ablated.values())]]
         for title in titles:
             changes = (change(r[title] - r[name]) if title in r else "" for r in ablated.values())
