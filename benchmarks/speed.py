@@ -10,10 +10,11 @@ import argparse
 import json
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from timeit import repeat
 
 from harness import habitus, print_table, run
 
-MOST_DIFFERENCE, COMPARED_USERS = 1e-3, 256
+MOST_DIFFERENCE, COMPARED_USERS, COUNTED_USERS = 1e-3, 256, 10_000
 
 
 def differences(folder, store, device):
@@ -34,6 +35,26 @@ def differences(folder, store, device):
     return [float((a - b).abs().max() / a.abs().max()) for a, b in zip(*results, strict=True)]
 
 
+def floor(folder, store, device):
+    """For a CM-PTM: the least operations that one user's attention takes, and the device's rate."""
+    import torch
+
+    from habitus import Store, load
+    from habitus.history.past import Past
+
+    store, model = Store(store), load(folder)
+    batch = model.batch(Past.before(store, store.last_time + 1)[:COUNTED_USERS])
+    dim, heads = model.config.dim, model.config.heads
+    queries = 1 + batch.offsets.diff().view(len(batch), -1)
+    keys = torch.stack([queries, queries.sum(1, keepdim=True) - queries])
+    # Either the keys are projected, or their projection is folded into the queries'.
+    projected = (queries + keys) * dim**2 + queries * keys * dim
+    folded = queries * heads * dim * (dim + keys)
+    square = torch.ones(2048, 2048, device=device)
+    seconds = min(repeat(lambda: float((square @ square)[0, 0]), number=1, repeat=10))
+    return 2 * int(projected.minimum(folded).sum()) / len(batch), 2 * 2048**3 / seconds
+
+
 def measure(args, scratch):
     baselines, on_device = args.shared / "baselines", ("--device", args.device)
     log, store, model = scratch / "log.parquet", scratch / "store", scratch / "model"
@@ -51,6 +72,13 @@ def measure(args, scratch):
                 f"{method}, {job}", f"{plain[job]:,}", f"{rate:,.0f}", f"{rate / plain[job]:.1f}",
                 *(f"{summary[name]:.1f}" for name in (f"{job}_seconds", "seconds", "gib")),
             ])  # fmt: skip
+        if method == "cm-ptm":
+            work, rate = floor(model, store, args.device)
+            print(
+                f"CM-PTM's attention needs {work / 1e6:.1f} MFLOP a user, and three times that to "
+                f"train. At {rate / 1e9:.0f} GFLOPS in float32, the floor in users a second is "
+                f"{rate / work / 3:,.0f} in training and {rate / work:,.0f} in embedding.\n"
+            )
         gaps[method] = differences(model, store, args.device)
     print_table(
         ["Users a second", "Plain CM-PTM", "Habitus", "Ratio", "Seconds", "Whole command", "GiB"],

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from habitus.nn.ragged import size_from
+from habitus.nn.ragged import pad_rows
 
 ACROSS, WITHIN = 0, 1
 
@@ -98,10 +98,3 @@ def pool_padded(tokens: Tensor, offsets: Tensor, forms: Tensor) -> Tensor:
 def _size_class(lengths: Tensor) -> Tensor:
     """Lengths up to 32 are one class; each doubling is another."""
     return lengths.clamp(min=32).log2().ceil().long()
-
-
-def pad_rows(starts: Tensor, lengths: Tensor, least: int = 1) -> tuple[Tensor, Tensor]:
-    """Rows [G, longest], padded with each range's first, and which of them are real."""
-    steps = torch.arange(size_from(lengths.max().clamp(min=least), least), device=starts.device)
-    is_real = steps < lengths[:, None]
-    return starts[:, None] + steps * is_real, is_real

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from habitus.history.batch import owners_of
-from habitus.nn.attention import pad_rows
 from habitus.nn.embeddings import make_room_at_starts
+from habitus.nn.ragged import pad_rows
 
 # A group's activations should stay in a CPU's cache; a GPU wants few, large launches.
 GROUP_TOKENS = {"cpu": 4096, "cuda": 1 << 17}

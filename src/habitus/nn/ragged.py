@@ -1,4 +1,4 @@
-"""Sums and extremes over groups of rows, in forms that also export to ONNX."""
+"""Padding, sums and extremes for groups of rows, in forms that also export to ONNX."""
 
 from typing import Any
 
@@ -16,6 +16,13 @@ def size_from(count: Tensor, least: int) -> Any:
     size = count.item()
     torch._check(size >= least)
     return size
+
+
+def pad_rows(starts: Tensor, lengths: Tensor, least: int = 1) -> tuple[Tensor, Tensor]:
+    """Rows [G, longest], padded with each range's first, and which of them are real."""
+    steps = torch.arange(size_from(lengths.max().clamp(min=least), least), device=starts.device)
+    is_real = steps < lengths[:, None]
+    return starts[:, None] + steps * is_real, is_real
 
 
 def sum_by(groups: Tensor, count: int, x: Tensor) -> Tensor:

@@ -8,19 +8,12 @@ from habitus.events.parts import LABELS
 from habitus.history.batch import Batch
 from habitus.history.vocabulary import Vocabulary
 from habitus.methods.base import Negatives
-from habitus.methods.baselines.shared import (
-    SequenceConfig,
-    SequenceMethod,
-    SequenceModel,
-)
+from habitus.methods.baselines.shared import SequenceConfig, SequenceMethod, SequenceModel
 from habitus.nn.bags import distinct_items
 from habitus.nn.embeddings import CodeEmbedding
 from habitus.nn.item_losses import ItemCounts, ItemScorer, positive_weight_for
 from habitus.nn.ragged import sum_by
-from habitus.nn.tokens import (
-    STD,
-    label_sizes,
-)
+from habitus.nn.tokens import STD, label_sizes
 
 
 class AutoencoderConfig(SequenceConfig):

@@ -5,17 +5,11 @@ from torch import Tensor, nn
 
 from habitus.history.batch import Batch
 from habitus.history.vocabulary import Vocabulary
-from habitus.methods.baselines.shared import (
-    SequenceConfig,
-    SequenceMethod,
-    SequenceModel,
-)
+from habitus.methods.baselines.shared import SequenceConfig, SequenceMethod, SequenceModel
 from habitus.nn.losses import contrast
 from habitus.nn.pooling import joined
 from habitus.nn.ragged import softmax_by, sum_by
-from habitus.nn.tokens import (
-    Tokens,
-)
+from habitus.nn.tokens import Tokens
 
 
 class IDICLConfig(SequenceConfig):

@@ -21,21 +21,14 @@ from habitus.history.past import Past
 from habitus.history.timelines import Timelines
 from habitus.history.vocabulary import Vocabulary, check_names
 from habitus.methods.base import Negatives
-from habitus.methods.baselines.shared import (
-    Baseline,
-    SequenceConfig,
-)
-from habitus.nn.attention import pad_rows
+from habitus.methods.baselines.shared import Baseline, SequenceConfig
 from habitus.nn.bags import distinct_items
 from habitus.nn.embeddings import CodeEmbedding, look_up
 from habitus.nn.item_graph import NEIGHBOURS, ItemGraph
 from habitus.nn.item_losses import ItemCounts, ItemScorer
 from habitus.nn.losses import contrast
-from habitus.nn.ragged import sum_by
-from habitus.nn.tokens import (
-    STD,
-    label_sizes,
-)
+from habitus.nn.ragged import pad_rows, sum_by
+from habitus.nn.tokens import STD, label_sizes
 
 BLEND, SWING_ITEMS, SPARED_SHARE, GRAPH_USERS = 0.7, 32, 0.05, 64
 

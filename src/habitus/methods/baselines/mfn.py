@@ -17,10 +17,7 @@ from habitus.nn.item_losses import ItemCounts
 from habitus.nn.losses import contrast
 from habitus.nn.pooling import mean_state
 from habitus.nn.ragged import sum_by
-from habitus.nn.tokens import (
-    Tokens,
-    choose_share,
-)
+from habitus.nn.tokens import Tokens, choose_share
 
 GROUPS, CHANNELS = 16, 4  # of categories: the commonest alone, and the rest as one
 MASKED_SHARE, TEMPERATURE = 0.15, 0.1
