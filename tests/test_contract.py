@@ -226,7 +226,9 @@ def test_the_seed_decides_the_model(train, model, store):
 
 
 def test_bfloat16_trains_alike_and_embeds_in_float32(train, store):
-    exact, rough = (train(store, precision=p) for p in ("float32", "bfloat16"))
+    exact, rough = (
+        train(store, precision=p, validation_share=0.1) for p in ("float32", "bfloat16")
+    )
     losses = [model.training["validation_loss"] for model in (exact, rough)]
     assert losses[0] != losses[1]
     assert losses[0] == pytest.approx(losses[1], rel=0.05)
