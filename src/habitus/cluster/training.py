@@ -59,7 +59,10 @@ def pretrain(
                 resources_per_worker={"CPU": each} | ({"GPU": 1} if gpus else {}),
             ),
             run_config=ray.train.RunConfig(
-                storage_path=str(scratch), failure_config=ray.train.FailureConfig(RESTARTS)
+                storage_path=str(scratch),
+                failure_config=ray.train.FailureConfig(RESTARTS),
+                # Or a short run may end in a traceback of Ray's own. Its log files keep everything.
+                logging_config=ray.train.LoggingConfig("CRITICAL"),  # type: ignore[call-arg]
             ),
         )
         try:
