@@ -1,6 +1,6 @@
 """Takes logs of the paper's shape through ingest, one epoch, embedding and an audience.
 
-python benchmarks/scale.py SHARED [--users 30000 300000] [--method cm-ptm] [--no-audience]
+python benchmarks/scale.py SHARED [--users 30000 300000] [--method cm-ptm]
 
 The paper's size is `--users 1947683`. Files go where TMPDIR says. Memory is a command's own,
 without the mapped files. Linux only.
@@ -21,9 +21,8 @@ def measure(args, users, scratch):
         "ingest": (log, "-o", store),
         "pretrain": (store, "-o", model, "--method", args.method, "--epochs=1", "--set=cuts=last"),
         "embed": (model, store, "-o", scratch / "users.parquet"),
+        "audience": (model, store, "--task=adopt:20", "-o", scratch / "audience.parquet"),
     }
-    if not args.no_audience:
-        commands["audience"] = model, store, "--task=adopt:20", "-o", scratch / "audience.parquet"
     for verb, arguments in commands.items():
         summary = habitus(verb, *arguments)
         print(verb, summary, file=sys.stderr, flush=True)
@@ -35,7 +34,6 @@ def main():
     parser.add_argument("shared", type=Path)
     parser.add_argument("--users", type=int, nargs="+", default=[30_000, 300_000])
     parser.add_argument("--method", default="cm-ptm")
-    parser.add_argument("--no-audience", action="store_true")
     args = parser.parse_args()
     rows, first = [], {}
     for users in args.users:

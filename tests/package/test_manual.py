@@ -16,8 +16,8 @@ from habitus.training import loop
 
 ROOT = Path(__file__).parents[2]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
-# These need a server, a cluster or a shell, and the tests of those parts run their like.
-ELSEWHERE = re.compile(r"habitus serve|--ray|habitus\.Cluster|\$\d")
+# These need a server or a cluster, and the tests of those parts run their like.
+ELSEWHERE = re.compile(r"habitus serve|--ray|habitus\.Cluster")
 
 
 def blocks(page):
@@ -28,7 +28,7 @@ def run(page, names):
     for language, code in blocks(page):
         if language == "python" and not ELSEWHERE.search(code):
             exec(code, names)
-        elif language == "sh" and not re.search(r"\$\d", code):
+        elif language == "sh" and "$1" not in code:  # the nightly job has its own test
             for line in code.replace("\\\n", "").splitlines():
                 if line.startswith("habitus ") and not ELSEWHERE.search(line):
                     app(spread_lists(shlex.split(line, comments=True)[1:]), standalone_mode=False)
