@@ -59,17 +59,22 @@ def test_the_batch_has_empty_full_and_unlabelled_sources(store):
 
 @pytest.mark.parametrize("sequences", [1, 2, 5])
 @pytest.mark.parametrize("sharpness", [0.1, 10])
-def test_the_two_poolings_agree_on_long_and_sharp_attention(sequences, sharpness):
+@pytest.mark.parametrize("kept", [0, 0.5, 1], ids=["none kept", "some kept", "all kept"])
+def test_the_two_poolings_agree_on_long_and_sharp_attention(
+    sequences, sharpness, kept, monkeypatch
+):
     torch.manual_seed(sequences)
-    lengths = (150 ** torch.rand(20 * sequences)).long()
+    lengths = (150 ** torch.rand(40 * sequences)).long()
+    floats = 3 * int(lengths.view(40, -1).sum(1).square().sum())
+    monkeypatch.setattr(attention_kernel, "MOST_KEPT_FLOATS", floats * kept**2 * 4)
     offsets = torch.cat([torch.zeros(1, dtype=torch.int64), lengths.cumsum(0)])
     tokens = torch.randn(int(offsets[-1]), 8, requires_grad=True)
-    forms = (sharpness * torch.randn(sequences, 2, 8, 24)).requires_grad_()
-    direction = torch.randn(20, sequences, 2, 3, 8)
+    w_q, w_k = ((x * torch.randn(sequences, 2, 3, 8, 4)).requires_grad_() for x in (sharpness, 0.5))
+    direction = torch.randn(40, sequences, 2, 3, 8)
     results = []
     for pool in (attention_kernel.pool_fused, attention.pool_grouped):
-        pooled = pool(tokens, offsets, forms)
-        results.append([pooled, *torch.autograd.grad(pooled, [tokens, forms], direction)])
+        pooled = pool(tokens, offsets, w_q, w_k)
+        results.append([pooled, *torch.autograd.grad(pooled, [tokens, w_q, w_k], direction)])
     for fused, grouped in zip(*results, strict=True):
         assert (fused - grouped).norm() < 1e-4 * grouped.norm()
 

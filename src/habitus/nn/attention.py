@@ -2,7 +2,7 @@
 
 Two identities remove most of the work. With X the tokens and A a head's attention matrix:
 
-    Q Kᵀ = X (W_Q W_Kᵀ) Xᵀ                      so keys are never projected
+    Q Kᵀ = X (W_Q W_Kᵀ) Xᵀ                      so keys need no projection
     mean(A X W_V) W_O = (mean(A) X) W_V W_O     so values are projected once, after the mean
 """
 
@@ -33,27 +33,24 @@ class PooledAttention(nn.Module):
 
     def forward(self, tokens: Tensor, offsets: Tensor) -> Tensor:
         """From [N, d] and [B * K + 1] to [B, K, 2, d]. With K = 1, the part across is zero."""
-        with torch.autocast(tokens.device.type, enabled=False):
-            forms = torch.einsum("kahde,kahfe->kadhf", self.w_q, self.w_k).flatten(-2)
-            forms = forms * self.w_q.shape[-1] ** -0.5
         if torch.compiler.is_exporting():
-            pooled = pool_padded(tokens, offsets, forms)
+            pool = pool_padded
         elif tokens.device.type == "cpu":
             # Imported here, so that a GPU does not wait for Numba.
-            from habitus.nn.attention_kernel import pool_fused
-
-            pooled = pool_fused(tokens, offsets, forms)
+            from habitus.nn.attention_kernel import pool_fused as pool
         else:
-            pooled = pool_grouped(tokens, offsets, forms)
+            pool = pool_grouped
+        pooled = pool(tokens, offsets, self.w_q * self.w_q.shape[-1] ** -0.5, self.w_k)
         values = torch.einsum("bkahd,kahde->bkahe", pooled, self.w_v).flatten(-2)
         return torch.einsum("bkad,kade->bkae", values, self.w_o)
 
 
-def pool_grouped(tokens: Tensor, offsets: Tensor, forms: Tensor) -> Tensor:
-    """mean(A) X for every head, [B, K, 2, H, d], from forms W_Q W_Kᵀ / √d_k of [K, 2, d, H * d].
+def pool_grouped(tokens: Tensor, offsets: Tensor, w_q: Tensor, w_k: Tensor) -> Tensor:
+    """mean(A) X for every head, [B, K, 2, H, d], from W_Q / √d_k and W_K of [K, 2, H, d, d_k].
 
     Runs on any device. Examples of like lengths go to torch's fused attention together.
     """
+    forms = _forms(w_q, w_k)
     sequences, dim = len(forms), tokens.shape[1]
     starts, lengths = offsets[:-1].view(-1, sequences), offsets.diff().view(-1, sequences)
     pooled = tokens.new_zeros(len(starts), sequences, 2, forms.shape[-1] // dim, dim)
@@ -78,8 +75,9 @@ def pool_grouped(tokens: Tensor, offsets: Tensor, forms: Tensor) -> Tensor:
     return pooled
 
 
-def pool_padded(tokens: Tensor, offsets: Tensor, forms: Tensor) -> Tensor:
+def pool_padded(tokens: Tensor, offsets: Tensor, w_q: Tensor, w_k: Tensor) -> Tensor:
     """As `pool_grouped`, with every example in one group, as a graph with no loops needs."""
+    forms = _forms(w_q, w_k)
     sequences, dim = len(forms), tokens.shape[1]
     starts, lengths = offsets[:-1].view(-1, sequences), offsets.diff().view(-1, sequences)
     padded = [pad_rows(starts[:, k], lengths[:, k]) for k in range(sequences)]
@@ -93,6 +91,12 @@ def pool_padded(tokens: Tensor, offsets: Tensor, forms: Tensor) -> Tensor:
             share = (is_query / lengths[:, k, None])[:, None, None]
             pooled.append((share @ scores.softmax(-1) @ keys)[:, :, 0] * float(bool(seen)))
     return torch.stack(pooled, dim=1).unflatten(1, (sequences, 2))
+
+
+def _forms(w_q: Tensor, w_k: Tensor) -> Tensor:
+    """[K, 2, d, H * d]: each head's W_Q W_Kᵀ."""
+    with torch.autocast(w_q.device.type, enabled=False):
+        return torch.einsum("kahde,kahfe->kadhf", w_q, w_k).flatten(-2)
 
 
 def _size_class(lengths: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
-"""Pooled attention on the CPU, one example at a time.
+"""Pooled attention on the CPU, one head of one example at a time.
 
-In torch the attention matrices go through main memory, padded, several times. Here an example's
-stay in cache at their true size, and the backward pass recomputes them instead of storing them.
+In torch the attention matrices go through main memory, padded, several times. Here each is worked
+on in cache at its true size, and its products are taken in whichever order is cheaper.
 """
 
 from functools import reduce
@@ -17,55 +17,73 @@ from habitus.nn.kernels import F32, FAST, add, exp, on_threads
 
 # A fixed split, so that sums come out the same on any number of threads.
 EXAMPLES_PER_TASK = 16
+# Of a batch's attention matrices, for the backward pass. It computes any others again.
+MOST_KEPT_FLOATS = 1 << 26
+# Scores within this of zero need no shift before they are exponentiated.
+MILD_SCORE = F32(15)
 
 
-def pool_fused(tokens: Tensor, offsets: Tensor, forms: Tensor) -> Tensor:
+def pool_fused(tokens: Tensor, offsets: Tensor, w_q: Tensor, w_k: Tensor) -> Tensor:
     """As `pool_grouped`, in float32."""
-    return _Pool.apply(tokens.float().contiguous(), offsets, forms.float().contiguous())
+    with torch.autocast("cpu", enabled=False):
+        forms = w_q @ w_k.mT
+    inputs = (x.float().contiguous() for x in (tokens, w_q, w_k, forms))
+    return _Pool.apply(MOST_KEPT_FLOATS * torch.is_grad_enabled(), offsets, *inputs)
 
 
 class _Pool(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, tokens: Tensor, offsets: Tensor, forms: Tensor) -> Tensor:
-        ctx.save_for_backward(tokens, offsets, forms)
-        sequences, _, dim, width = forms.shape
-        pooled = torch.zeros((len(offsets) - 1) // sequences, sequences, 2, width // dim, dim)
-        _run(tokens, offsets, forms, pooled, torch.empty(0, dim))
+    def forward(ctx: Any, most: int, offsets: Tensor, tokens: Tensor, *weights: Tensor) -> Tensor:
+        ctx.save_for_backward(offsets, tokens, *weights)
+        sequences, _, heads, dim, _ = weights[0].shape
+        pooled = torch.zeros((len(offsets) - 1) // sequences, sequences, 2, heads, dim)
+        events = offsets[::sequences].diff().numpy()
+        floats = heads * ((2 + sequences) * events * dim + (events + sequences) * (events + 2))
+        floats = np.add.reduceat(floats, np.arange(0, len(events), EXAMPLES_PER_TASK))
+        floats *= floats.cumsum() <= most
+        ctx.kept = np.split(np.empty(floats.sum(), F32), floats.cumsum()[:-1])
+        _run(ctx.kept, offsets, pooled, tokens[:0], tokens, *weights)
         return pooled
 
     @staticmethod
-    def backward(ctx: Any, *grad_pooled: Tensor) -> tuple[Tensor, None, Tensor]:
-        tokens, offsets, forms = ctx.saved_tensors
+    def backward(ctx: Any, *grad_pooled: Tensor) -> tuple[Tensor | None, ...]:
+        offsets, tokens, *weights = ctx.saved_tensors
         grad_tokens = torch.empty_like(tokens)
-        grad_forms = _run(tokens, offsets, forms, grad_pooled[0].contiguous(), grad_tokens)
-        return grad_tokens, None, torch.from_numpy(grad_forms)
+        grads = _run(ctx.kept, offsets, grad_pooled[0].contiguous(), grad_tokens, tokens, *weights)
+        return None, None, grad_tokens, *map(torch.from_numpy, grads)
 
 
-def _run(*tensors: Tensor) -> np.ndarray:
-    tokens, offsets, forms, pooled, grad_tokens = (tensor.detach().numpy() for tensor in tensors)
+def _run(kept: list[np.ndarray], *tensors: Tensor) -> tuple[np.ndarray, ...]:
+    offsets, pooled, *others = (tensor.detach().numpy() for tensor in tensors)
 
-    def task(first: int) -> np.ndarray:
+    def task(number: int) -> tuple[np.ndarray, ...]:
+        first = number * EXAMPLES_PER_TASK
         part = pooled[first : first + EXAMPLES_PER_TASK]
-        return _attend(tokens, offsets[first * len(forms) :], forms, part, grad_tokens)
+        return _attend(kept[number], offsets[first * pooled.shape[1] :], part, *others)
 
-    return reduce(iadd, on_threads(task, range(0, len(pooled), EXAMPLES_PER_TASK)))
+    return reduce(lambda *both: tuple(map(iadd, *both)), on_threads(task, range(len(kept))))
 
 
 @njit(nogil=True, cache=True, fastmath=FAST, error_model="numpy")
 def _attend(
-    tokens: np.ndarray,
+    kept: np.ndarray,
     offsets: np.ndarray,
-    forms: np.ndarray,
     pooled: np.ndarray,
     grad_tokens: np.ndarray,
-) -> np.ndarray:
-    """Forward, with `grad_tokens` empty: fills `pooled`.
+    tokens: np.ndarray,
+    w_q: np.ndarray,
+    w_k: np.ndarray,
+    forms: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Forward, with `grad_tokens` empty: fills `pooled`, and `kept` unless that is empty.
 
-    Backward: `pooled` holds its gradient; fills `grad_tokens` and returns the forms' gradient.
+    Backward: `pooled` holds its gradient; fills `grad_tokens` and returns the weights' gradients.
     """
     examples, sequences, _, heads, dim = pooled.shape
-    backward = len(grad_tokens) > 0
-    grad_forms = np.zeros((sequences if backward else 0, 2, dim, heads * dim), F32)
+    backward, used = len(grad_tokens) > 0, 0
+    some = sequences if backward else 0
+    grad_q, grad_k = np.zeros_like(w_q[:some]), np.zeros_like(w_k[:some])
+    grad_forms = np.zeros_like(forms[:some])
     for b in range(examples):
         first, last = offsets[b * sequences], offsets[(b + 1) * sequences]
         if backward:
@@ -74,63 +92,90 @@ def _attend(
             start, stop = offsets[b * sequences + k], offsets[b * sequences + k + 1]
             own = tokens[start:stop]
             for within in range(0 if sequences > 1 else 1, 2):
-                keys = own
+                seen = own
                 if not within:
-                    keys = np.zeros((last - first - len(own), dim), F32)
-                    add(keys[: start - first], tokens[first:start])
-                    add(keys[start - first :], tokens[stop:last])
-                # Row i * H + h is query i of head h.
-                queries = np.dot(own, forms[k, within]).reshape(len(own) * heads, dim)
-                scores = np.dot(queries, keys.T)
-                weights, scales = _softmax_and_mean(scores, heads)
-                if not backward:
-                    np.dot(weights, keys, pooled[b, k, within])
-                    continue
-                grad_out = pooled[b, k, within]
-                _softmax_backward(scores, scales, np.dot(grad_out, keys.T))
-                grad_queries = np.dot(scores, keys).reshape(len(own), heads * dim)
-                grad_keys = np.dot(scores.T, queries)
-                add(grad_keys, np.dot(weights.T, grad_out))
-                add(grad_forms[k, within], np.dot(own.T, grad_queries))
-                add(grad_tokens[start:stop], np.dot(grad_queries, forms[k, within].T))
-                if within:
-                    add(grad_tokens[start:stop], grad_keys)
-                else:
-                    add(grad_tokens[first:start], grad_keys[: start - first])
-                    add(grad_tokens[stop:last], grad_keys[start - first :])
-    return grad_forms
+                    seen = np.zeros((last - first - len(own), dim), F32)
+                    add(seen[: start - first], tokens[first:start])
+                    add(seen[start - first :], tokens[stop:last])
+                n, m, width = len(own), len(seen), w_q.shape[-1]
+                projects = width * ((n + m) * dim + n * m) < dim * n * (dim + m)
+                to_queries, grad_to_queries = (w_q, grad_q) if projects else (forms, grad_forms)
+                width = to_queries.shape[-1]
+                size = (n + m * projects) * width + (n + 1) * (m + 1)
+                grad_seen = np.zeros((m * backward, dim), F32)
+                for h in range(heads):
+                    head = k, within, h
+                    room = kept[used : used + size] if len(kept) else np.empty(size, F32)
+                    used += size
+                    queries, room = _carve(room, n, width)
+                    keys, room = _carve(room, m, width) if projects else (seen, room)
+                    scores, room = _carve(room, n, m)
+                    scales, mean = room[:n], room[n : n + m]
+                    if not (backward and len(kept)):
+                        np.dot(own, to_queries[head], queries)
+                        if projects:
+                            np.dot(seen, w_k[head], keys)
+                        np.dot(queries, keys.T, scores)
+                        _softmax_and_mean(scores, scales, mean)
+                    out = pooled[b, k, within, h]
+                    if not backward:
+                        np.dot(mean, seen, out)
+                        continue
+                    grad_scores = _softmax_backward(scores, scales, np.dot(seen, out))
+                    grad_queries = np.dot(grad_scores, keys)
+                    add(grad_to_queries[head], np.dot(own.T, grad_queries))
+                    add(grad_tokens[start:stop], np.dot(grad_queries, to_queries[head].T))
+                    grad_keys = np.dot(grad_scores.T, queries)
+                    if projects:
+                        add(grad_k[head], np.dot(seen.T, grad_keys))
+                        grad_keys = np.dot(grad_keys, w_k[head].T)
+                    for j in range(m):
+                        for e in range(dim):
+                            grad_seen[j, e] += grad_keys[j, e] + mean[j] * out[e]
+                if backward and within:
+                    add(grad_tokens[start:stop], grad_seen)
+                elif backward:
+                    add(grad_tokens[first:start], grad_seen[: start - first])
+                    add(grad_tokens[stop:last], grad_seen[start - first :])
+    return grad_q, grad_k, grad_forms
+
+
+@njit
+def _carve(room: np.ndarray, rows: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
+    """A matrix at the start of `room`, and what is left."""
+    return room[: rows * columns].reshape(rows, columns), room[rows * columns :]
 
 
 @njit(fastmath=True, error_model="numpy")
-def _softmax_and_mean(scores: np.ndarray, heads: int) -> tuple[np.ndarray, np.ndarray]:
-    """Exponentiates `scores` in place. Returns each head's mean softmax, and 1 / each row's sum."""
-    rows, keys = scores.shape
-    weights, scales = np.zeros((heads, keys), F32), np.zeros(rows, F32)
-    for i in range(rows):
-        top = scores[i, 0]
-        for j in range(keys):
-            top = max(top, scores[i, j])
-        total = F32(0)
-        for j in range(keys):
-            scores[i, j] = exp(scores[i, j] - top)
-            total += scores[i, j]
-        scales[i] = F32(1) / total
-        head, share = i % heads, scales[i] / F32(rows // heads)
-        for j in range(keys):
-            weights[head, j] += scores[i, j] * share
-    return weights, scales
+def _softmax_and_mean(scores: np.ndarray, scales: np.ndarray, mean: np.ndarray) -> None:
+    """Exponentiates `scores` in place, and fills in 1 / each row's sum, and the rows' mean softmax.
+
+    Rows are short, so it runs over the whole matrix at once where it can.
+    """
+    flat, is_sharp = scores.ravel(), 0
+    for i in range(len(flat)):
+        is_sharp |= abs(flat[i]) > MILD_SCORE
+    if is_sharp:
+        for row in scores:
+            top = row[0]
+            for j in range(len(row)):
+                top = max(top, row[j])
+            for j in range(len(row)):
+                row[j] -= top
+    for i in range(len(flat)):
+        flat[i] = exp(flat[i])
+    np.dot(scores, np.ones(len(mean), F32), scales)
+    for i in range(len(scales)):
+        scales[i] = F32(1) / scales[i]
+    np.dot(scales / F32(len(scales)), scores, mean)
 
 
 @njit(fastmath=FAST, error_model="numpy")
-def _softmax_backward(scores: np.ndarray, scales: np.ndarray, grad_weights: np.ndarray) -> None:
-    """Turns the exponentiated scores into the gradient of the scores, in place."""
-    rows, keys = scores.shape
-    heads = len(grad_weights)
-    for i in range(rows):
-        head, expected = i % heads, F32(0)
-        for j in range(keys):
-            expected += scores[i, j] * grad_weights[head, j]
-        expected *= scales[i]
-        share = scales[i] / F32(rows // heads)
-        for j in range(keys):
-            scores[i, j] *= (grad_weights[head, j] - expected) * share
+def _softmax_backward(scores: np.ndarray, scales: np.ndarray, grad_mean: np.ndarray) -> np.ndarray:
+    """The gradient of the scores, from their exponentials."""
+    totals, grad = np.dot(scores, grad_mean), np.empty_like(scores)
+    for i in range(len(scores)):
+        expected, share = totals[i] * scales[i], scales[i] / F32(len(scores))
+        for j in range(len(grad_mean)):
+            grad[i, j] = scores[i, j] * (grad_mean[j] - expected) * share
+    return grad

@@ -40,8 +40,8 @@ def add(total: np.ndarray, part: np.ndarray) -> None:
 
 @njit(fastmath=True, inline="always")
 def exp(x: Any) -> Any:
-    """exp(x) for x ≤ 0, to float32's precision. Unlike the C library's, it vectorises."""
-    # The floor, e⁻³⁰, is lost beside the row's top of 1, and keeps denormals out of the gradients.
+    """exp(x) for x up to 80, to float32's precision. Unlike the C library's, it vectorises."""
+    # The floor, e⁻³⁰, is lost beside a row's largest, and keeps denormals out of the gradients.
     power = max(x, F32(-30)) * F32(1.4426950409)
     whole = np.floor(power + F32(0.5))
     r = power - whole
