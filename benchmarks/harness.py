@@ -22,7 +22,7 @@ class Run(NamedTuple):
     disk_gib: float  # the most that was added to the temporary folder's disk; on Linux only
 
 
-def run(*arguments):
+def run(*arguments, until_it_prints=False):
     """Runs Python."""
     started, used = time.perf_counter(), shutil.disk_usage(gettempdir()).used
     process = subprocess.Popen(
@@ -30,10 +30,12 @@ def run(*arguments):
     )
     with ThreadPoolExecutor(1) as watcher:
         peaks = watcher.submit(_watch, process.pid, used)
-        printed = process.stdout.read()
+        printed = process.stdout.readline() if until_it_prints else process.stdout.read()
+        if is_stopped := until_it_prints and printed:
+            process.kill()
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - started
-    if status:
+    if status and not is_stopped:
         raise SystemExit(f"Failed: {' '.join(map(str, arguments))}")
     gib = usage.ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
     return Run(printed, seconds, gib, *peaks.result())
