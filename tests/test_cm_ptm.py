@@ -59,14 +59,14 @@ def test_the_batch_has_empty_full_and_unlabelled_sources(store):
 
 @pytest.mark.parametrize("sequences", [1, 2, 5])
 @pytest.mark.parametrize("sharpness", [0.1, 10])
-@pytest.mark.parametrize("kept", [0, 0.5, 1], ids=["none kept", "some kept", "all kept"])
+@pytest.mark.parametrize("room", [0, 1, 4], ids=["none kept", "some kept", "all kept"])
 def test_the_two_poolings_agree_on_long_and_sharp_attention(
-    sequences, sharpness, kept, monkeypatch
+    sequences, sharpness, room, monkeypatch
 ):
     torch.manual_seed(sequences)
     lengths = (150 ** torch.rand(40 * sequences)).long()
-    floats = 3 * int(lengths.view(40, -1).sum(1).square().sum())
-    monkeypatch.setattr(attention_kernel, "MOST_KEPT_FLOATS", floats * kept**2 * 4)
+    scores = 3 * int(lengths.view(40, -1).sum(1).square().sum())  # most, not all, of what is kept
+    monkeypatch.setattr(attention_kernel, "MOST_KEPT_FLOATS", room * scores)
     offsets = torch.cat([torch.zeros(1, dtype=torch.int64), lengths.cumsum(0)])
     tokens = torch.randn(int(offsets[-1]), 8, requires_grad=True)
     w_q, w_k = ((x * torch.randn(sequences, 2, 3, 8, 4)).requires_grad_() for x in (sharpness, 0.5))

@@ -25,6 +25,7 @@ def lightgbm_settings(features: np.ndarray, seed: int) -> dict[str, Any]:
         "learning_rate": 0.05, "num_leaves": 12 if rows < 50_000 else 53, "max_bin": 31,
         "feature_fraction": min(1, max(0.2, 8 / width)), "lambda_l2": min(10, rows / 100),
         "min_data_in_leaf": int(np.clip(rows // 20, 2, 30)), "seed": seed, "num_threads": 1,
+        "bin_construct_sample_cnt": 25_000,  # ample for so few bins
         "deterministic": True, "force_col_wise": True, "verbose": -1,
     }  # fmt: skip
 

@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pyarrow as pa
@@ -57,6 +58,11 @@ class Store:
             with STORE_FORMAT.write(Path(scratch, "store")) as (folder, manifest):
                 manifest |= merge(self.parts, folder)
             return Part.open(Path(scratch, "store"))
+
+    @cached_property
+    def derived(self) -> WeakKeyDictionary[Any, Any]:
+        """What others have worked out from it, kept for as long as both last."""
+        return WeakKeyDictionary()
 
     @property
     def offsets(self) -> np.ndarray:

@@ -138,8 +138,19 @@ class Vocabulary:
         usage = self.usage[label]
         return np.bincount(usage.codes, usage.events, 1)[1:]
 
+    def ranks(self, label: str) -> np.ndarray:
+        """Each name's place by its events, from 0 for the commonest."""
+        return np.argsort(np.argsort(-self.events(label), kind="stable"))
+
     def translation(self, store: Store, label: str) -> np.ndarray:
         """This vocabulary's code for each of the store's."""
+        made = store.derived.setdefault(self, {})
+        if label not in made:
+            made[label] = self._translate(store, label)
+            made[label].flags.writeable = False
+        return made[label]
+
+    def _translate(self, store: Store, label: str) -> np.ndarray:
         if label not in self._codes:  # kept, since a server translates for every request
             self._codes[label] = {n: c for c, n in enumerate(self.names[label].to_pylist(), 1)}
         known, names = self._codes[label], store.names(label).to_pylist()

@@ -5,11 +5,13 @@ import numpy as np
 
 def directions(vectors: np.ndarray) -> np.ndarray:
     """Unit vectors, once each dimension is centred and scaled: their units differ."""
-    vectors = np.nan_to_num(vectors)
-    spread = vectors.std(axis=0)
+    units = np.where(np.isnan(vectors), 0, vectors)  # the one copy: the rest is done in place
+    units -= units.mean(axis=0, dtype=float)
+    spread = np.sqrt(np.einsum("ij,ij->j", units, units, dtype=float) / len(units))
     # A dimension that hardly varies is not blown up to the size of the others.
-    scaled = (vectors - vectors.mean(axis=0)) / (spread + 0.25 * spread.mean() + 1e-12)
-    return scaled / (np.linalg.norm(scaled, axis=1, keepdims=True) + 1e-12)
+    units /= spread + 0.25 * spread.mean() + 1e-12
+    units /= np.sqrt(np.einsum("ij,ij->i", units, units))[:, None] + 1e-12
+    return units
 
 
 def nearest(units: np.ndarray, seeds: np.ndarray, top: int) -> tuple[np.ndarray, np.ndarray]:

@@ -3,8 +3,11 @@
 import math
 from collections.abc import Mapping
 from itertools import accumulate
+from typing import Any
 
+import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -19,7 +22,24 @@ def look_up(table: nn.Embedding, rows: Tensor, weights: Tensor | None = None) ->
     if not torch.is_grad_enabled():
         return F.embedding_bag(rows, table.weight, mode="sum", per_sample_weights=weights)
     used, places = rows_in_use(table, rows)
+    if weights is None and rows.device.type == "cpu":
+        return _SumOfRows.apply(table(used), places)
     return F.embedding_bag(places, table(used), mode="sum", per_sample_weights=weights)
+
+
+class _SumOfRows(torch.autograd.Function):
+    """`embedding_bag`, whose own gradient on a CPU takes ten times as long as this product."""
+
+    @staticmethod
+    def forward(ctx: Any, table: Tensor, rows: Tensor) -> Tensor:
+        ctx.rows, ctx.count = rows.numpy(), len(table)
+        return F.embedding_bag(rows, table, mode="sum")
+
+    @staticmethod
+    def backward(ctx: Any, *grad_sums: Tensor) -> tuple[Tensor, None]:
+        (sums, fields), grad = ctx.rows.shape, grad_sums[0].numpy()
+        marks = np.ones(sums * fields, grad.dtype), ctx.rows.ravel(), fields * np.arange(sums + 1)
+        return torch.from_numpy(sparse.csc_array(marks, (ctx.count, sums)) @ grad), None
 
 
 def rows_in_use(table: nn.Embedding, rows: Tensor) -> tuple[Tensor, Tensor]:

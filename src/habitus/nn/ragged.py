@@ -14,7 +14,8 @@ FEW_ROWS = 2048  # below which each call costs more than its arithmetic
 def size_from(count: Tensor, least: int) -> Any:
     """As `int`, which in an exported graph would be fixed at the example's."""
     size = count.item()
-    torch._check(size >= least)
+    if torch.compiler.is_exporting():  # otherwise it would import SymPy for nothing
+        torch._check(size >= least)
     return size
 
 
