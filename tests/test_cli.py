@@ -65,7 +65,13 @@ def test_text_summaries_show_names_as_they_are(tmp_path):
     result = run("inspect", tmp_path / "log.csv")
     assert "[bold]a[/bold]: 1" in result.stdout
     assert "'User ID' as user" in result.stderr
-    assert "forecast (default)" in run("methods").stdout
+
+
+def test_methods_are_listed_briefly_and_one_is_shown_in_full():
+    every, one = run("methods").stdout, run("methods", "mfn").stdout
+    assert "forecast (default)" in every and "mfn (approximate)" in every
+    assert "batch_size" not in every
+    assert "batch_size" in one and "An approximation: " in one and "forecast" not in one
 
 
 @pytest.mark.parametrize(
@@ -112,7 +118,8 @@ def test_help_and_training_from_a_store_import_only_what_they_need(store):
     assert not imported_by(help_code) & {"torch", "numpy", "duckdb"}
     folder = repr(str(store.folder))
     training = imported_by(f"habitus.pretrain({folder}, epochs=1, cuts=1).embed({folder})")
-    assert "torch" in training and not training & {"duckdb", "lightgbm"}
+    assert "torch" in training and not training & {"duckdb", "lightgbm", "sympy"}
+    assert "torch" not in imported_by("habitus.similar")
 
 
 def test_from_a_model_to_a_report_an_audience_and_look_alikes(tmp_path):

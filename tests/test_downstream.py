@@ -131,6 +131,7 @@ def test_random_labels_score_a_half_and_planted_ones_show_a_gain(store, simulate
         assert auc_of(evaluation, features)["low"] < 0.5 < auc_of(evaluation, features)["high"]
     verdicts = [verdict["verdict"] for verdict in evaluation.findings["tasks"][0]["verdicts"]]
     assert verdicts == ["no measurable gain", "gain"]
+    assert "If the labels describe some of that time" in evaluation.html
 
 
 def test_embeddings_with_cutoffs_score_as_their_model_does(store, model, simulated, evaluated):

@@ -2,7 +2,7 @@ import numpy as np
 import torch
 
 from habitus.history.vocabulary import Usage
-from habitus.nn.losses import SourceSoftmax
+from habitus.nn.source_softmax import SourceSoftmax
 
 
 def test_the_sampled_softmax_estimates_the_full_one():

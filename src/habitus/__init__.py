@@ -19,13 +19,13 @@ if TYPE_CHECKING:
     from habitus.events.store import Store as Store
     from habitus.methods import list_methods as list_methods
     from habitus.methods import register_method as register_method
+    from habitus.model.embedding import embed as embed
     from habitus.model.estimator import Embedder as Embedder
     from habitus.model.export import export as export
     from habitus.model.export import onnx_inputs as onnx_inputs
     from habitus.model.inspection import inspect as inspect
     from habitus.model.pretraining import pretrain as pretrain
     from habitus.model.trained import Model as Model
-    from habitus.model.trained import embed as embed
     from habitus.model.trained import load as load
     from habitus.serving.server import serve as serve
 
@@ -40,7 +40,7 @@ _HOMES = {
     "audience": "downstream.audiences",
     "compare": "downstream.comparison",
     "demo": "downstream.demo",
-    "embed": "model.trained",
+    "embed": "model.embedding",
     "evaluate": "downstream.evaluation",
     "export": "model.export",
     "finetune": "downstream.finetuning",

@@ -200,7 +200,10 @@ def export(model: Path, output: Output, as_json: Json = False) -> None:
 
 
 @app.command()
-def methods(as_json: Json = False) -> None:
-    """List the methods and their settings."""
-    known = habitus.list_methods()
-    show({"methods": known}, as_json, methods_text(known))
+def methods(
+    name: Annotated[str | None, Argument(help="Show this one's settings.")] = None,
+    as_json: Json = False,
+) -> None:
+    """List the methods, or one's settings."""
+    known = habitus.list_methods(name)
+    show({"methods": known}, as_json, methods_text(known, with_settings=bool(name)))

@@ -38,14 +38,19 @@ def evaluation_text(summary: Mapping[str, Any]) -> str:
     return "\n\n".join([*parts, f"Report: {summary['report']}"])
 
 
-def methods_text(methods: list[dict[str, Any]]) -> str:
-    rows = []
-    for method in methods:
-        rows += [[method["name"] + " (default)" * method["default"], method["description"]]]
-        if method["approximates"]:
-            rows += [["", f"An approximation: {method['approximates']}"]]
-        rows += [[f"  {name}", _fact(default)] for name, default in method["settings"].items()]
-        rows += [[f"  preset={name}", _fact(preset)] for name, preset in method["presets"].items()]
+def methods_text(methods: list[dict[str, Any]], with_settings: bool) -> str:
+    rows = [
+        [m["name"] + " (default)" * m["default"] + " (approximate)" * bool(m["approximates"]),
+         m["description"]]
+        for m in methods
+    ]  # fmt: skip
+    if not with_settings:
+        return f"{table(rows)}\n\n`habitus methods NAME` shows a method's settings."
+    (method,) = methods
+    if method["approximates"]:
+        rows += [["", f"An approximation: {method['approximates']}"]]
+    rows += [[f"  {name}", _fact(default)] for name, default in method["settings"].items()]
+    rows += [[f"  preset={name}", _fact(preset)] for name, preset in method["presets"].items()]
     return table(rows)
 
 

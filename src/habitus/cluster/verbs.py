@@ -79,7 +79,7 @@ class Cluster:
         users: Any = None,
         **options: Any,
     ) -> dict[str, Any]:
-        from habitus.model.trained import embed
+        from habitus.model.embedding import embed
 
         with connected(self.address), _shared_store(log, output) as store:
             gpus = min(1, gpus_for(options.get("device")))

@@ -15,7 +15,7 @@ from habitus.history.past import Past
 from habitus.methods import find_method
 from habitus.methods.settings import make_config, read_settings
 from habitus.model.folder import MODEL_FORMAT
-from habitus.model.pretraining import pretrain
+from habitus.model.pretraining import pretrain, unfinished
 from habitus.model.trained import Model, load
 from habitus.outputs import PathLike
 from habitus.pairs import parse_pairs
@@ -66,7 +66,7 @@ def compare(
             console.print(f"{spec}: pre-training until {format_instant(cutoff)}")
             models[spec] = pretrain(
                 study.store, method, output=folder, until=format_instant(cutoff), config=settings,
-                resume=bool(folder), device=device,
+                resume=bool(folder and unfinished(folder).exists()), device=device,
             )  # fmt: skip
         evaluation = run_evaluation(study, plans, models, protocol, device, as_papers=True)
     if output:

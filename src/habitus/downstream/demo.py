@@ -9,8 +9,8 @@ import pyarrow.parquet as pq
 from habitus.downstream.evaluation import EVALUATION, Evaluation, evaluate
 from habitus.events.logs import open_log
 from habitus.events.simulator import START, write_simulation
+from habitus.model.embedding import embed
 from habitus.model.pretraining import pretrain
-from habitus.model.trained import embed
 from habitus.outputs import PathLike
 from habitus.progress import console
 

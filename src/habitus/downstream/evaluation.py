@@ -12,7 +12,8 @@ from typing import Any, Unpack
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from habitus.downstream.features import Embeddings, Features
+from habitus.downstream.embeddings import Embeddings
+from habitus.downstream.features import Features
 from habitus.downstream.findings import task_findings
 from habitus.downstream.heads import check_head
 from habitus.downstream.portraits import portraits
@@ -170,14 +171,12 @@ def run_evaluation(
     train_cutoff = min(plan.train_cutoff for plan in plans)
     test_cutoff = min(plan.test_cutoff for plan in plans)
     models = {name: source for name, source in sources.items() if isinstance(source, Model)}
-    doubts = []
     for source in sources.values():
         if isinstance(source, Model):
             source.check_fair(test_cutoff, better=train_cutoff)
             source.check_matches(Past.before(study.store, study.cutoff))
         elif doubt := source.check(train_cutoff, test_cutoff):
-            console.print(doubt)
-            doubts.append(doubt)
+            study.doubt(doubt)
 
     features = Features(study, device)
     sets = Sets.of(sources, study.profile is not None, as_papers)
@@ -204,7 +203,7 @@ def run_evaluation(
             **study.store.accounting(),
         },
         "simulated": False,
-        "doubts": doubts,
+        "doubts": study.doubts,
         "as_papers": as_papers,
         "tasks": tasks,
         "models": {

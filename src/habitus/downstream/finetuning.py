@@ -34,7 +34,7 @@ from habitus.methods.settings import make_config
 from habitus.model.folder import MODEL_FORMAT
 from habitus.model.trained import Model, as_model
 from habitus.outputs import PathLike, check_not_input
-from habitus.training.devices import choose_device
+from habitus.training.devices import choose_device, own_randomness
 from habitus.training.loop import Trainer
 from habitus.training.team import Team
 
@@ -122,10 +122,7 @@ def finetune(
     tune = tune or model.method.default_tune
     if tune not in RATE:
         raise HabitusError(f"--tune is top or all, not {tune!r}.")
-    with (
-        open_study(log, [task], is_tested=True, **options) as study,
-        torch.random.fork_rng(devices=[where] if where.type == "cuda" else []),
-    ):
+    with open_study(log, [task], is_tested=True, **options) as study, own_randomness(where):
         chosen = study.task(task)
         rows, seen_until, is_by_user = _lessons(study, chosen, seed)
         if options.get("at") is not None:

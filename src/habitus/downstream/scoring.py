@@ -9,11 +9,12 @@ import pyarrow as pa
 from joblib import Parallel, cpu_count, delayed
 from threadpoolctl import threadpool_limits
 
-from habitus.downstream.audiences import Ranker
-from habitus.downstream.features import Embeddings, Features
+from habitus.downstream.embeddings import Embeddings
+from habitus.downstream.features import Features
 from habitus.downstream.heads import fit_and_predict
 from habitus.downstream.metrics import measure
 from habitus.downstream.people import People
+from habitus.downstream.ranker import Ranker
 from habitus.downstream.splits import Plan, Split
 from habitus.downstream.tasks import Churn, Convert, ItemTask
 from habitus.model.trained import Model
@@ -172,6 +173,8 @@ def _fewer_labels(plan: Plan) -> Iterable[tuple[Split, int]]:
         if len(plan.task.classes or ()) == 2 and labels[test].mean() < 0.25:
             test = test[np.argsort(-labels[test], kind="stable")]
             test = test[: max(CURVE_TEST_ROWS, 2 * int(labels[test].sum()))]
+        else:
+            test = test[: 2 * CURVE_TEST_ROWS]
         for count in (count for count in LABEL_COUNTS if 1.5 * count < len(train)):
             if np.ptp(labels[train[:count]]):
                 yield Split(train[:count], test, split.kept_share), seed

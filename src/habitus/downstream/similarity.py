@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from habitus.downstream.features import matrix_of
+from habitus.downstream.embeddings import matrix_of
 from habitus.errors import HabitusError
 from habitus.events.user_tables import read_user_table
 from habitus.model.neighbours import directions, nearest

@@ -46,6 +46,7 @@ class Study:
         )
         if cutoff_needs_labels and options.get("at") is None:
             self.cutoff = resolve_cutoff(store, format_instant(self.windows.default_cutoff(store)))
+        self.doubts: list[str] = []  # about fairness, which only the user can settle
         self.profile = None
         if options.get("profile") is not None:
             self.profile = Profile(self.read(options["profile"], "profile"), self.people)
@@ -85,13 +86,16 @@ class Study:
             f"There is no task {spec!r}. The tasks are {FORMS}. In a shell, put a task in quotes."
         )
 
+    def doubt(self, text: str) -> None:
+        console.print(text)
+        self.doubts.append(text)
+
     def announce(self) -> None:
         windows = ", ".join(f"{name} {length}" for name, length in self.windows.summary().items())
         console.print(f"Cutoff {format_instant(self.cutoff)}; {windows}")
 
     def _actions(self) -> list[str] | None:
-        actions = self.options.get("actions")
-        return [actions] if isinstance(actions, str) else list(actions or ()) or None
+        return as_list(self.options.get("actions")) or None
 
     def _note_if_old(self, task: Adopt | Return) -> None:
         released = self.store.time[task.touches].min(initial=self.cutoff)
@@ -126,7 +130,7 @@ class Study:
                 f"{name}: {absent:,} rows' users are not in the log, such as {example!r}."
             )
         if table.at is None and self.options.get("at") is None:
-            console.print(
+            self.doubt(
                 f"{name}: features come from all events before {format_instant(self.cutoff)}. "
                 "If the labels describe some of that time, give their start with --at."
             )

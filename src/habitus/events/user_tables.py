@@ -18,6 +18,8 @@ from habitus.events.sql import Connection, connect, one_row, reading, sql_type_o
 from habitus.events.tables import open_tables, user_type
 from habitus.progress import console
 
+OWN_CUTOFF = "event_timestamp"  # as `embed` names it
+
 
 @dataclass(frozen=True)
 class UserTable:
@@ -52,7 +54,7 @@ def read_user_table(
             raise HabitusError(f"The {what} should hold ids of one type: {error}") from None
     # The file may call its ids what the log calls them.
     likely = {"user": (options.get("columns") or {}).get("user", "")}
-    likely |= {"at": "event_timestamp"} if others else {}
+    likely |= {"at": OWN_CUTOFF} if others else {}
     roles = Roles(("user", "label") if label else ("user",), ("at",), {}, likely, others)
     with connect() as db:
         tables = open_tables(db, table, roles, options.get("encoding"))
@@ -60,7 +62,8 @@ def read_user_table(
         if not rows or not rows.count:
             raise HabitusError(f"The {what} is empty.")
         names = {role: name for table in tables for role, name in table.columns.items()}
-        report_columns({role: names[role] for role in ("user", "at", "label") if role in names})
+        guessed = {role: names[role] for role in ("user", "at", "label") if role in names}
+        report_columns({role: name for role, name in guessed.items() if name != OWN_CUTOFF})
         with reading(tables[0].name):
             db.execute(
                 'CREATE TABLE given AS SELECT * EXCLUDE input RENAME "user" AS key FROM checked'

@@ -43,16 +43,16 @@ def find_method(name: str) -> type[Method]:
     return _METHODS[name]
 
 
-def list_methods() -> list[dict[str, Any]]:
-    """Each method's name, description, default settings and presets."""
+def list_methods(only: str | None = None) -> list[dict[str, Any]]:
+    """Each method's name, description, default settings and presets; or `only` one's."""
     return [
         {
-            "name": name,
+            "name": method.name,
             "description": method.description,
             "approximates": method.approximates,
-            "default": name == DEFAULT_METHOD,
+            "default": method.name == DEFAULT_METHOD,
             "settings": method.config_type().model_dump(),
             "presets": method.config_type.presets,
         }
-        for name, method in _METHODS.items()
+        for method in ([find_method(only)] if only else _METHODS.values())
     ]

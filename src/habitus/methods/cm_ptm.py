@@ -18,7 +18,7 @@ from habitus.history.vocabulary import Vocabulary, check_names
 from habitus.methods.base import AttentionConfig, Method, Names, Negatives
 from habitus.nn.attention import PooledAttention
 from habitus.nn.embeddings import EventEmbedding
-from habitus.nn.losses import SourceSoftmax
+from habitus.nn.source_softmax import SourceSoftmax
 
 # What each task predicts about the next event, in the cascade's order.
 TASKS = {"T1": "source", "T2": "category", "T3": "item", "T4": "action"}

@@ -17,9 +17,9 @@ from habitus.methods.base import Method
 from habitus.methods.mafn_config import MAFNConfig
 from habitus.nn.bags import unit_sum
 from habitus.nn.codebook import Codebook
+from habitus.nn.contrast import info_nce
 from habitus.nn.embeddings import CodeEmbedding
 from habitus.nn.item_losses import ItemCounts, ItemScorer
-from habitus.nn.losses import info_nce
 from habitus.nn.pooling import mean_state
 from habitus.nn.tokens import AGES, age_code, choose_share, hide_items
 

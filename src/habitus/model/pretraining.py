@@ -21,7 +21,7 @@ from habitus.nn.growth import carry
 from habitus.outputs import PathLike, check_not_input
 from habitus.progress import console
 from habitus.training.checkpoint import Checkpoint
-from habitus.training.devices import choose_device
+from habitus.training.devices import choose_device, own_randomness
 from habitus.training.loop import Trainer
 from habitus.training.team import Team
 
@@ -80,10 +80,7 @@ def pretrain(
         warm_start.check_same_network(parent, method_type.name, chosen)
     team = Team.join(where := choose_device(device))
 
-    with (
-        open_log(log, **reading) as store,
-        torch.random.fork_rng(devices=[where] if where.type == "cuda" else []),
-    ):
+    with open_log(log, **reading) as store, own_randomness(where):
         cutoff = run["cutoff"] if run and until is None else resolve_cutoff(store, until)
         past = Past.before(store, cutoff)
         past = past[past.lengths > 0]

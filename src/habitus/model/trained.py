@@ -17,7 +17,7 @@ from torch import Tensor
 from habitus.errors import HabitusError
 from habitus.events.instants import Instant, format_instant, parse_instant
 from habitus.events.logs import ReadOptions, open_log
-from habitus.events.parts import LABELS, Spread
+from habitus.events.parts import LABELS
 from habitus.history.batch import Batch
 from habitus.history.coverage import Coverage
 from habitus.history.past import Past
@@ -26,9 +26,8 @@ from habitus.history.vocabulary import Vocabulary
 from habitus.methods import Config, Method, find_method
 from habitus.methods.settings import make_config
 from habitus.model.folder import CHECKPOINT, MODEL_FORMAT, VOCABULARY, WEIGHTS
-from habitus.model.spreadsheet import check_csv_replaceable, write_csv
 from habitus.model.vectors import Vectors, apply_in_batches
-from habitus.outputs import PathLike, check_not_input, check_table_replaceable, table_writer
+from habitus.outputs import PathLike
 from habitus.progress import console
 from habitus.training.checkpoint import Checkpoint, write_tensors
 from habitus.training.devices import choose_device
@@ -189,37 +188,3 @@ def load(folder: PathLike) -> Model:
 
 def as_model(model: Model | PathLike) -> Model:
     return model if isinstance(model, Model) else load(model)
-
-
-def embed(
-    model: Model | PathLike,
-    log: Any,
-    output: PathLike,
-    at: Instant | None = None,
-    users: Any = None,
-    *,
-    wide: bool = False,
-    device: str | None = None,
-    spread: Spread = map,
-    **options: Unpack[ReadOptions],
-) -> dict[str, Any]:
-    """As `Model.embed`, but streams the vectors to Parquet, or to CSV, and returns a summary."""
-    file = Path(output)
-    check_not_input(file, [log, users])
-    if is_csv := file.suffix.lower() == ".csv":
-        check_csv_replaceable(file)
-    else:
-        check_table_replaceable(file, "embeddings")
-    model = as_model(model)
-    with open_log(log, **options) as store:
-        vectors = Vectors(model, store, at, users, wide or is_csv, options)
-        tables = vectors.tables(device, spread)
-        if is_csv:
-            write_csv(file, tables, model.id)
-        else:
-            # Dictionaries and compression cost time, and do nothing for dense floats.
-            plain = {"use_dictionary": False, "compression": "none"}
-            with table_writer(file, "embeddings", vectors.schema, vectors.facts, **plain) as writer:
-                for table in tables:
-                    writer.write_table(table)
-        return {"output": str(output), **vectors.summary()}

@@ -44,8 +44,7 @@ class ItemScorer(nn.Module):
 
     def __init__(self, vocabulary: Vocabulary, negatives: int | Literal["all"], bias: bool) -> None:
         super().__init__()
-        usage = vocabulary.usage["item"]
-        events = torch.tensor(np.bincount(usage.codes, usage.events, 1) + 0.5, dtype=torch.float32)
+        events = torch.tensor(np.append(0, vocabulary.events("item")) + 0.5, dtype=torch.float32)
         frequency, weight = events / events[1:].sum().clamp(min=1), events[1:] ** 0.75
         chance = torch.ones_like(weight)
         if negatives != "all" and len(weight) > 2 * negatives:

@@ -195,9 +195,7 @@ class Tastes(nn.Module):
 
 
 def _rows(vocabulary: Vocabulary, label: str, most: int) -> Tensor:
-    usage = vocabulary.usage[label]
-    events = np.bincount(usage.codes, usage.events, 1)[1:]
-    ranks = 1 + np.argsort(np.argsort(-events, kind="stable"))
+    ranks = 1 + vocabulary.ranks(label)
     return torch.from_numpy(np.append(0, ranks * (ranks <= most)))
 
 

@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from itertools import islice
 from typing import TypeVar
 
@@ -26,6 +27,11 @@ def choose_device(name: str | None) -> torch.device:
     if name not in usable:
         raise HabitusError(f"There is no device {name!r}. This machine has {', '.join(usable)}.")
     return torch.device(name)
+
+
+def own_randomness(device: torch.device) -> AbstractContextManager[None]:
+    """Puts torch's generators back afterwards, so that the caller's draws are not disturbed."""
+    return torch.random.fork_rng(devices=[device] if device.type == "cuda" else [])
 
 
 def uses_bfloat16(device: torch.device, precision: str) -> bool:

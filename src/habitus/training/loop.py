@@ -1,11 +1,8 @@
 """The training loop, for every method."""
 
 import math
-import signal
-import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from itertools import chain, count, islice
 from typing import Any, NamedTuple
@@ -20,8 +17,10 @@ from habitus.history.examples import Draw, Examples
 from habitus.methods.base import Config, Method
 from habitus.nn.shards import holding
 from habitus.progress import console, progress_bar
+from habitus.training.averaging import MovingAverage
 from habitus.training.checkpoint import Checkpoint
 from habitus.training.devices import load_ahead, uses_bfloat16
+from habitus.training.interrupts import deferred_interrupt
 from habitus.training.optimizer import RowSparseAdam
 from habitus.training.team import Team
 
@@ -69,11 +68,7 @@ class Trainer:
         self.optimizer = RowSparseAdam(method, method.rate_factor)
         self.standing = Standing()
         self.best: dict[str, Tensor] = {}
-        self.average = {
-            name: weights.detach().clone()
-            for name, weights in method.named_parameters()
-            if config.averaging
-        }
+        self.average = MovingAverage(method, config.averaging)
 
         self.users, size = np.flatnonzero(~held_out), config.batch_size
         validation = examples.epoch(np.flatnonzero(held_out), size, self._rng(SAMPLE))
@@ -83,13 +78,14 @@ class Trainer:
 
     def checkpoint(self) -> Checkpoint:
         groups = {"weights": self.method.state_dict(), "adam": self.optimizer.state}
-        groups |= {"best": self.best, "average": self.average}
+        groups |= {"best": self.best, "average": self.average.weights}
         return Checkpoint({"standing": asdict(self.standing)}, groups)
 
     def restore(self, checkpoint: Checkpoint) -> None:
         self.standing = Standing(**checkpoint.facts["standing"])
         self.method.load_state_dict(checkpoint.groups["weights"])
-        for group, tensors in {"adam": self.optimizer.state, "average": self.average}.items():
+        states = {"adam": self.optimizer.state, "average": self.average.weights}
+        for group, tensors in states.items():
             for name, tensor in tensors.items():
                 tensor.copy_(checkpoint.groups[group][name])
         self.best = checkpoint.groups.get("best", {})
@@ -131,7 +127,7 @@ class Trainer:
         last_step = epochs * self.steps_per_epoch if epochs else None
         check_every = max(1, EXAMPLES_PER_CHECK // config.batch_size)
         seconds, saved, recent, batches = 0.0, 0.0, [], self._batches()
-        with progress_bar() as bar, _deferred_interrupt() as interrupted:
+        with progress_bar() as bar, deferred_interrupt() as interrupted:
             task = bar.add_task("Training", total=last_step, completed=standing.step)
             while last_step is None or standing.step < last_step:
                 if standing.checks_since_best >= config.patience:
@@ -199,9 +195,7 @@ class Trainer:
         standing.step += 1
         standing.examples += len(draw.users)
         self.optimizer.step(standing.step, self._learning_rate())
-        for name, average in self.average.items():  # over few steps at first, so as not to lag
-            share = max(1 - self.config.averaging, 4 / (standing.step + 3))
-            average.lerp_(self.method.get_parameter(name).detach(), share)
+        self.average.update(standing.step)
         return loss
 
     def _learning_rate(self) -> float:
@@ -224,23 +218,11 @@ class Trainer:
         totals: dict[str, float] = {}
         rng = self._rng(VALIDATION, rank=self.team.rank)
         size = sum(len(draw.users) for draw in self.validation)
-        with self._averaged():
+        with self.average.lent():
             for draw in self.validation:
                 for name, loss in self._losses(self._load(draw, rng), training=False).items():
                     totals[name] = totals.get(name, 0) + loss.item() * len(draw.users) / size
         return dict(zip(totals, self.team.total(*totals.values()), strict=True)) if totals else {}
-
-    @contextmanager
-    def _averaged(self) -> Iterator[None]:
-        """Lends the method the moving average of its weights, if one is kept."""
-        own = {name: self.method.get_parameter(name).data for name in self.average}
-        try:
-            for name, average in self.average.items():
-                self.method.get_parameter(name).data = average
-            yield
-        finally:
-            for name, weights in own.items():
-                self.method.get_parameter(name).data = weights
 
     def _is_best(self, losses: dict[str, float]) -> bool:
         standing = self.standing
@@ -267,26 +249,8 @@ class Trainer:
         console.print(", ".join(parts))
 
     def _copy_weights(self) -> dict[str, Tensor]:
-        weights = self.method.state_dict() | self.average
+        weights = self.method.state_dict() | self.average.weights
         return {name: tensor.to("cpu", copy=True) for name, tensor in weights.items()}
 
     def _rng(self, purpose: int, number: int = 0, rank: int = 0) -> np.random.Generator:
         return np.random.default_rng([self.config.seed, purpose, number, rank])
-
-
-@contextmanager
-def _deferred_interrupt() -> Iterator[threading.Event]:
-    """Turns Ctrl-C into a flag, so that it never lands in the middle of a weight update."""
-    interrupted = threading.Event()
-    if threading.current_thread() is not threading.main_thread():
-        yield interrupted
-        return
-    numbers = [signal.SIGINT]
-    if signal.getsignal(signal.SIGTERM) is signal.default_int_handler:
-        numbers.append(signal.SIGTERM)
-    previous = {number: signal.signal(number, lambda *_: interrupted.set()) for number in numbers}
-    try:
-        yield interrupted
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)

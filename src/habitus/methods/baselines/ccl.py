@@ -16,8 +16,8 @@ from habitus.methods.baselines.shared import (
     SequenceMethod,
     SequenceModel,
 )
+from habitus.nn.contrast import contrast
 from habitus.nn.item_head import ItemHead
-from habitus.nn.losses import contrast
 from habitus.nn.pooling import last_state
 from habitus.nn.tokens import Tokens, choose_share
 

@@ -23,10 +23,10 @@ from habitus.history.vocabulary import Vocabulary, check_names
 from habitus.methods.base import Negatives
 from habitus.methods.baselines.shared import Baseline, SequenceConfig
 from habitus.nn.bags import distinct_items
+from habitus.nn.contrast import contrast
 from habitus.nn.embeddings import CodeEmbedding, look_up
 from habitus.nn.item_graph import NEIGHBOURS, ItemGraph
 from habitus.nn.item_losses import ItemCounts, ItemScorer
-from habitus.nn.losses import contrast
 from habitus.nn.ragged import pad_rows, sum_by
 from habitus.nn.tokens import STD, label_sizes
 

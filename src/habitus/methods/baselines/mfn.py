@@ -12,9 +12,9 @@ from habitus.history.usage import CHANGES, LAUNCHES, RETENTION
 from habitus.history.vocabulary import Vocabulary
 from habitus.methods.baselines.shared import Baseline, EncoderConfig
 from habitus.methods.usage_config import UsageConfig
+from habitus.nn.contrast import contrast
 from habitus.nn.item_head import ItemHead
 from habitus.nn.item_losses import ItemCounts
-from habitus.nn.losses import contrast
 from habitus.nn.pooling import mean_state
 from habitus.nn.ragged import sum_by
 from habitus.nn.tokens import Tokens, choose_share
@@ -52,7 +52,7 @@ class MFN(Baseline):
         )  # fmt: skip
         self.gate, self.form = nn.Linear(3 * dim, 3), nn.Parameter(torch.eye(dim))
         self.head = ItemHead(vocabulary, dim, config.negatives)
-        rank = np.argsort(np.argsort(-vocabulary.events("category"), kind="stable"))
+        rank = vocabulary.ranks("category")
         self.register_buffer(
             "group", torch.from_numpy(np.append(GROUPS, rank).clip(max=GROUPS - 1))
         )

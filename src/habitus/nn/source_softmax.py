@@ -1,6 +1,4 @@
-"""Cross-entropies: over each source's own names, and over the other rows of a batch."""
-
-import sys
+"""A cross-entropy over each source's own names."""
 
 import numpy as np
 import torch
@@ -8,7 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from habitus.history.vocabulary import Usage
-from habitus.nn.shards import shards_of, whole, whole_mean
+from habitus.nn.shards import whole_mean
 
 
 class SourceSoftmax(nn.Module):
@@ -70,33 +68,3 @@ class SourceSoftmax(nn.Module):
         # An example's own target is there for certain, so it needs no correction.
         logits.scatter_add_(1, targets[:, None], log_chance[targets, None])
         return F.cross_entropy(logits, targets)
-
-
-def info_nce(
-    anchors: Tensor,
-    positives: Tensor,
-    pool: Tensor,
-    shifts: range,
-    temperature: float,
-    spared: Tensor | None = None,
-) -> Tensor:
-    """Row i picks its positive from among the rows i + shift of `pool`, by dot product.
-
-    Shifts wrap round the batch, and those that a small batch would repeat are left out. So
-    are the pairs that `spared` [B, B] marks.
-    """
-    anchors, positives, pool = map(whole, (anchors, positives, pool))
-    rows = torch.arange(len(anchors), device=anchors.device)
-    others = (rows[:, None] + rows[shifts.start : shifts.stop]) % max(1, len(rows))
-    scores = anchors @ pool.T
-    if spared is not None:
-        scores = scores.masked_fill(torch.block_diag(*shards_of(spared)), -torch.inf)
-    logits = torch.column_stack([(anchors * positives).sum(1), scores.gather(1, others)])
-    total = F.cross_entropy(logits / temperature, torch.zeros_like(rows), reduction="sum")
-    return total / max(1, len(rows))
-
-
-def contrast(a: Tensor, b: Tensor, temperature: float, spared: Tensor | None = None) -> Tensor:
-    """Each row of `a` picks its own from among all the rows of `b`, by cosine."""
-    a, b = F.normalize(a, dim=-1), F.normalize(b, dim=-1)
-    return info_nce(a, b, b, range(1, sys.maxsize), temperature, spared)
