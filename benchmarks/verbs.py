@@ -129,6 +129,8 @@ def measure(args, side):
     for size in sizes:
         shape = USUAL | fixed | {side: size}
         shape["users"] = max(500, shape["users"] // args.shrink)
+        if side == "items":  # room for every item
+            shape["history"] = 2 * sizes[-1] // shape["users"]
         shown.append(f"{shape[side]:,}")
         with TemporaryDirectory() as scratch, chdir(scratch):
             write_log(**shape)
@@ -137,7 +139,7 @@ def measure(args, side):
                     title = verb if verb in WITHOUT_MODEL else f"{verb}, {method}"
                     if verb in needed and len(found.setdefault(title, [])) < len(shown):
                         found[title].append(time_verb(*ways))
-                        print(side, shown[-1], title, *found[title][-1], file=sys.stderr)
+                        print("Timed", side, size, title, *found[title][-1], file=sys.stderr)
     print_table(
         [f"Seconds: command / Python, by {side}", *shown, "Growth", "GiB"],
         [

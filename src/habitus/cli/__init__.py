@@ -1,5 +1,7 @@
 """The command line: a thin layer over the Python API."""
 
+import atexit
+import gc
 import io
 import signal
 import sys
@@ -11,6 +13,7 @@ from habitus.progress import console
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # a last search for garbage among torch's objects takes 0.4 s
     # As Ctrl-C: training saves a checkpoint, and half-written outputs are cleared away.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):  # it may not be able to show every name
