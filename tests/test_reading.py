@@ -66,6 +66,17 @@ def test_the_store_is_the_log_sorted(log, tmp_path, monkeypatch):
     assert store.summary()["duplicates"] == finite.duplicated().sum()
 
 
+@pytest.mark.parametrize("users", [1, 63, 64, 3000])
+def test_microseconds_are_ordered_across_thousands_of_years(users, tmp_path):
+    rng = np.random.default_rng(users)
+    ends = np.array(["0001-01-02", "1969-12-31T23:59:59.9999", "9999-12-30"], "datetime64[us]")
+    user = rng.permutation(np.arange(9000) % users)
+    time = rng.choice(ends, len(user)) + rng.integers(200, size=len(user))
+    store = habitus.ingest(pa.table({"user": user, "time": time}), tmp_path)
+    np.testing.assert_array_equal(store.time, time[np.lexsort((time, user))].astype(np.int64))
+    assert store.reading["duplicates"] == len(user) - len(set(zip(user, time, strict=True)))
+
+
 def test_every_format_gives_the_same_store(log, store, read, tmp_path):
     log.to_parquet(tmp_path / "it's [a].parquet")
     log.to_csv(tmp_path / "log.tsv", sep="\t")

@@ -38,8 +38,11 @@ def write_part(
         if "value" in rows.roles:
             dtypes["value"] = np.dtype(np.float32)
         count = _write_users(db, tables, folder, id_type)
-        duplicates = write_columns(_sorted_events(db, dtypes), dtypes, count, folder)
-        first, last = one_row(db, "SELECT min(first_time), max(last_time) FROM user_codes")
+        first, last, users = one_row(
+            db, "SELECT min(first_time), max(last_time), count(*) FROM user_codes"
+        )
+        events = _sorted_events(db, dtypes, _leading_key(users, first, last))
+        duplicates = write_columns(events, dtypes, count, folder)
     return {
         "first_time": first,
         "last_time": last,
@@ -104,11 +107,18 @@ def _write_query(db: Connection, query: str, stem: Path) -> None:
     write_arrow(db.sql(query).to_arrow_reader(CHUNK_ROWS), stem)
 
 
+def _leading_key(users: int, first: int, last: int) -> str:
+    """The user's code and then the rough time. DuckDB is quickest when 8 bytes settle the order."""
+    bits = 63 - users.bit_length()
+    lost = max(0, (last - first).bit_length() - bits)
+    return f'(user_codes.code::BIGINT << {bits}) | ((checked."time" - ({first})::BIGINT) >> {lost})'
+
+
 def _sorted_events(
-    db: Connection, dtypes: Mapping[str, np.dtype[Any]]
+    db: Connection, dtypes: Mapping[str, np.dtype[Any]], leading_key: str
 ) -> Iterator[dict[str, np.ndarray]]:
     # Every column is a sort key, so the order of the input's rows leaves no trace.
-    cells = ['user_codes.code AS "user"', 'checked."time"']
+    cells = [f"{leading_key} AS lead", 'checked."time"']
     joins = ['JOIN user_codes ON checked."user" = user_codes.key']
     for label in LABELS:
         if label in dtypes:
