@@ -136,6 +136,7 @@ def test_loading_ahead_changes_nothing(store, monkeypatch):
         return habitus.pretrain(store, "mafn", dim=8, **QUICK | {"batch_size": 8}).embed(store)
 
     monkeypatch.setattr(habitus.model.vectors, "BATCH_USERS", 4)
+    monkeypatch.setattr(habitus.model.vectors, "LONG_EVENTS", 1)
     in_turn = vectors()
     monkeypatch.setitem(devices.LOADERS, "cpu", 3)
     assert vectors().equals(in_turn)

@@ -14,6 +14,7 @@ from habitus.errors import HabitusError
 from habitus.events.instants import Instant, format_instant
 from habitus.events.logs import ReadOptions
 from habitus.events.parts import Spread
+from habitus.events.ranges import in_chunks
 from habitus.events.store import Store
 from habitus.history.batch import Batch
 from habitus.history.past import Past, resolve_cutoff
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
     from habitus.model.trained import Model
 
 BATCH_USERS, TABLE_FLOATS = 256, 1 << 23
+# A batch of short histories holds more users, or each call would cost more than its arithmetic.
+SHORT_EVENTS, LONG_EVENTS = 64, 512
 
 
 class Vectors:
@@ -55,7 +58,7 @@ class Vectors:
 
     def tables(self, device: str | None, spread: Spread = map) -> Iterator[pa.Table]:
         """Each part is indexed and embedded on its own, here or wherever `spread` runs it."""
-        size = BATCH_USERS * max(1, TABLE_FLOATS // self.model.method.width // BATCH_USERS)
+        size = max(BATCH_USERS, TABLE_FLOATS // self.model.method.width)
         firsts = range(0, len(self.past), size)
         parts = [self.past[first : first + size] for first in firsts]
         with progress_bar() as bar:
@@ -102,7 +105,8 @@ def apply_in_batches(
 ) -> np.ndarray:
     if method.training or next(method.parameters()).device != device:
         method.to(device).eval()
-    parts = (past[first : first + BATCH_USERS] for first in range(0, len(past), BATCH_USERS))
+    sizes = past.lengths.clip(SHORT_EVENTS, LONG_EVENTS)
+    parts = (past[some] for some in in_chunks(sizes, BATCH_USERS * LONG_EVENTS))
     batches = load_ahead(lambda part: method.view.inputs(timelines, part).to(device), parts, device)
     with torch.inference_mode():
         return np.concatenate([(function or method.vector)(b).cpu().numpy() for b in batches])
