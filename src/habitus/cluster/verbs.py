@@ -1,7 +1,7 @@
 """The verbs that a cluster can share. Its workers call the same code as one machine does."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 from habitus.errors import HabitusError, require_extra
 from habitus.events.files import Input, find_inputs
-from habitus.events.ingestion import NO_EVENTS, ingest
+from habitus.events.ingestion import NO_EVENTS, claimed, ingest, refuse_stores
 from habitus.events.instants import Instant
 from habitus.events.merging import merge
 from habitus.events.parts import STORE_FORMAT, Part
 from habitus.events.store import Store
 from habitus.outputs import PathLike
-from habitus.staging import only_writer, scratch_beside
+from habitus.staging import scratch_beside
 
 require_extra("ray", "ray")
 from habitus.cluster.tasks import connected, cpus_of_nodes, gpus_for, spread  # noqa: E402
@@ -42,14 +42,12 @@ class Cluster:
         """Tasks sort groups of files, and others then merge a range of users each."""
         if options.pop("append", False) | bool(options.pop("overlap", None)):
             raise HabitusError("An append costs only what it adds, so run it without --ray.")
-        if any(map(STORE_FORMAT.describes, log if isinstance(log, list | tuple) else [log])):
-            raise HabitusError("A store cannot be ingested. Give the log's files.")
+        refuse_stores(log)
         files, target = _absolute(log), Path(output).absolute()
         for name in ("snapshot", "categories"):
             if options.get(name) is not None:
                 options[name] = _absolute(options[name])
-        STORE_FORMAT.check_replaceable(target)
-        with connected(self.address), _turn(target), scratch_beside(target) as scratch:
+        with claimed(target) as scratch, connected(self.address):
             cpus = min(*cpus_of_nodes(), MOST_INGEST_CPUS)
             count = min(len(files), PARTS_PER_TASK_SLOT * sum(cpus_of_nodes()) // cpus)
             once = {"snapshot": options.pop("snapshot", None)}
@@ -112,10 +110,6 @@ def _merged(parts: list[Part], target: Path) -> Store:
     with STORE_FORMAT.write(target) as (folder, manifest):
         manifest |= merge(parts, folder, spread=spread)
     return Store(target)
-
-
-def _turn(target: Path) -> AbstractContextManager[None]:
-    return only_writer(target) if STORE_FORMAT.describes(target) else nullcontext()
 
 
 def _absolute(inputs: Any) -> list[Input]:

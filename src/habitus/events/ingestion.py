@@ -1,7 +1,7 @@
 """Reads a log into a store."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, Unpack
@@ -40,14 +40,11 @@ def ingest(
         options: See `ReadOptions`.
     """
     check_options(options)
-    if any(map(STORE_FORMAT.describes, log if isinstance(log, list | tuple) else [log])):
-        raise HabitusError("A store cannot be ingested or joined to others. Give the log's files.")
+    refuse_stores(log)
     if overlap not in (None, "keep", "skip") or (overlap and not append):
         raise HabitusError("--overlap is keep or skip, and goes with --append.")
     target = Path(output)
-    STORE_FORMAT.check_replaceable(target)
-    turn = only_writer(target) if append or STORE_FORMAT.describes(target) else nullcontext()
-    with turn, scratch_beside(target.resolve()) as scratch, connect(scratch) as db:
+    with claimed(target, append) as scratch, connect(scratch) as db:
         if append and STORE_FORMAT.describes(target):
             earlier = Store(target)
             known = earlier.parts[0].manifest["reading"]["columns"]
@@ -62,6 +59,20 @@ def ingest(
         with STORE_FORMAT.write(target) as (folder, manifest):
             manifest |= write_part(db, tables, rows, folder)
         return Store(target)
+
+
+def refuse_stores(log: Any) -> None:
+    if any(map(STORE_FORMAT.describes, log if isinstance(log, list | tuple) else [log])):
+        raise HabitusError("A store cannot be ingested or joined to others. Give the log's files.")
+
+
+@contextmanager
+def claimed(target: Path, append: bool = False) -> Iterator[Path]:
+    """Waits for any other writer of the store at `target`, and yields a scratch folder."""
+    STORE_FORMAT.check_replaceable(target)
+    turn = only_writer(target) if append or STORE_FORMAT.describes(target) else nullcontext()
+    with turn, scratch_beside(target.resolve()) as scratch:
+        yield scratch
 
 
 def _read(
