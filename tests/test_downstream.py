@@ -15,6 +15,7 @@ from sklearn.metrics import roc_auc_score
 
 import habitus
 from habitus import HabitusError
+from habitus.downstream import scoring
 from habitus.downstream.audiences import rank_audience
 
 UNTIL, AT, END = (pd.Timestamp(day) for day in ("2023-03-21", "2023-04-04", "2023-04-18"))
@@ -106,10 +107,12 @@ def test_the_report_in_a_browser(evaluated, tmp_path):
         assert HOSTILE in browser.find_element("class name", "verdict").text
 
 
-def test_it_is_repeatable_and_blind_to_what_follows_the_cutoff(simulated, model):
+def test_it_is_repeatable_and_blind_to_what_follows_the_cutoff(simulated, model, monkeypatch):
     log, options = simulated[0], WINDOW | {"seeds": 1, "most_users": 600}
     tasks = [f"return:{log.item[log.time < UNTIL].mode()[0]}", "convert:click>install"]
-    one, again = (habitus.evaluate(log, model, tasks, **options) for _ in range(2))
+    one = habitus.evaluate(log, model, tasks, **options)
+    monkeypatch.setattr(scoring, "ROWS_AT_ONCE", 37)  # which must not matter
+    again = habitus.evaluate(log, model, tasks, **options)
     assert one.predictions.equals(again.predictions) and one.html == again.html
 
     later = log[log.time >= AT].assign(category="a new")

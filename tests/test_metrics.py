@@ -5,7 +5,7 @@ from sklearn import metrics as reference
 
 from habitus.downstream import bootstrap
 from habitus.downstream.deep_heads import DeepFM
-from habitus.downstream.heads import HEADS, fit_and_predict
+from habitus.downstream.heads import HEADS, fit_head
 from habitus.downstream.metrics import measure
 
 
@@ -73,7 +73,7 @@ def test_each_head_learns_each_kind_of_label(head):
     signal = x[:, 0] - x[:, 1] + 0.3 * rng.normal(size=1500)
     x[::7, 2], x[:, 3], x[:, 4] = np.nan, np.nan, 1e20 * x[:, 4]
     for classes, y in {2: signal > 0, 3: np.digitize(signal, [-1, 1]), 0: 50 + 9 * signal}.items():
-        scores = fit_and_predict(head, x[:1000], y[:1000].astype(float), x[1000:], classes, 0)
+        scores = fit_head(head, x[:1000], y[:1000].astype(float), classes, 0)(x[1000:])
         found = measure(y[1000:].astype(float), scores, not classes, 1)
         assert found["auc" if classes else "r2"] > 0.85
 
@@ -81,7 +81,7 @@ def test_each_head_learns_each_kind_of_label(head):
 def test_chances_are_corrected_for_sampled_negatives():
     y = np.tile([1.0, 0, 0], 100)
     x = np.ones((300, 1), np.float32)
-    assert fit_and_predict("lightgbm", x, y, x, 2, 0, 0.1) == pytest.approx(100 / 2100)
+    assert fit_head("lightgbm", x, y, 2, 0, 0.1)(x) == pytest.approx(100 / 2100)
 
 
 def test_deepfm_sums_over_every_pair():

@@ -85,28 +85,28 @@ def check_head(head: str) -> None:
         raise HabitusError(f"There is no head {head!r}. The heads are {', '.join(HEADS)}.")
 
 
-def fit_and_predict(
-    head: str,
-    x: np.ndarray,
-    y: np.ndarray,
-    x_test: np.ndarray,
-    classes: int,
-    seed: int,
-    kept_share: float = 1,
-) -> np.ndarray:
-    """[rows, 1]: a number or the positive class's chance; or [rows, classes] chances.
+def fit_head(
+    head: str, x: np.ndarray, y: np.ndarray, classes: int, seed: int, kept_share: float = 1
+) -> Predictor:
+    """A function to [rows, 1], a number or the positive class's chance; or to [rows, classes].
 
     `classes` is 0 for a number. `kept_share` of the negatives were kept for training, and the
     chances are corrected for that.
     """
     if not classes:
         mean, spread = y.mean(), y.std() or 1
-        return mean + spread * HEADS[head](x, (y - mean) / spread, 0, seed)(x_test).astype(float)
+        standard = HEADS[head](x, (y - mean) / spread, 0, seed)
+        return lambda x: mean + spread * standard(x).astype(float)
     present, codes = np.unique(y.astype(int), return_inverse=True)
-    logits = np.full((len(x_test), classes), -30.0)
-    logits[:, present] = log_softmax(HEADS[head](x, codes, len(present), seed)(x_test), axis=1)
-    logits[:, 0] -= np.log(kept_share)
-    return softmax(logits, axis=1)[:, int(classes == 2) :]
+    odds = HEADS[head](x, codes, len(present), seed)
+
+    def chances(x: np.ndarray) -> np.ndarray:
+        logits = np.full((len(x), classes), -30.0)
+        logits[:, present] = log_softmax(odds(x), axis=1)
+        logits[:, 0] -= np.log(kept_share)
+        return softmax(logits, axis=1)[:, int(classes == 2) :]
+
+    return chances
 
 
 def _with_base_class(scores: np.ndarray, classes: int) -> np.ndarray:

@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 from joblib import Parallel, cpu_count, delayed
+from sklearn.utils import gen_batches
 from threadpoolctl import threadpool_limits
 
 from habitus.downstream.embeddings import Embeddings
 from habitus.downstream.features import Features
-from habitus.downstream.heads import fit_and_predict
+from habitus.downstream.heads import fit_head
 from habitus.downstream.metrics import measure
 from habitus.downstream.people import People
 from habitus.downstream.ranker import Ranker
@@ -21,7 +22,8 @@ from habitus.model.trained import Model
 
 Source = Model | Embeddings
 LABEL_COUNTS, CURVE_SEEDS, CURVE_TEST_ROWS = (30, 100, 300, 1000, 3000, 10_000), 3, 8000
-MOST_FITS_AT_ONCE = 8  # each has a copy of the features
+MOST_FITS_AT_ONCE = 8  # each has a copy of its training rows
+ROWS_AT_ONCE = 8192
 
 
 class Sets(NamedTuple):
@@ -109,16 +111,13 @@ def score_task(
     }
 
     def fit(name: str, split: Split, seed: int) -> np.ndarray:
-        x, x_test = (
-            # The constant keeps a profile that holds only the answer from having no column.
-            np.hstack(
-                [np.ones((len(part), 1), np.float32)]
-                + [blocks[b][part] for b in ("context", *sets.blocks[name])]
-            )
-            for part in (split.train, split.test)
-        )
+        chosen = [blocks[block] for block in ("context", *sets.blocks[name])]
         labels = rows.labels[split.train]
-        return fit_and_predict(head, x, labels, x_test, classes, seed, split.kept_share)
+        predict = fit_head(
+            head, _matrix(chosen, split.train), labels, classes, seed, split.kept_share
+        )
+        parts = (split.test[some] for some in gen_batches(len(split.test), ROWS_AT_ONCE))
+        return np.vstack([predict(_matrix(chosen, part)) for part in parts])
 
     runs = [(name, split, seed) for name in sets.blocks for seed, split in enumerate(plan.splits)]
     scores: dict[str, list[np.ndarray]] = {}
@@ -147,6 +146,15 @@ def score_task(
         for split, result in zip(plan.splits, scores[name], strict=True):
             results.append((name, len(plan.splits[0].train), split.test, result))
     return Scored(plan, scores, _by_label_count(plan, results))
+
+
+def _matrix(blocks: list[np.ndarray], rows: np.ndarray) -> np.ndarray:
+    """Those rows of the blocks, joined with no second copy of them all."""
+    # The first column, a constant, keeps a profile that holds only the answer from having none.
+    x = np.ones((len(rows), 1 + sum(block.shape[1] for block in blocks)), np.float32)
+    for some in gen_batches(len(rows), ROWS_AT_ONCE):
+        np.concatenate([block[rows[some]] for block in blocks], axis=1, out=x[some, 1:])
+    return x
 
 
 def _by_label_count(
