@@ -38,6 +38,7 @@ class _Pool(torch.autograd.Function):
         sequences, _, heads, dim, _ = weights[0].shape
         pooled = torch.zeros((len(offsets) - 1) // sequences, sequences, 2, heads, dim)
         events = offsets[::sequences].diff().numpy()
+        # For each example, at least the sum of the `size`s that `_attend` takes.
         floats = heads * ((2 + sequences) * events * dim + (events + sequences) * (events + 2))
         floats = np.add.reduceat(floats, np.arange(0, len(events), EXAMPLES_PER_TASK))
         floats *= floats.cumsum() <= most
