@@ -1,16 +1,28 @@
-PYTHON ?= python3
+# The first of some commands that is Python 3.14 or later. Each is also tried from /, since here
+# pyenv refuses to start any Python if it lacks the one in .python-version.
+find-python = $(shell for name in $(1); do for folder in . /; do (cd $$folder && $$name -c \
+	'import sys; assert sys.version_info >= (3, 14); print(sys.executable)') 2>/dev/null && exit; \
+	done; done)
+PYTHON ?= $(call find-python,python3.14 python3 python3.15 python)
+WHEEL_PYTHON ?= $(call find-python,python3.15 python3 $(abspath $(BIN))/python)
 BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --only-binary :all: --constraint constraints.txt --editable
 
 .PHONY: install demo test test-scale test-package lint
 
-install: .venv/installed
+install: .venv/has-extras
 
-.venv/installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,onnx,ray,serve]'
+.venv/has-core: pyproject.toml constraints.txt
+	"$(or $(PYTHON),$(error Habitus needs Python 3.14 or later. Name one: make PYTHON=PATH))" \
+		-m venv --clear .venv
+	$(INSTALL) .
 	touch $@
 
-demo: install
+.venv/has-extras: .venv/has-core
+	$(INSTALL) '.[dev,onnx,ray,serve]'
+	touch $@
+
+demo: .venv/has-core
 	$(BIN)/habitus demo
 
 test: install
@@ -21,7 +33,7 @@ test-scale: install
 	$(BIN)/pytest tests/scale
 
 test-package: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/package
+	WHEEL_PYTHON="$(WHEEL_PYTHON)" $(BIN)/pytest --numprocesses 2 --dist loadfile tests/package
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,14 +1,33 @@
 import os
+import sys
 
 import pytest
 import torch
+from hypothesis import HealthCheck, settings
 from logs import random_log
 
 import habitus
+from habitus.errors import require_extra
 
 # On tensors this small, more threads only wait for each other.
 torch.set_num_threads(1)
 os.environ["OMP_NUM_THREADS"] = "1"
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None,
+    suppress_health_check=list(HealthCheck),
+)  # fmt: skip
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("extra"):
+        try:
+            require_extra(*mark.args)
+        except habitus.HabitusError as error:
+            if sys.version_info < (3, 15):
+                raise
+            pytest.skip(str(error))
 
 
 @pytest.fixture(scope="session")

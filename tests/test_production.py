@@ -8,7 +8,6 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 import pytest
 from logs import CUTOFF, QUICK, matrix
@@ -122,8 +121,11 @@ def test_the_transformer_in_a_pipeline(model, store, log):
     assert cross_val_score(pipeline, rows, is_busy, cv=2).mean() > 0.75
 
 
+@pytest.mark.extra("onnx")
 @pytest.mark.parametrize("method", ["forecast", "cm-ptm", "mafn", "lstm", "coles"])
 def test_onnx_agrees_for_any_batch_and_length(method, store, log, tmp_path):
+    import onnxruntime
+
     first = habitus.pretrain(store, method, until=CUTOFF, dim=8, **QUICK)
     model = habitus.pretrain(store, start_from=first, epochs=1)
     habitus.export(model, tmp_path)

@@ -1,15 +1,31 @@
 """The one error that Habitus raises on purpose."""
 
+import sys
 from importlib.util import find_spec
+
+EXTRAS = {
+    "serve": ("fastapi", "uvicorn", "prometheus_client"),
+    "onnx": ("onnx", "onnxscript", "onnxruntime"),
+    "ray": ("ray",),
+}
+BUILT_ONLY_FOR_314 = {"onnx": "ONNX Runtime", "ray": "Ray"}
 
 
 class HabitusError(Exception):
     """A problem that the user can put right. The message names the cause and the remedy."""
 
 
-def require_extra(extra: str, *modules: str) -> None:
-    if missing := [module for module in modules if not find_spec(module)]:
+def require_extra(extra: str) -> None:
+    if not (missing := [module for module in EXTRAS[extra] if not find_spec(module)]):
+        return
+    install = f"pip install '.[{extra}]'"
+    if extra in BUILT_ONLY_FOR_314 and sys.version_info >= (3, 15):
         raise HabitusError(
-            f"This needs {missing[0]}, from the extra `{extra}`. In the project's folder, run: "
-            f"pip install '.[{extra}]'"
+            f"This needs Python 3.14, since {BUILT_ONLY_FOR_314[extra]} has no build for "
+            f"{sys.version_info.major}.{sys.version_info.minor} yet. With 3.14, in the project's "
+            f"folder, run: {install}"
         )
+    raise HabitusError(
+        f"This needs {missing[0]}, from the extra `{extra}`. In the project's folder, run: "
+        f"{install}"
+    )

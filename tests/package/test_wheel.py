@@ -1,15 +1,17 @@
 """The package as a user gets it: built from the sdist, with no extras, outside the checkout."""
 
 import json
+import os
 import subprocess
 import sys
-import venv
 import zipfile
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[2]
+PYTHON = os.environ.get("WHEEL_PYTHON", sys.executable)
+VERSION = subprocess.check_output([PYTHON, "--version"], text=True).split()[1]
 
 
 @pytest.fixture(scope="module")
@@ -22,10 +24,20 @@ def wheel(tmp_path_factory):
 @pytest.fixture(scope="module")
 def habitus(wheel, tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
-    venv.create(home / "venv", with_pip=True)
+    subprocess.run([PYTHON, "-m", "venv", home / "venv"], check=True)
     scripts, pins = home / "venv" / "bin", ROOT / "constraints.txt"
     subprocess.run(
-        [scripts / "pip", "install", "-q", "--no-compile", "-c", pins, wheel], check=True
+        [
+            scripts / "pip",
+            "install",
+            "-q",
+            "--no-compile",
+            "--only-binary=:all:",
+            "-c",
+            pins,
+            wheel,
+        ],
+        check=True,
     )
     return lambda line: subprocess.run(
         [scripts / "habitus", *line.split()], cwd=home, capture_output=True, text=True
@@ -47,6 +59,7 @@ def test_the_wheel_has_its_types_and_nothing_but_the_package(wheel):
 
 
 def test_the_demo_runs(demo):
+    assert VERSION.startswith("3.15.") or not os.environ.get("CI")
     assert demo["tasks"][2]["sets"]["vectors"]["estimate"]["low"] > 0.8
 
 
@@ -76,3 +89,5 @@ def test_the_main_job_needs_no_extra(habitus, demo, line):
 def test_a_missing_extra_is_named(habitus, demo, line, extra):
     result = habitus(line)
     assert result.returncode == 2 and f"pip install '.[{extra}]'" in result.stderr
+    needs_older = extra != "serve" and not VERSION.startswith("3.14.")
+    assert ("needs Python 3.14" in result.stderr) == needs_older

@@ -27,9 +27,7 @@ vectors = {}
 for method in habitus.list_methods():
     name, settings = method["name"], {k: v for k, v in SMALL.items() if k in method["settings"]}
     if name in ("forecast", "cm-ptm", "mafn", "bert4rec", "lstm", "coles"):
-        model = habitus.pretrain(
-            store, name, until=UNTIL, output=folder / name, **QUICK | settings
-        )
+        model = habitus.pretrain(store, name, until=UNTIL, output=folder / name, **QUICK | settings)
         if name != "cm-ptm":  # which keeps its checkpoint
             model.save(folder / name)
         vectors[name] = np.array(model.embed(store, at=AT)["embedding"].to_pylist(), np.float32)

@@ -20,6 +20,8 @@ from habitus.events import merging
 from habitus.methods.baselines.lstm import LSTM
 from habitus.model import vectors
 
+pytestmark = pytest.mark.extra("ray")
+
 
 @pytest.fixture(scope="module")
 def cluster():

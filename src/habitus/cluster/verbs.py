@@ -17,7 +17,7 @@ from habitus.events.store import Store
 from habitus.outputs import PathLike
 from habitus.staging import scratch_beside
 
-require_extra("ray", "ray")
+require_extra("ray")
 from habitus.cluster.tasks import connected, cpus_of_nodes, gpus_for, spread  # noqa: E402
 
 if TYPE_CHECKING:

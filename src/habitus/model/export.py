@@ -3,6 +3,7 @@
 import copy
 import json
 import logging
+import os
 import warnings
 from dataclasses import asdict
 from pathlib import Path
@@ -55,7 +56,8 @@ class _Graph(nn.Module):
 
 def export(model: Model | PathLike, output: PathLike) -> dict[str, Any]:
     """Writes `model.onnx`, `vocabularies.json` and `export.json`, which describes the inputs."""
-    require_extra("onnx", "onnx", "onnxscript", "onnxruntime")
+    require_extra("onnx")
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read as ONNX Runtime is imported
     EXPORT_FORMAT.check_replaceable(Path(output))
     model = as_model(model)
     example, view = _example(model, users=5), model.method.view

@@ -13,7 +13,7 @@ import torch
 from numba import njit
 from torch import Tensor
 
-from habitus.nn.kernels import F32, FAST, add, exp, on_threads
+from habitus.nn.kernels import F32, FAST, add, exp, kernel, on_threads
 
 # A fixed split, so that sums come out the same on any number of threads.
 EXAMPLES_PER_TASK = 16
@@ -65,7 +65,7 @@ def _run(kept: list[np.ndarray], *tensors: Tensor) -> tuple[np.ndarray, ...]:
     return reduce(lambda *both: tuple(map(iadd, *both)), on_threads(task, range(len(kept))))
 
 
-@njit(nogil=True, cache=True, fastmath=FAST, error_model="numpy")
+@kernel
 def _attend(
     kept: np.ndarray,
     offsets: np.ndarray,

@@ -13,7 +13,7 @@ import torch
 from numba import njit
 from torch import Tensor
 
-from habitus.nn.kernels import F32, FAST, exp, on_threads
+from habitus.nn.kernels import F32, exp, kernel, on_threads
 
 # A fixed split, so that sums come out the same on any number of threads.
 SEQUENCES_PER_TASK = 80
@@ -65,7 +65,7 @@ class _GRU(torch.autograd.Function):
         return grads[:size], None, None, grads[size:-1].T, grads[-1], None
 
 
-@njit(nogil=True, cache=True, fastmath=FAST, error_model="numpy")
+@kernel
 def _forward(
     table: np.ndarray,
     rows: np.ndarray,
@@ -105,7 +105,7 @@ def _forward(
     return state
 
 
-@njit(nogil=True, cache=True, fastmath=FAST, error_model="numpy")
+@kernel
 def _backward(
     grad_table: np.ndarray,
     rows: np.ndarray,

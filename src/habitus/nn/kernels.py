@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import scipy.linalg  # noqa: F401  (Numba calls SciPy's BLAS, which must be loaded to be limited)
@@ -14,7 +15,6 @@ from threadpoolctl import ThreadpoolController
 F32 = np.float32
 # Lets sums be reordered, which vectorises them, and still lets a NaN through.
 FAST = {"reassoc", "contract", "arcp", "nsz"}
-Result = TypeVar("Result")
 
 
 @cache
@@ -22,7 +22,15 @@ def _libraries() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def on_threads(task: Callable[[Any], Result], parts: Iterable[Any]) -> Iterator[Result]:
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compiled on first use, and kept on disk if some cache folder can be written."""
+    compiled = njit(nogil=True, fastmath=FAST, error_model="numpy")(function)
+    with suppress(RuntimeError):
+        compiled.enable_caching()
+    return compiled
+
+
+def on_threads[Result](task: Callable[[Any], Result], parts: Iterable[Any]) -> Iterator[Result]:
     """As `map`, on as many threads as torch has."""
     with (
         _libraries().limit(limits=1, user_api="blas"),

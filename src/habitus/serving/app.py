@@ -1,7 +1,7 @@
 """The routes, and the shapes of their requests and answers."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, NotRequired, TypedDict
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +21,6 @@ from pydantic import (
 )
 from pydantic_core import to_json
 from starlette.requests import ClientDisconnect
-from typing_extensions import TypedDict  # which pydantic needs before Python 3.12
 
 from habitus.errors import HabitusError
 from habitus.events.instants import format_instant, parse_instant

@@ -37,7 +37,7 @@ def serve(
         token: Requests must then bear it. By default, the variable HABITUS_TOKEN.
         when_ready: Is given the `url` and other facts, once requests can be made.
     """
-    require_extra("serve", "fastapi", "uvicorn", "prometheus_client")
+    require_extra("serve")
     import uvicorn
 
     from habitus.serving.app import Directory, make_app

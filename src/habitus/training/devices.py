@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from itertools import islice
-from typing import TypeVar
 
 import torch
 
@@ -14,8 +13,6 @@ from habitus.errors import HabitusError
 
 # Threads that build batches while the device computes. A CPU has no cores to spare for that.
 LOADERS = {"cpu": 0, "cuda": 4}
-Item = TypeVar("Item")
-Loaded = TypeVar("Loaded")
 
 
 def choose_device(name: str | None) -> torch.device:
@@ -43,7 +40,7 @@ def uses_bfloat16(device: torch.device, precision: str) -> bool:
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
-def load_ahead(
+def load_ahead[Item, Loaded](
     load: Callable[[Item], Loaded], items: Iterable[Item], device: torch.device
 ) -> Iterator[Loaded]:
     """As `map`, a few items ahead of their use."""
