@@ -66,11 +66,10 @@ def few_labels(yardstick, suite, features):
             # Counts have long tails and gaps, so both tables are given to the line as logs.
             logs = FunctionTransformer(lambda x: np.arcsinh(np.nan_to_num(x)))
             line = LogisticRegressionCV(
-                Cs=[0.003, 0.03, 0.3],
+                alphas=[1 / 0.003, 1 / 0.03, 1 / 0.3],
                 cv=3,
                 l1_ratios=(0,),
                 scoring="neg_log_loss",
-                use_legacy_attributes=False,
             )
             line = make_pipeline(logs, StandardScaler(), line).fit(x[train], y[train])
             settings = yardstick.LIGHTGBM | {"min_data_in_leaf": 10}

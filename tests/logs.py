@@ -38,6 +38,29 @@ def random_log(users=60, seed=0):
     )
 
 
+def shop_log(users=300, days=120):
+    """Each user buys at their own rate, from their first day until they leave for good."""
+    rng = np.random.default_rng(0)
+    rates, last_days = (
+        rng.uniform(0.15, 0.8, users),
+        rng.uniform(20, 3 * days, users).clip(max=days),
+    )
+    user = np.repeat(np.arange(users), 2 + rng.poisson(rates * last_days))
+    item = rng.zipf(1.2, len(user)) % 40
+    seconds = (rng.random(len(user)) * last_days[user] * 86_400).astype(int)
+    return pd.DataFrame(
+        {
+            "user": user,
+            "time": START + pd.to_timedelta(seconds, "s"),
+            "source": "shop",
+            "action": "purchase",
+            "item": [f"item {n}" for n in item],
+            "category": [f"aisle {n % 4}" for n in item],
+            "value": rng.integers(1, 90, len(user)),
+        }
+    )
+
+
 def matrix(vectors):
     return np.array(vectors["embedding"].to_pylist(), np.float32)
 

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from logs import CUTOFF, QUICK, START, random_log, stored_rows
+from logs import CUTOFF, QUICK, START, random_log, shop_log, stored_rows
 
 import habitus
 from habitus import HabitusError
@@ -66,16 +66,96 @@ def test_a_file_is_not_appended_twice(log, tmp_path):
     assert_same(store, log, tmp_path)
 
 
-def test_exports_that_overlap_are_refused_until_the_user_chooses(log, tmp_path):
-    log = log.drop_duplicates()
-    for overlap, expected in (("skip", log), ("keep", pd.concat([log, log[1200:1400]]))):
-        habitus.ingest(log[:1400], tmp_path / "store")
-        with pytest.raises(
-            HabitusError, match=r"200 of the .* already in the store.*--overlap skip"
-        ):
-            habitus.ingest(log[1200:], tmp_path / "store", append=True)
-        store = habitus.ingest(log[1200:], tmp_path / "store", append=True, overlap=overlap)
+def days(log, first, last):
+    return log[log.time.between(*(START + pd.Timedelta(days=day) for day in (first, last)), "left")]
+
+
+@pytest.mark.parametrize("overlap", [0.5, 2, 15])
+def test_exports_that_overlap_are_stored_once_with_their_real_repeats(overlap, tmp_path):
+    log = pd.concat([shop_log(), shop_log()[::40]])
+    exports = days(log, 0, 60), days(log, 60 - overlap, 120)
+    habitus.ingest(exports[0], tmp_path / "store")
+    assert_same(habitus.ingest(exports[1], tmp_path / "store", append=True), log, tmp_path)
+    together = habitus.ingest(exports, tmp_path / "together")
+    pd.testing.assert_frame_equal(
+        stored_rows(together), stored_rows(habitus.Store(tmp_path / "whole"))
+    )
+    assert together.summary()["rows_in_overlaps"] == sum(map(len, exports)) - len(log)
+    kept = habitus.ingest(exports, tmp_path / "together", overlap="keep")
+    assert len(kept) == sum(map(len, exports))
+
+
+def test_exports_that_only_partly_agree_are_refused_until_the_user_chooses(tmp_path):
+    log = shop_log()
+    first, second = log[log.index % 3 != 0], log[log.index % 3 != 1]
+    for overlap, expected in (("skip", log), ("keep", pd.concat([first, second]))):
+        habitus.ingest(first, tmp_path / "store")
+        with pytest.raises(HabitusError, match=r"already in the store.*--overlap skip"):
+            habitus.ingest(second, tmp_path / "store", append=True)
+        store = habitus.ingest(second, tmp_path / "store", append=True, overlap=overlap)
         assert_same(store, expected, tmp_path)
+
+
+def test_a_file_and_its_compressed_copy_are_one(log, tmp_path):
+    (logs := tmp_path / "logs").mkdir()
+    for name in ("day.csv", "day.csv.gz"):
+        log.to_csv(logs / name)
+    assert len(habitus.ingest(logs, tmp_path / "store")) == len(log)
+
+
+@pytest.mark.parametrize("columns", [{"value": ""}, {"item": "category", "category": ""}])
+def test_another_option_does_not_double_a_store(log, columns, tmp_path):
+    log.to_csv(file := tmp_path / "log.csv")
+    habitus.ingest(file, tmp_path / "store")
+    assert_same(
+        habitus.ingest(file, tmp_path / "store", append=True, columns=columns), log, tmp_path
+    )
+    with pytest.raises(HabitusError, match="Read it with the options that the store was made with"):
+        habitus.ingest(log, tmp_path / "store", append=True, columns=columns)
+
+
+@pytest.mark.parametrize(
+    ("role", "change"),
+    [("item", {"item": "Artikel"}), ("category", {"category": None}), ("source", {"source": None})],
+)
+def test_an_append_that_has_lost_a_column_is_refused(log, role, change, tmp_path):
+    habitus.ingest(days(log, 0, 28), tmp_path)
+    new = days(log, 28, 30)
+    new = new.rename(columns=change) if change[role] else new.drop(columns=role)
+    with pytest.raises(HabitusError, match=f"no {role} column.*--column {role}="):
+        habitus.ingest(new, tmp_path, append=True)
+    settled = habitus.ingest(new, tmp_path, append=True, columns={role: change[role] or ""})
+    assert len(settled) == len(log)
+
+
+def test_ids_keep_their_type_when_they_come_as_floats(log, tmp_path):
+    parts = days(log, 0, 26), days(log, 26, 28), days(log, 28, 30)
+    habitus.ingest(parts[0], tmp_path / "store")
+    habitus.ingest(parts[1].astype({"user": float}), tmp_path / "store", append=True)
+    mixed = [f"{user}.0" if user % 2 else str(user) for user in parts[2].user]
+    parts[2].assign(user=mixed).to_csv(tmp_path / "last.csv", index=False)
+    assert_same(
+        habitus.ingest(tmp_path / "last.csv", tmp_path / "store", append=True), log, tmp_path
+    )
+
+
+@pytest.mark.parametrize("overlap", [None, "skip", "keep"])
+def test_the_nightly_append_does_not_bring_a_forgotten_user_back(log, overlap, tmp_path):
+    (logs := tmp_path / "logs").mkdir()
+    log = log.assign(user="person-" + log.user.astype(str) + "-id")
+    old, new = days(log, 0, 25), days(log, 25, 30)
+    old.to_csv(logs / "1.csv")
+    habitus.ingest(logs, folder := tmp_path / "store")
+    habitus.forget(folder, [gone := old.user.mode()[0]])
+    new[new.user != gone].to_csv(logs / "2.csv")
+    old[old.user == gone].assign(item="late").to_parquet(logs / "3.parquet", index=False)
+    store = habitus.ingest(logs, folder, append=True, overlap=overlap)
+    assert store.last_append["erased"] == 2 * (old.user == gone).sum()
+    assert_same(store, log[log.user != gone], tmp_path)
+    assert not any(gone.encode() in f.read_bytes() for f in folder.rglob("*") if f.is_file())
+    # What they do after that is new, and is stored.
+    back = habitus.ingest(new[:1].assign(user=gone), folder, append=True)
+    assert back.last_append["appended"] == 1
 
 
 def test_writers_at_once_all_land(log, tmp_path):

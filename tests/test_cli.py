@@ -1,6 +1,7 @@
 """The installed command, in processes of its own."""
 
 import json
+import os
 import shlex
 import signal
 import subprocess
@@ -143,3 +144,36 @@ def test_from_a_model_to_a_report_an_audience_and_look_alikes(tmp_path):
     ranked = here("audience model events.parquet --task churn --top 5 -o leaving.parquet")
     assert ranked["eligible"] > ranked["users"] == len(pq.read_table(tmp_path / "leaving.parquet"))
     assert len(here("similar users.parquet --to 1 2 --top 3")["users"]) == 3
+
+
+def test_names_from_a_log_cannot_command_the_terminal(tmp_path):
+    name = "\x1b]0;title\x07\x9b2J"
+    (file := tmp_path / f"{name}.csv").write_text(
+        f"user,time,action,{name}\n1,2023-07-20,{name},x\n"
+    )
+    shown, refused = run("inspect", file), run("inspect", file, "--column", "item=absent")
+    for text in (shown.stdout, refused.stderr):
+        assert r"\x1b]0;title\x07\x9b2J" in text and not set(text) & {"\x1b", "\x07", "\x9b"}
+
+
+def test_training_needs_no_folder_for_compiled_code(store):
+    # Numba can then find no place for its cache, as in a read-only container.
+    environment = os.environ | {"NUMBA_CACHE_LOCATOR_CLASSES": "IPythonCacheLocator"}
+    code = "import sys, habitus; habitus.pretrain(sys.argv[1], 'cm-ptm', epochs=1, cuts=1)"
+    subprocess.run([sys.executable, "-c", code, store.folder], env=environment, check=True)
+
+
+@pytest.mark.extra("onnx")
+def test_export_turns_telemetry_off_before_onnx_runtime_loads(tmp_path):
+    code = """
+import os, sys, habitus
+del os.environ["ORT_DISABLE_TELEMETRY"]
+class Watcher:
+    def find_spec(self, name, *_):
+        assert not name.startswith("onnxruntime.") or os.environ["ORT_DISABLE_TELEMETRY"] == "1"
+sys.meta_path.insert(0, Watcher())
+habitus.export(*sys.argv[1:])
+assert "onnxruntime" in sys.modules
+"""
+    model = Path(__file__).parent / "released" / "v1" / "cm-ptm"
+    subprocess.run([sys.executable, "-c", code, model, tmp_path], check=True)

@@ -87,7 +87,7 @@ def events(*rows):
 
 def test_one_row_for_each_user_with_an_earlier_event(model, log, store):
     early = START + pd.Timedelta(days=1)
-    vectors = model.embed(store, at=early)
+    vectors = model.embed(store, at=early, allow_later_model=True)
     assert vectors["user"].to_pylist() == sorted(set(log.user[log.time < early]))
     assert 0 < len(vectors) < log.user.nunique()
     assert vectors.schema.field("embedding").type == pa.list_(pa.float32(), model.method.width)
@@ -134,11 +134,15 @@ def test_events_from_the_cutoff_on_change_nothing(train, model, log, vectors, st
 def test_a_cutoff_for_each_row(model, log, store, stored):
     user = log.user.mode()[0]
     times = [CUTOFF, START + pd.Timedelta(days=9), START]
-    by_row = model.embed(store, users=pd.DataFrame({"user": user, "at": times}))
+    by_row = model.embed(
+        store, users=pd.DataFrame({"user": user, "at": times}), allow_later_model=True
+    )
     assert by_row["at"].to_pylist() == [at.tz_localize("UTC") for at in times]
     for row, at in enumerate(times[:2]):
         earlier = stored(at, log[log.time < at])
-        assert_close(matrix(by_row)[row], matrix(model.embed(earlier, at=at, users=[user]))[0])
+        assert_close(
+            matrix(by_row)[row], matrix(model.embed(earlier, at, [user], allow_later_model=True))[0]
+        )
     assert_close(matrix(by_row)[2], matrix(model.embed(store, users=[-1]))[0])
 
 
@@ -309,7 +313,9 @@ def test_going_on_with_new_items_keeps_the_known_ones(model, log, store, vectors
     assert "0 new" in still.vocabulary.names["item"].to_pylist()
     if model.method.name != "mafn":  # whose codebook moves at any learning rate
         # forecast counts each item's users again, which moves its item forecasts a little.
-        moves = np.abs(matrix(still.embed(store, at=CUTOFF)) - matrix(vectors))
+        moves = np.abs(
+            matrix(still.embed(store, at=CUTOFF, allow_later_model=True)) - matrix(vectors)
+        )
         assert np.quantile(moves, 0.85) < 1e-4 and moves.max() < 0.15
 
     trained = habitus.pretrain(grown, start_from=model, epochs=1)

@@ -1,16 +1,14 @@
 """Evaluating, comparing, fine-tuning and ranking, on a simulated log."""
 
 import json
-import os
-import shutil
 
 import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 import torch
+from browsers import open_browser
 from logs import matrix
-from selenium import webdriver
 from sklearn.metrics import roc_auc_score
 
 import habitus
@@ -62,7 +60,7 @@ def test_the_files_agree_with_each_other(evaluated):
     evaluation, folder = evaluated
     metrics = json.loads((folder / "metrics.json").read_text())
     runs = pd.read_parquet(folder / "predictions.parquet").groupby(["task", "features", "seed"])
-    assert len(metrics) == len(runs) == 2 * (6 + 6 + 5)
+    assert len(metrics) == len(runs) == 2 * (7 + 7 + 6)
     for run in metrics:
         rows = runs.get_group((run["task"], run["features"], run["seed"]))
         assert run["auc"] == pytest.approx(roc_auc_score(rows.label, rows.score))
@@ -75,17 +73,7 @@ def test_the_files_agree_with_each_other(evaluated):
 
 def test_the_report_in_a_browser(evaluated, tmp_path):
     evaluation, folder = evaluated
-    chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (chromium and driver) and not os.environ.get("CI"):
-        pytest.skip("Needs chromium and chromedriver.")
-    options = webdriver.ChromeOptions()
-    options.binary_location = chromium
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    flags = "headless disable-gpu disable-quic disable-background-networking disable-sync"
-    flags += " disable-component-update" + " no-sandbox" * (os.geteuid() == 0)
-    for flag in [*flags.split(), "host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE localhost"]:
-        options.add_argument(f"--{flag}")
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as browser:
+    with open_browser() as browser:
         browser.get((folder / "report.html").as_uri())
         text = browser.find_element("tag name", "main").text
         assert text.index(HOSTILE) < text.index("Gain curve")
@@ -128,13 +116,16 @@ def test_random_labels_score_a_half_and_planted_ones_show_a_gain(store, simulate
     telling = pd.DataFrame({"user": users, "e0": labels.label + rng.normal(size=len(users))})
     telling.to_csv(tmp_path / "telling.csv", index=False)
     evaluation = habitus.evaluate(
-        store, tasks=[labels], embeddings=[noise, tmp_path / "telling.csv"], head="logistic"
+        store,
+        tasks=[labels],
+        embeddings=[noise, tmp_path / "telling.csv"],
+        head="logistic",
+        at="end",
     )
     for features in ("counts", "vectors:embeddings"):
         assert auc_of(evaluation, features)["low"] < 0.5 < auc_of(evaluation, features)["high"]
     verdicts = [verdict["verdict"] for verdict in evaluation.findings["tasks"][0]["verdicts"]]
     assert verdicts == ["no measurable gain", "gain"]
-    assert "If the labels describe some of that time" in evaluation.html
 
 
 def test_embeddings_with_cutoffs_score_as_their_model_does(store, model, simulated, evaluated):
@@ -168,7 +159,7 @@ def test_what_has_seen_the_test_window_is_refused(store, model, tmp_path):
     habitus.embed(model, store, tmp_path / "users.parquet")
     with pytest.raises(HabitusError, match="Embed with --at 2023-03-21"):
         habitus.evaluate(store, tasks="churn", embeddings=tmp_path / "users.parquet", **WINDOW)
-    habitus.embed(model, store, tmp_path / "users.parquet", at="2023-03-01")
+    habitus.embed(model, store, tmp_path / "users.parquet", at="2023-03-01", allow_later_model=True)
     with pytest.raises(HabitusError, match=r"model behind users.*--until 2023-03-13"):
         habitus.evaluate(store, tasks="churn", embeddings=tmp_path / "users.parquet", **early)
     (tmp_path / "report.html").write_text("mine")
@@ -180,7 +171,13 @@ def test_compare_trains_until_the_heads_cutoff_and_reuses_runs(store, simulated,
     methods = ["cm-ptm length=16", "cm-ptm length=16 cascade=false"]
     options = WINDOW | {"config": SMALL, "seeds": 1, "head": "logistic", "output": tmp_path}
     compared = habitus.compare(store, methods, "churn", profile=simulated[1], **options)
-    assert [row[0] for row in compared.table()] == ["Method", "None", "hand-made counts", *methods]
+    assert [row[0] for row in compared.table()] == [
+        "Method",
+        "None",
+        "hand-made counts",
+        *methods,
+        "simple rule",
+    ]
     assert compared.table()[0][1:] == ["churn AUC", "churn R@5%"]
     assert {m["until"] for m in compared.findings["models"].values()} == {"2023-03-21T00:00:00Z"}
 
@@ -221,9 +218,9 @@ def test_fine_tuning_helps_and_is_tested_on_other_users(store, simulated):
         {"user": profile.user, "label": profile.user.isin(log.user[log.item == HOSTILE])}
     )
     model = habitus.pretrain(store, "cm-ptm", **SMALL | {"dim": 4, "length": 64})
-    tuned = habitus.finetune(model, store, labels, epochs=12, learning_rate=0.01)
+    tuned = habitus.finetune(model, store, labels, at="end", epochs=12, learning_rate=0.01)
     both = habitus.evaluate(
-        store, {"plain": model, "tuned": tuned}, [labels], seeds=2, head="logistic"
+        store, {"plain": model, "tuned": tuned}, [labels], at="end", seeds=2, head="logistic"
     )
     assert auc_of(both, "vectors:tuned")["value"] > auc_of(both, "vectors:plain")["value"] + 0.03
     assert (

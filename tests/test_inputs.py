@@ -69,12 +69,12 @@ def test_a_table_about_users_is_the_same_in_every_format(suffix, tmp_path):
         }
     )
     WRITERS[suffix](table, tmp_path / f"users.{suffix}")
-    found = read_user_table(tmp_path / f"users.{suffix}", "profile", {}, others=True)
+    found = read_user_table(tmp_path / f"users.{suffix}", "table", {}, "vectors")
     assert (found.ids.to_pylist(), set(found.at)) == (["007", "7", "用户"], {START.value // 1000})
     assert {name: column.to_pylist() for name, column in found.columns.items()} == {
         "age": [30.5, None, 2],
         "paid": [1, 0, 1],
-        "joined": [1, 2, None],
+        "joined": [*table.joined[:2].dt.tz_localize("UTC"), None],
         'a "b"; --': ["NA", None, "x"],
     }
 
@@ -256,7 +256,7 @@ def test_a_bad_table_of_users_is_refused(model, store, tmp_path):
 
 def test_a_stray_word_among_a_profiles_numbers_is_pointed_out(capsys):
     table = pd.DataFrame({"user": [1, 2, 3], "age": ["30", "about 40", "50"]})
-    assert read_user_table(table, "profile", {}, others=True).columns["age"].type == pa.string()
+    assert read_user_table(table, "profile", {}, "profile").columns["age"].type == pa.string()
     assert "'age' is read as text, since 'about 40'" in capsys.readouterr().err
 
 

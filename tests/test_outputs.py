@@ -3,6 +3,7 @@
 import json
 import pickle
 import shutil
+import zlib
 
 import pyarrow.parquet as pq
 import pytest
@@ -11,6 +12,7 @@ from logs import CUTOFF, QUICK
 import habitus
 from habitus import HabitusError
 from habitus.model import vectors
+from habitus.model.folder import MODEL_FORMAT
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +43,7 @@ def test_a_truncated_file_is_named(saved):
 def test_a_newer_format_is_refused(saved):
     folder, manifest, open_folder = saved
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"version": 99}))
-    with pytest.raises(HabitusError, match=r"version 99.*up to version 1"):
+    with pytest.raises(HabitusError, match=r"version 99.*up to version 2"):
         open_folder(folder)
 
 
@@ -89,7 +91,7 @@ def test_a_failure_halfway_leaves_the_earlier_table(model, store, tmp_path, monk
 
     monkeypatch.setattr(vectors.Vectors, "tables", fail_after_one)
     with pytest.raises(OSError, match="No space"):
-        habitus.embed(model, store, output, at=CUTOFF)
+        habitus.embed(model, store, output, wide=True)
     assert list(tmp_path.iterdir()) == [output]
     assert output.read_bytes() == before
 
@@ -103,7 +105,9 @@ def test_a_log_that_the_model_does_not_know_is_refused(model, log):
 
 def test_a_model_that_saw_past_the_cutoff_says_so(model, store, tmp_path):
     for at, expected in ((CUTOFF, True), (None, False)):
-        summary = habitus.embed(model, store, tmp_path / "users.parquet", at)
+        summary = habitus.embed(
+            model, store, tmp_path / "users.parquet", at, allow_later_model=True
+        )
         assert summary["model_saw_later_events"] is expected
 
 
@@ -124,8 +128,9 @@ def test_loading_a_model_runs_nothing_from_it(model, tmp_path):
     manifest = json.loads((folder / "model.json").read_text())
     (folder / "weights.safetensors").write_bytes(pickled := pickle.dumps(Payload()))
     manifest["files"]["weights.safetensors"] = len(pickled)
-    for change, message in (({}, "is damaged"), ({"method": "os.system"}, "no method")):
-        (folder / "model.json").write_text(json.dumps(manifest | change))
+    manifest["checksums"]["weights.safetensors"] = zlib.crc32(pickled)
+    for change, message in (({}, "model in .* is damaged"), ({"method": "os.system"}, "no method")):
+        MODEL_FORMAT.write_manifest(manifest | change, folder / "model.json")
         with pytest.raises(HabitusError, match=message):
             habitus.load(folder)
     assert not (tmp_path / "ran").exists()

@@ -165,3 +165,12 @@ def test_the_nightly_recipe(tmp_path):
         np.stack(written.embedding), matrix(model.embed(log, at="2023-03-01")), atol=1e-5
     )
     assert json.loads((tmp_path / "drift.json").read_text())["events_since"] == is_last_day.sum()
+
+
+def test_ids_that_would_be_formulas_are_read_back_from_csv(model, log, tmp_path):
+    ids = ["+4479", "=1+1", "'+4479", "'plain", "-3"]
+    log = log.assign(user=log.user.astype(str).replace(dict(zip("01234", ids, strict=True))))
+    habitus.embed(model, log, file := tmp_path / "users.csv")
+    assert '"\'=1+1"' in file.read_text(encoding="utf-8")
+    assert model.embed(log, users=file)["user"] == model.embed(log)["user"]
+    assert len(habitus.similar(file, ids, 3)) == 3

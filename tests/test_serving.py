@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -12,7 +13,9 @@ from urllib.parse import quote
 import numpy as np
 import pandas as pd
 import pytest
+from browsers import open_browser
 from logs import CUTOFF, QUICK, matrix, stored_rows
+from selenium.webdriver.support.wait import WebDriverWait
 
 import habitus
 from habitus import HabitusError
@@ -23,9 +26,9 @@ EVENT = {"user": "secret", "time": AT, "source": "games", "item": "secret item"}
 
 
 @contextmanager
-def running(*arguments, **environment):
+def running(*arguments, start=("-m", "habitus"), **environment):
     """Yields a function that makes a request. Nothing about any user may reach the logs."""
-    command = [sys.executable, "-m", "habitus", "serve", *arguments, "--port", "0", "--json"]
+    command = [sys.executable, *start, "serve", *arguments, "--port", "0", "--json"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, env=os.environ | environment, **pipes) as server:
         try:
@@ -41,6 +44,7 @@ def running(*arguments, **environment):
                 text = response.read().decode()
                 return response.status, json.loads(text) if text.startswith("{") else text
 
+            ask.port, ask.process = int(address.partition(":")[2]), server
             yield ask
         finally:
             server.send_signal(signal.SIGINT)
@@ -51,7 +55,7 @@ def running(*arguments, **environment):
 @pytest.fixture(scope="module")
 def served(log, tmp_path_factory):
     folder = tmp_path_factory.mktemp("served")
-    log = log.assign(user=log.user.astype(str).replace("7", ODD_USER))
+    log = log.assign(user=log.user.astype(str).replace({"7": ODD_USER, "8": "9/similar"}))
     habitus.ingest(log, folder / "store")
     model = habitus.pretrain(log, output=folder / "model", until=CUTOFF, **QUICK)
     with running(folder / "model", folder / "store", "--at", AT, "--most-bytes", "400000") as ask:
@@ -106,6 +110,8 @@ def test_events_in_memory_are_stored_as_ingest_stores_them(log, tmp_path):
         {"events": [EVENT | {"value": "much"}]},
         {"events": [EVENT | {"source": "secret"}]},
         {"events": [EVENT], "at": "soon"},
+        {"events": [EVENT], "at": "2023-07-10"},  # which the model was trained past
+        {"events": [EVENT | {"time": "9999-12-31T23:59:59.999999"}]},
         '{"events": [secret',
     ],
 )
@@ -153,3 +159,49 @@ def test_another_address_needs_a_token_and_a_token_is_checked(served, monkeypatc
         assert ask("/embed", body)[0] == ask("/embed", body, Authorization="Bearer é")[0] == 401
         assert ask("/embed", body, Authorization=f"Bearer {TOKEN}")[0] == ask("/healthz")[0] == 200
         assert ask("/users/1", Authorization=f"Bearer {TOKEN}")[0] == 404
+
+
+def test_a_slash_in_an_id_is_part_of_the_id(served):
+    ask = served[0]
+    assert ask("/users/9%2Fsimilar")[1]["user"] == "9/similar"
+    assert len(ask("/users/9%2Fsimilar/similar")[1]["users"]) == 20
+    assert ask("/users/10%2Fsimilar")[0] == 404
+
+
+def test_the_docs_page_works_offline_with_the_token(served):
+    with running(served[3] / "model", served[3] / "store", HABITUS_TOKEN=TOKEN) as ask:
+        described = ask("/openapi.json")[1]
+        assert described["components"]["securitySchemes"]["token"]["scheme"] == "bearer"
+        assert described["paths"]["/embed"]["post"]["security"] == [{"token": []}]
+        with open_browser() as browser:
+            browser.get(f"http://localhost:{ask.port}/docs")
+            wait = WebDriverWait(browser, 20)
+            form = wait.until(lambda b: b.find_element("name", "/users/{id}"))
+            browser.find_element("id", "token").send_keys(TOKEN)
+            form.find_element("tag name", "input").send_keys("9/similar\n")
+            answer = wait.until(lambda _: form.find_element("tag name", "pre").text)
+            assert answer.startswith('200\n{"user":"9/similar","embedding":[')
+            assert browser.get_log("browser") == []
+
+
+TRACED = """
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider, export
+from habitus.cli import main
+provider = TracerProvider()
+provider.add_span_processor(export.SimpleSpanProcessor(export.ConsoleSpanExporter()))
+trace.set_tracer_provider(provider)
+main()
+"""
+
+
+def test_no_span_holds_an_id_and_a_stalled_request_does_not_hold_up_the_exit(served):
+    with running(served[3] / "model", served[3] / "store", start=("-c", TRACED)) as ask:
+        assert ask("/users/secret")[0] == 404
+        with socket.create_connection(("127.0.0.1", ask.port)) as stalled:
+            stalled.sendall(
+                b"POST /embed HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{"
+            )
+            assert ask("/healthz")[0] == 200
+            ask.process.terminate()
+            ask.process.wait(timeout=30)

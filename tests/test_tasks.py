@@ -115,10 +115,13 @@ def test_attributes_and_labels(log, values, classes, codes, tmp_path):
     table = pd.DataFrame({"user": range(18), "label": values * 6, "other": 5})
     table.to_csv(tmp_path / "labels.csv", index=False)
     for spec in ("attribute:label", f"labels:{tmp_path / 'labels.csv'}", table):
-        with open_study(log, [spec], True, profile=table) as study:
+        with open_study(log, [spec], True, at="end", profile=table) as study:
             task = study.task(spec)
             assert (task.classes, task.rows.labels.tolist()) == (classes, codes * 6)
-            assert study.profile.features(task.rows.people, "label").tolist() == [[5]] * 18
+            assert (
+                study.profile.features(task.rows.people, task.rows.cutoffs, "label").tolist()
+                == [[5]] * 18
+            )
 
 
 def test_heads_train_on_closed_windows_with_two_negatives_for_each_positive():
@@ -128,7 +131,7 @@ def test_heads_train_on_closed_windows_with_two_negatives_for_each_positive():
         *((user, -3, "go", "launch") for user in users[:4]),
         *((user, 3, "go", "launch") for user in users[4:7]),
     )
-    with open_study(log, ["adopt:go"], True, at=AT) as study:
+    with open_study(log, ["adopt:go"], True, at=AT, horizon="7d") as study:
         plan = plan_task(study, study.task("adopt:go"), 2, reserved_only=False)
     for train, test, kept_share in plan.splits:
         assert set(plan.rows.cutoffs[train]) == {study.cutoff - 7 * DAY}
@@ -141,7 +144,7 @@ def test_labels_with_cutoffs_are_split_by_time_and_others_by_user(log):
     days = np.tile([2, 9, 10, 16], 30)
     table = pd.DataFrame({"user": np.arange(120) // 2, "label": np.arange(120) // 4 % 2})
     table["at"] = pd.Timestamp("2023-07-01") + pd.to_timedelta(days, "D")
-    with open_study(log, [table], True, horizon="7d") as study:
+    with open_study(log, [table], True, at="end", horizon="7d") as study:
         plan = plan_task(study, study.task(table), 1, reserved_only=False)
         day = (plan.rows.cutoffs - study.store.first_time) // DAY
         assert [set(day[part]) for part in plan.splits[0][:2]] == [{2, 9}, {16}]

@@ -152,7 +152,10 @@ def test_a_snapshot_table_gives_retention_from_its_time_on(log, store, tmp_path)
     model = habitus.pretrain(log, "mafn", snapshot=tmp_path / "installed.csv", **QUICK)
 
     def changed_users(at):
-        tables = (model.embed(log, at, [0, 1, 2], snapshot=given) for given in (snapshot, None))
+        tables = (
+            model.embed(log, at, [0, 1, 2], snapshot=given, allow_later_model=True)
+            for given in (snapshot, None)
+        )
         one, other = (np.array(table["embedding"].to_pylist()) for table in tables)
         return (np.abs(one - other).max(axis=1) > 1e-4).tolist()
 

@@ -2,7 +2,9 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+import re
+import zlib
+from collections.abc import Buffer, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,9 +14,20 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from habitus.errors import HabitusError
-from habitus.staging import recover, scratch_beside, staged
+from habitus.staging import keep_access, recover, scratch_beside, staged
 
 PathLike = str | os.PathLike[str]
+# What Finder and Explorer leave in any folder that they show.
+LITTER = re.compile(r"\.DS_Store|\._.*|Thumbs\.db|desktop\.ini")
+LAST_TRAINED_ON = "last_trained_on"  # a fact of every table of vectors, and a column of some
+OWN_CSV_HEADER = re.compile(
+    rb'\xef\xbb\xbf"user",("at",)?("e\d+",)+"event_timestamp",("last_trained_on",)?"model"\n'
+)
+
+
+def map_file(file: Path) -> pa.Buffer:
+    with pa.memory_map(str(file)) as mapped:
+        return mapped.read_buffer()
 
 
 @dataclass(frozen=True)
@@ -44,6 +57,8 @@ class FolderFormat:
                 f"{folder / self.manifest} has format version {manifest['version']}, and this "
                 f"Habitus reads up to version {self.version}. Upgrade Habitus."
             )
+        if manifest["version"] > 1 and manifest.get("checksum") != _checksum(manifest):
+            raise self._damaged(folder / self.manifest)
         for name, size in manifest["files"].items():
             file = folder / name
             if file.parent != folder or not file.is_file() or file.stat().st_size != size:
@@ -53,9 +68,21 @@ class FolderFormat:
                 )
         return manifest
 
+    def verify(self, manifest: dict[str, Any], file: Path, content: Buffer | None = None) -> None:
+        """Compares a file with its checksum. Version 1 has none."""
+        if manifest["version"] > 1:
+            found = zlib.crc32(map_file(file) if content is None else content)
+            if found != manifest["checksums"][file.name]:
+                raise self._damaged(file)
+
+    def write_manifest(self, manifest: dict[str, Any], file: Path) -> None:
+        manifest = json.loads(json.dumps(manifest))  # as it will be read
+        text = json.dumps(manifest | {"checksum": _checksum(manifest)}, indent=2)
+        file.write_text(text, encoding="utf-8")
+
     def check_replaceable(self, folder: Path) -> None:
         recover(folder)
-        if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+        if not folder.exists() or (folder.is_dir() and not _names_in(folder)):
             return
         try:
             ours = {self.manifest, *self.subfolders, *self._manifest(folder)["files"]}
@@ -64,7 +91,7 @@ class FolderFormat:
                 f"{folder} exists and is not a Habitus {self.kind}, so it will not be replaced. "
                 "Choose another output."
             ) from None
-        if foreign := sorted({file.name for file in folder.iterdir()} - ours):
+        if foreign := sorted(_names_in(folder) - ours):
             raise HabitusError(
                 f"{folder} also holds {foreign[0]}, which replacing the {self.kind} would delete. "
                 "Move it, or choose another output."
@@ -78,9 +105,17 @@ class FolderFormat:
             new.mkdir()
             manifest: dict[str, Any] = {"format": f"habitus-{self.kind}", "version": self.version}
             yield new, manifest
-            manifest["files"] = {file.name: file.stat().st_size for file in sorted(new.iterdir())}
-            (new / self.manifest).write_text(json.dumps(manifest, indent=2), encoding="utf-8")
+            files = sorted(new.iterdir())
+            manifest["files"] = {file.name: file.stat().st_size for file in files}
+            manifest["checksums"] = {file.name: zlib.crc32(map_file(file)) for file in files}
+            self.write_manifest(manifest, new / self.manifest)
             self.check_replaceable(folder)
+
+    def _damaged(self, file: Path) -> HabitusError:
+        return HabitusError(
+            f"{file} is damaged: it does not match its checksum. Copy or make the {self.kind} "
+            "again."
+        )
 
     def _manifest(self, folder: Path) -> dict[str, Any]:
         file = folder / self.manifest
@@ -96,6 +131,15 @@ class FolderFormat:
             ):
                 return manifest
         raise HabitusError(f"{file} is damaged, or is not the manifest of a Habitus {self.kind}.")
+
+
+def _checksum(manifest: dict[str, Any]) -> int:
+    rest = {key: value for key, value in manifest.items() if key != "checksum"}
+    return zlib.crc32(json.dumps(rest, sort_keys=True).encode())
+
+
+def _names_in(folder: Path) -> set[str]:
+    return {file.name for file in folder.iterdir() if not LITTER.fullmatch(file.name)}
 
 
 @dataclass(frozen=True)
@@ -128,6 +172,7 @@ class FileSet:
             with form.write(scratch / "new") as (new, manifest):
                 yield new, manifest
             for name in (form.manifest, *self.names):
+                keep_access(folder / name, scratch / "new" / name)
                 (scratch / "new" / name).replace(folder / name)
 
 
@@ -144,9 +189,18 @@ def check_not_input(output: Path, inputs: Iterable[Any]) -> None:
 def table_facts(file: Any) -> dict[str, Any]:
     """What Habitus recorded in a table that it wrote, with its `kind`; else nothing."""
     try:
-        return json.loads((pq.read_schema(os.fspath(file)).metadata or {})[b"habitus"])
+        schema = file.schema if isinstance(file, pa.Table) else pq.read_schema(os.fspath(file))
+        return json.loads((schema.metadata or {})[b"habitus"])
     except (pa.ArrowException, OSError, TypeError, KeyError, ValueError):
         return {}
+
+
+def is_own_csv(file: Path) -> bool:
+    """Whether it holds vectors, as `embed` writes them."""
+    if file.suffix.lower() != ".csv" or not file.is_file():
+        return False
+    with file.open("rb") as text:
+        return bool(OWN_CSV_HEADER.fullmatch(text.readline(1 << 20)))
 
 
 def check_table_replaceable(file: Path, kind: str, inputs: Iterable[Any] = ()) -> None:
@@ -162,15 +216,17 @@ def check_table_replaceable(file: Path, kind: str, inputs: Iterable[Any] = ()) -
         )
 
 
+def table_metadata(kind: str, facts: dict[str, Any] | None) -> dict[bytes, str]:
+    return {b"habitus": json.dumps({"kind": kind, **(facts or {})})}
+
+
 @contextmanager
 def table_writer(
     file: Path, kind: str, schema: pa.Schema, facts: dict[str, Any] | None = None, **options: Any
 ) -> Iterator[pq.ParquetWriter]:
     """Yields a Parquet writer whose file records its `kind` and some facts."""
     check_table_replaceable(file, kind)
-    marked = schema.with_metadata(
-        {**(schema.metadata or {}), b"habitus": json.dumps({"kind": kind, **(facts or {})})}
-    )
+    marked = schema.with_metadata({**(schema.metadata or {}), **table_metadata(kind, facts)})
     with staged(file) as new, pq.ParquetWriter(new, marked, **options) as writer:
         yield writer
 

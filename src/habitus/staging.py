@@ -1,11 +1,12 @@
 """Builds an output beside its place, so that no kill or full disk can leave half of one."""
 
 import glob
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import mkdtemp
+from tempfile import gettempdir, mkdtemp
 
 from filelock import FileLock, Timeout
 
@@ -30,14 +31,40 @@ def scratch_beside(target: Path) -> Iterator[Path]:
 
 
 @contextmanager
+def temporary_folder() -> Iterator[Path]:
+    """As `TemporaryDirectory`, but a later run removes one that a kill has left."""
+    with scratch_beside(Path(gettempdir(), "habitus")) as scratch:
+        yield scratch
+
+
+def clear_temporary_folders() -> None:
+    recover(Path(gettempdir(), "habitus"))
+
+
+@contextmanager
 def staged(target: Path) -> Iterator[Path]:
     """Yields a path at which to build a file or folder, which then takes the target's place."""
     target = target.resolve()
     with scratch_beside(target) as scratch:
         yield (new := scratch / "new")
+        keep_access(target, new)
         if target.is_dir():
             target.rename(scratch / OLD)
         new.replace(target)
+
+
+def keep_access(old: Path, new: Path) -> None:
+    """Gives a replacement, and each file in it, the owner and mode of what it replaces."""
+    if not old.exists():
+        return
+    for file in new.iterdir() if new.is_dir() else ():
+        keep_access(old / file.name, file)
+    if hasattr(os, "chown"):
+        for owner in (-1, old.stat().st_uid):  # the group alone, where no more is allowed
+            with suppress(OSError):
+                os.chown(new, owner, old.stat().st_gid)
+    with suppress(OSError):  # on a file system with no modes
+        shutil.copymode(old, new)
 
 
 def recover(target: Path) -> None:
@@ -45,6 +72,8 @@ def recover(target: Path) -> None:
     target = target.resolve()
     for mark in target.parent.glob(f".{glob.escape(target.name)}.????????/{MARK}"):
         with suppress(Timeout, OSError):
+            if mark.parent.is_symlink():
+                continue
             with FileLock(mark.with_name(LOCK), timeout=0):
                 pass
             _clear(mark.parent, target)

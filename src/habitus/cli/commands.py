@@ -10,6 +10,7 @@ from habitus.cli import task_commands
 from habitus.cli.display import methods_text, show
 from habitus.cli.options import (
     READING,
+    AllowLaterModel,
     ConfigFile,
     Device,
     Json,
@@ -63,15 +64,12 @@ def ingest(
     log: Log,
     output: Output,
     append: Annotated[bool, Option("--append", help="Add to the store at the output.")] = False,
-    overlap: Annotated[
-        str | None, Option(metavar="keep|skip", help="For rows that the store already has.")
-    ] = None,
     ray: Ray = None,
     as_json: Json = False,
     **options: Any,
 ) -> None:
     """Read a log once into a store, which the other commands open at once."""
-    store = _runner(ray).ingest(log, output, append=append, overlap=overlap, **options)
+    store = _runner(ray).ingest(log, output, append=append, **options)
     # Describing the whole store would cost as much as reading it.
     facts = {**store.last_append, "events": len(store)} if store.last_append else store.summary()
     show({"output": str(output), **facts}, as_json)
@@ -162,16 +160,15 @@ def embed(
         Path | None, Option(help="A file with `user`, and perhaps a cutoff `at` for each row.")
     ] = None,
     wide: Annotated[bool, Option("--wide", help="A column for each dimension, as in CSV.")] = False,
+    allow_later_model: AllowLaterModel = False,
     device: Device = None,
     ray: Ray = None,
     as_json: Json = False,
     **options: Any,
 ) -> None:
     """Write one vector for each user, as Parquet or CSV."""
-    show(
-        _runner(ray).embed(model, log, output, at, users, wide=wide, device=device, **options),
-        as_json,
-    )
+    options |= {"wide": wide, "allow_later_model": allow_later_model, "device": device}
+    show(_runner(ray).embed(model, log, output, at, users, **options), as_json)
 
 
 @app.command()
@@ -183,13 +180,15 @@ def serve(
     host: Annotated[str, Option(help="Any but loopback needs HABITUS_TOKEN.")] = "127.0.0.1",
     port: int = 8000,
     most_bytes: Annotated[int, Option(help="The largest request.")] = 2**20,
+    allow_later_model: AllowLaterModel = False,
     as_json: Json = False,
     **options: Any,
 ) -> None:
     """Serve vectors over HTTP."""
     habitus.serve(
         model, log or None, at=at, host=host, port=port, most_bytes=most_bytes,
-        when_ready=lambda facts: show(facts, as_json), **options,
+        allow_later_model=allow_later_model, when_ready=lambda facts: show(facts, as_json),
+        **options,
     )  # fmt: skip
 
 

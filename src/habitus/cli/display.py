@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from habitus.progress import printable
 from habitus.report.tables import METRICS, VERDICTS, interval, number
 
 
@@ -12,10 +13,11 @@ def show(summary: Mapping[str, Any], as_json: bool, text: str | None = None) -> 
     if as_json:
         text = json.dumps(summary, default=str)
     facts = [[name.replace("_", " "), _fact(fact)] for name, fact in summary.items()]
-    print(text or table(facts), flush=True)
+    print(*map(printable, (text or table(facts)).split("\n")), sep="\n", flush=True)
 
 
 def table(rows: list[list[str]]) -> str:
+    rows = [list(map(printable, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 

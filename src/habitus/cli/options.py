@@ -19,6 +19,10 @@ Log = Annotated[
     ),
 ]
 Output = Annotated[Path, Option("--output", "-o", help="Where to write.")]
+AllowLaterModel = Annotated[
+    bool,
+    Option("--allow-later-model", help="Go on though the model was trained past the cutoff."),
+]
 Json = Annotated[bool, Option("--json", help="Print the summary as one JSON object.")]
 Device = Annotated[
     str | None, Option(help="cpu, cuda or cuda:N. By default, a GPU if there is one.")
@@ -57,16 +61,18 @@ READING = _group(
                  "Such as '%d/%m/%Y'; or s, ms, us, ns, days or spreadsheet."),
     encoding=(str, "--encoding", "NAME", "Of text that is not UTF-8, such as cp1252 or utf-16."),
     skip_bad_rows=(bool, "--skip-bad-rows", None, "Count and leave out unusable rows."),
+    overlap=(str, "--overlap", "keep|skip", "For rows that two files, or the store, both have."),
     categories=(str, "--categories", "FILE", "A table of each item's category."),
     snapshot=(str, "--snapshot", "FILE", "What was installed when: user, time, item."),
 )  # fmt: skip
 TASKS = _group(
     "Defining the task",
-    at=(str, "--at", "TIME", "The cutoff; by default, the latest that the log allows."),
+    at=(str, "--at", "TIME", "The cutoff, or end; by default, the latest that the log allows."),
     horizon=(str, "--horizon", "7d", "How long after the cutoff the outcome is read."),
     lapse=(str, "--lapse", "14d", "A lapsed user has not used the item for this long."),
     memory=(str, "--memory", "180d", "A lapsed user did use the item within this."),
-    actions=(list[str], "--action", "ACTION...", "Those that count as using an item."),
+    actions=(list[str], "--action", "ACTION...", "The only ones that count as activity or use."),
+    passive=(list[str], "--passive", "NAME...", "Actions or sources that are sent to users."),
     profile=(str, "--profile", "FILE", "A table of attributes, with a row for each user."),
 )  # fmt: skip
 SCORING = _group(
@@ -78,10 +84,10 @@ SCORING = _group(
 )  # fmt: skip
 # For each command, its arguments' count, and the flags that take several values: --task a b.
 LISTS = {
-    "evaluate": (1, ("--task", "--model", "--embeddings", "--action")),
-    "compare": (1, ("--task", "--method", "--action")),
-    "finetune": (2, ("--action",)),
-    "audience": (2, ("--action",)),
+    "evaluate": (1, ("--task", "--model", "--embeddings", "--action", "--passive")),
+    "compare": (1, ("--task", "--method", "--action", "--passive")),
+    "finetune": (2, ("--action", "--passive")),
+    "audience": (2, ("--action", "--passive")),
     "similar": (1, ("--to",)),
 }
 

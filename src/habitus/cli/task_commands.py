@@ -41,13 +41,23 @@ def evaluate(
     embeddings: Annotated[
         list[Path] | None, Option(metavar="FILE...", help="Vectors made by any other tool.")
     ] = None,
+    embeddings_at: Annotated[
+        str | None, Option(metavar="TIME", help="Their cutoff, if they have no column `at`.")
+    ] = None,
     device: Device = None,
     as_json: Json = False,
     **options: Any,
 ) -> None:
     """Test whether vectors beat hand-made features on your tasks, and write a report."""
     evaluation = habitus.evaluate(
-        log, models, tasks, embeddings=embeddings, output=output, device=device, **options
+        log,
+        models,
+        tasks,
+        embeddings=embeddings,
+        embeddings_at=embeddings_at,
+        output=output,
+        device=device,
+        **options,
     )
     _show_evaluation(evaluation, output, as_json)
 

@@ -15,7 +15,8 @@ from habitus.events.merging import merge
 from habitus.events.parts import STORE_FORMAT, Part
 from habitus.events.store import Store
 from habitus.outputs import PathLike
-from habitus.staging import scratch_beside
+from habitus.progress import console
+from habitus.staging import scratch_beside, staged
 
 require_extra("ray")
 from habitus.cluster.tasks import connected, cpus_of_nodes, gpus_for, spread  # noqa: E402
@@ -40,7 +41,7 @@ class Cluster:
 
     def ingest(self, log: Any, output: PathLike, **options: Any) -> Store:
         """Tasks sort groups of files, and others then merge a range of users each."""
-        if options.pop("append", False) | bool(options.pop("overlap", None)):
+        if options.pop("append", False):
             raise HabitusError("An append costs only what it adds, so run it without --ray.")
         refuse_stores(log)
         files, target = _absolute(log), Path(output).absolute()
@@ -58,7 +59,13 @@ class Cluster:
             parts = [Part.open(folder) for folder in spread(_sort, groups, cpus) if folder]
             if not parts:
                 raise HabitusError(NO_EVENTS)
-            return _merged(parts, target)
+            store = _merged(parts, scratch / "whole")
+            if not _needs_one_reader(store, parts, options.get("overlap")):
+                with staged(target) as new:
+                    store.folder.rename(new)
+                return Store(target)
+        console.print("Some files may overlap or differ in a column, so one machine reads them.")
+        return ingest(files, target, **options | once)
 
     def pretrain(
         self, log: Any, method: str | None = None, *, output: PathLike, **options: Any
@@ -104,6 +111,13 @@ def _shared_store(log: Any, output: PathLike) -> Iterator[Store]:
         if len(store.parts) > 1:
             store = _Pinned(_merged(store.parts, scratch / "store").folder)
         yield store
+
+
+def _needs_one_reader(store: Store, parts: list[Part], overlap: str | None) -> bool:
+    """Whether some decision depends on files that different tasks read."""
+    across = store.reading["duplicates"] - sum(p.manifest["reading"]["duplicates"] for p in parts)
+    constants = [part.manifest["constants"] for part in parts]
+    return (across > 0 and overlap != "keep") or any(c != constants[0] for c in constants)
 
 
 def _merged(parts: list[Part], target: Path) -> Store:

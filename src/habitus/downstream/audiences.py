@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from habitus.downstream.features import Features
+from habitus.downstream.names import find_code
 from habitus.downstream.ranker import Ranker
 from habitus.downstream.study import TaskOptions, open_study
-from habitus.downstream.tasks import find_code
 from habitus.errors import HabitusError
 from habitus.events.instants import format_instant
 from habitus.history.past import Past
@@ -49,6 +49,7 @@ def rank_audience(
         chosen = study.task(
             task, category is not None, " If it is not released yet, give its --category."
         )
+        study.check_running()
         features = Features(study, device)
         code = find_code(study.store, "category", category) if category else 0
         ranker = Ranker(features, model, chosen, code)

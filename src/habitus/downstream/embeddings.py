@@ -11,51 +11,61 @@ import pyarrow.compute as pc
 from habitus.downstream.study import Study
 from habitus.downstream.tasks import Rows
 from habitus.errors import HabitusError
-from habitus.events.instants import format_instant, parse_instant
+from habitus.events.instants import Instant, format_instant, parse_instant
 from habitus.events.user_tables import UserTable
-from habitus.outputs import table_facts
+from habitus.history.past import resolve_cutoff
+from habitus.outputs import LAST_TRAINED_ON, table_facts
 from habitus.progress import console
 
 
 class Embeddings:
     """Vectors from any tool: `user`, a column of lists or many of numbers, and perhaps `at`."""
 
-    def __init__(self, source: Any, study: Study) -> None:
-        table = study.read(source, "table of embeddings")
+    def __init__(self, source: Any, study: Study, made_at: Instant | None = None) -> None:
+        """`made_at` is the cutoff of vectors that have no `at`."""
+        table = study.read(source, "table of embeddings", "vectors")
         self.name = Path(source).stem if isinstance(source, str | os.PathLike) else "embeddings"
-        self.study, self.vectors = study, matrix_of(table, self.name)
-        self.keys, self.at = table.keys, table.at
-        self.made_at, self.last_trained_on = None, table_facts(source).get("last_trained_on")
-        if self.at is not None and not np.ptp(self.at):  # one cutoff's, which must serve for all
-            self.made_at, self.at = int(self.at[0]), None
+        self.study, self.vectors, self.keys = study, matrix_of(table, self.name), table.keys
         if not pc.any(pc.is_in(self.keys, study.people.keys)).as_py():
             raise HabitusError(f"None of the users of {self.name} is in the log.")
-        if self.at is None and len(self.keys.unique()) < len(self.keys):
+        if table.at is None and len(self.keys.unique()) < len(self.keys):
             raise HabitusError(f"{self.name} has several rows for a user, and no column `at`.")
+        self.is_dated = table.at is not None or made_at is not None
+        if table.at is None:  # what is undated may have been made from the whole log
+            self.at = np.full(len(self.keys), resolve_cutoff(study.store, made_at))
+        else:
+            self.at = table.at
+        facts = table_facts(source)
+        self.saw_labels, self.last_trained_on = facts.get("saw_labels"), None
+        if (recorded := table.columns.get(LAST_TRAINED_ON)) is not None:
+            facts = {LAST_TRAINED_ON: pc.max(recorded).as_py()}
+        if facts.get(LAST_TRAINED_ON):
+            self.last_trained_on = parse_instant(facts[LAST_TRAINED_ON])
 
-    def check(self, train_cutoff: int, test_cutoff: int) -> str | None:
-        """Refuses what is known to have seen the test window, and returns a doubt that remains."""
-        if self.made_at and self.made_at > test_cutoff:
+    def check(self, train_cutoff: int, test_cutoff: int) -> None:
+        """Refuses what has seen the test window, or may have."""
+        if self.at.min() > test_cutoff and not self.is_dated:
             raise HabitusError(
-                f"{self.name} was made from events up to {format_instant(self.made_at)}, inside "
+                f"{self.name} does not say when its vectors were made, so they may hold the "
+                f"answers. Make them from the events before {format_instant(train_cutoff)}, and "
+                "give that time with --embeddings-at or in a column `at`."
+            )
+        if self.at.min() > test_cutoff and not np.ptp(self.at):
+            raise HabitusError(
+                f"{self.name} was made from events up to {format_instant(self.at[0])}, inside "
                 f"the test window. Embed with --at {format_instant(train_cutoff)}."
             )
-        if self.last_trained_on and parse_instant(self.last_trained_on) >= test_cutoff:
+        if self.last_trained_on is not None and self.last_trained_on >= test_cutoff:
             raise HabitusError(
-                f"The model behind {self.name} was trained on events up to {self.last_trained_on}, "
-                f"inside the test window. Pre-train with --until {format_instant(train_cutoff)}."
+                f"The model behind {self.name} was trained on events up to "
+                f"{format_instant(self.last_trained_on)}, inside the test window. Pre-train with "
+                f"--until {format_instant(train_cutoff)}."
             )
-        if self.at is not None or (self.made_at and self.made_at <= train_cutoff):
-            return None
-        return (
-            f"{self.name} is scored fairly only if it was made from the events before "
-            f"{format_instant(train_cutoff)}. A column `at` can give each cutoff its own."
-        )
 
     def of(self, rows: Rows) -> np.ndarray:
         """Each user's latest vector that is not after the row's cutoff; NaN if there is none."""
         people = pc.index_in(self.keys, self.study.people.keys).fill_null(-1).to_numpy()
-        at = np.full(len(people), np.iinfo(np.int64).min) if self.at is None else self.at
+        at = self.at
         times, rank = np.unique(np.append(at, rows.cutoffs), return_inverse=True)
         keys = np.append(people, rows.people) * len(times) + rank
         order = np.argsort(keys[: len(at)], kind="stable")
@@ -70,7 +80,7 @@ class Embeddings:
 
 def matrix_of(table: UserTable, name: str) -> np.ndarray:
     """A table's vectors, with NaN for what is missing or infinite."""
-    if lists := [column for column in table.columns.values() if column.type.num_fields]:
+    if lists := [column for column in table.columns.values() if hasattr(column.type, "value_type")]:
         widths = pc.list_value_length(lists[0]).unique()
         if len(widths) != 1 or not widths[0].as_py():
             raise HabitusError(f"The vectors of {name} must all be there, and of one length.")

@@ -21,7 +21,7 @@ from habitus.downstream.scoring import Sets, Source, score_task
 from habitus.downstream.splits import Plan, plan_task
 from habitus.downstream.study import Study, TaskOptions, as_list, open_study
 from habitus.errors import HabitusError
-from habitus.events.instants import format_instant
+from habitus.events.instants import Instant, format_instant
 from habitus.history.past import Past
 from habitus.model.trained import Model, as_model
 from habitus.outputs import FileSet, PathLike
@@ -46,13 +46,24 @@ class Protocol:
             if getattr(self, name) < 1:
                 raise HabitusError(f"--{name.replace('_', '-')} must be at least 1.")
 
-    def plans(self, study: Study, tasks: Sequence[Any], reserved_only: bool) -> list[Plan]:
+    def plans(
+        self,
+        study: Study,
+        tasks: Sequence[Any],
+        reserved_only: bool,
+        vectors_from: int | None = None,
+    ) -> list[Plan]:
         built = {task.name: task for task in map(study.task, tasks)}
         if len(built) < len(tasks):
             raise HabitusError("A task is named twice.")
         return [
             plan_task(
-                study, task, self.seeds, reserved_only=reserved_only, most_users=self.most_users
+                study,
+                task,
+                self.seeds,
+                reserved_only=reserved_only,
+                most_users=self.most_users,
+                vectors_from=vectors_from,
             )
             for task in built.values()
         ]
@@ -115,6 +126,7 @@ def evaluate(
     tasks: Sequence[Any] | str = (),
     *,
     embeddings: Any = None,
+    embeddings_at: Instant | None = None,
     output: PathLike | None = None,
     head: str = Protocol.head,
     seeds: int = Protocol.seeds,
@@ -129,9 +141,11 @@ def evaluate(
         models: Models or their folders; as a mapping, by the names to show.
         tasks: Such as "churn", "adopt:Mini World" or "labels:FILE"; or a data frame of labels.
         embeddings: Tables or files of vectors from any other tool.
+        embeddings_at: The cutoff that they were made at, if they have no column `at`.
         output: The folder for `report.html`, `metrics.json` and `predictions.parquet`.
         head: "lightgbm", "logistic", "mlp" or "deepfm".
-        options: `at`, `horizon`, `lapse`, `memory`, `actions` and `profile`, and those of `ingest`.
+        options: `at`, `horizon`, `lapse`, `memory`, `actions`, `passive` and `profile`, and those
+            of `ingest`.
     """
     protocol, tasks = Protocol(head, seeds, top, most_users), as_list(tasks)
     if output:
@@ -150,10 +164,12 @@ def evaluate(
         )
     is_tuned = any(isinstance(m, Model) and m.training.get("saw_labels") for _, m in sources)
     with open_study(log, tasks, is_tested=True, **options) as study:
-        sources += [
-            (e.name, e) for e in (Embeddings(table, study) for table in as_list(embeddings))
-        ]
-        plans = protocol.plans(study, tasks, reserved_only=is_tuned)
+        tables = [Embeddings(table, study, embeddings_at) for table in as_list(embeddings)]
+        sources += [(table.name, table) for table in tables]
+        is_tuned = is_tuned or any(table.saw_labels for table in tables)
+        made = [int(table.at.min()) for table in tables]
+        vectors_from = max((at for at in made if at <= study.cutoff), default=None)
+        plans = protocol.plans(study, tasks, is_tuned, vectors_from)
         evaluation = run_evaluation(study, plans, distinctly_named(sources), protocol, device)
     if output:
         evaluation.save(output)
@@ -175,8 +191,8 @@ def run_evaluation(
         if isinstance(source, Model):
             source.check_fair(test_cutoff, better=train_cutoff)
             source.check_matches(Past.before(study.store, study.cutoff))
-        elif doubt := source.check(train_cutoff, test_cutoff):
-            study.doubt(doubt)
+        else:
+            source.check(train_cutoff, test_cutoff)
 
     features = Features(study, device)
     sets = Sets.of(sources, study.profile is not None, as_papers)
@@ -203,7 +219,6 @@ def run_evaluation(
             **study.store.accounting(),
         },
         "simulated": False,
-        "doubts": study.doubts,
         "as_papers": as_papers,
         "tasks": tasks,
         "models": {

@@ -24,7 +24,7 @@ class Features:
     def profile(self, task: Task, rows: Rows) -> np.ndarray:
         if not self.study.profile:
             return np.zeros((len(rows), 0), np.float32)
-        return self.study.profile.features(rows.people, without=task.attribute)
+        return self.study.profile.features(rows.people, rows.cutoffs, without=task.attribute)
 
     def counts(self, task: Task, rows: Rows, names_before: int) -> np.ndarray:
         study = self.study

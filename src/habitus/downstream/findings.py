@@ -7,13 +7,14 @@ import numpy as np
 
 from habitus.downstream import bootstrap
 from habitus.downstream.metrics import Ranking, calibration_bins
-from habitus.downstream.scoring import Scored, Sets
+from habitus.downstream.scoring import RULE, Scored, Sets
 from habitus.downstream.study import Study
-from habitus.downstream.tasks import TimedTask
+from habitus.downstream.tasks import Task, TimedTask
 from habitus.events.instants import format_instant
 
 GAIN_SHARES = np.append(0, np.geomspace(0.005, 1, 48))
 HISTORY_GROUPS = 4
+FEWEST_TO_TRAIN, FEWEST_TO_TEST = 20, 10  # rows outside the commonest class
 
 
 class _Estimates:
@@ -71,6 +72,13 @@ def task_findings(
     )
     is_binary = len(task.classes or ()) == 2
 
+    def verdict(name: str) -> str:
+        if _is_too_little(task, plan.rows.labels[plan.splits[0].train], plan.rows.labels[test]):
+            return "too little data"
+        found = _verdict(gains[name])
+        is_behind = found == "gain" and draws[name][0] < draws[RULE][0]
+        return "behind the simple rule" if is_behind else found
+
     def means(name: str) -> dict[str, float]:
         runs = [run for run in metrics if run["features"] == name]
         return {
@@ -96,12 +104,12 @@ def task_findings(
         "verdicts": [
             {
                 "source": source,
-                "verdict": _verdict(gains[name]),
+                "verdict": verdict(name),
                 "features": name,
                 "gain": gains[name],
             }
             | {
-                "alone": _verdict(gains[sets.alone[source]]),
+                "alone": verdict(sets.alone[source]),
                 "alone_gain": gains[sets.alone[source]],
             }
             for source, name in sets.together.items()
@@ -122,6 +130,19 @@ def task_findings(
             "difference": _estimate(arm_b - arm_a),
         },
     }
+
+
+def _is_too_little(task: Task, train: np.ndarray, test: np.ndarray) -> bool:
+    """The intervals come from resampling the test users, and do not show a head's own luck."""
+
+    def outside_commonest(labels: np.ndarray) -> int:
+        return len(labels) - int(np.unique(labels, return_counts=True)[1].max())
+
+    scale = 1 if task.classes else 2
+    return bool(
+        outside_commonest(train) < scale * FEWEST_TO_TRAIN
+        or outside_commonest(test) < scale * FEWEST_TO_TEST
+    )
 
 
 def _verdict(gain: dict[str, float | None]) -> str:

@@ -125,7 +125,7 @@ def finetune(
     with open_study(log, [task], is_tested=True, **options) as study, own_randomness(where):
         chosen = study.task(task)
         rows, seen_until, is_by_user = _lessons(study, chosen, seed)
-        if options.get("at") is not None:
+        if study.is_dated:
             model.check_fair(study.cutoff)
         past = study.people.past(rows.people, rows.cutoffs)
         model.check_matches(past)

@@ -49,7 +49,7 @@ def _linear(x: np.ndarray, y: np.ndarray, classes: int, seed: int) -> Predictor:
         line = Ridge(alpha=1 / strength).fit(x, y)
         return lambda x: line.predict(x)[:, None]
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        line = LogisticRegression(C=strength, max_iter=200).fit(x, y)
+        line = LogisticRegression(alpha=1 / strength, max_iter=200).fit(x, y)
     return lambda x: _with_base_class(line.decision_function(x), classes)
 
 

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from habitus.errors import HabitusError
+from habitus.events.instants import DAY, format_instant
 from habitus.events.store import Store
 from habitus.events.user_tables import UserTable
 from habitus.history.past import Past
@@ -74,13 +75,21 @@ class Profile:
             )
 
     def column(self, name: str, people: np.ndarray) -> pa.Array:
-        return self.columns[name].take(pc.index_in(self.people.keys.take(people), self._keys))
+        """A date is its number of days since 1970."""
+        column = self.columns[name].take(pc.index_in(self.people.keys.take(people), self._keys))
+        if pa.types.is_timestamp(column.type):
+            return pc.divide(column.cast(pa.int64()).cast(pa.float64(), safe=False), DAY)
+        return column
 
-    def features(self, people: np.ndarray, without: str | None) -> np.ndarray:
+    def features(self, people: np.ndarray, cutoffs: np.ndarray, without: str | None) -> np.ndarray:
         """Numbers as they are, and a column for each of the commonest values of a text."""
         blocks = [np.zeros((len(people), 0))]
         for name in (name for name in self.columns if name != without):
             column = self.column(name, people)
+            if pa.types.is_timestamp(self.columns[name].type):
+                days = column.to_numpy(zero_copy_only=False)
+                blocks.append(self._known_by(name, days, people, cutoffs)[:, None])
+                continue
             if pa.types.is_floating(column.type):
                 blocks.append(column.to_numpy(zero_copy_only=False)[:, None].clip(-1e30, 1e30))
                 continue
@@ -90,3 +99,21 @@ class Profile:
             codes = pc.index_in(column, levels).fill_null(-1).to_numpy()
             blocks.append(codes[:, None] == np.arange(len(levels)))
         return np.hstack(blocks, dtype=np.float32)
+
+    def _known_by(
+        self, name: str, days: np.ndarray, people: np.ndarray, cutoffs: np.ndarray
+    ) -> np.ndarray:
+        """A sign-up may follow the cutoff, or a user's first event by a little, and is then not
+        yet known. Any other date from the cutoff on says what the user went on to do."""
+        is_later = days >= cutoffs / DAY
+        past = self.people.past(people[is_later], cutoffs[is_later])
+        first_days = past.store.time[past.starts] / DAY
+        if (leaks := (past.lengths > 0) & (days[is_later] > first_days + 1)).any():
+            row = np.flatnonzero(is_later)[leaks][0]
+            raise HabitusError(
+                f"The profile's {name!r} has dates after the cutoff {format_instant(cutoffs[row])} "
+                f"for users who were active before it, such as "
+                f"{self.people.keys[people[row]].as_py()!r}, so it could give their future away. "
+                "Remove the column, or give the profile as it stood then."
+            )
+        return np.where(is_later, np.nan, days)

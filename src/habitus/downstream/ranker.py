@@ -75,6 +75,8 @@ class Ranker:
         latest = lessons.window == lessons.window.min(initial=WINDOWS)
         raw = self._raw(lessons.forecast[latest], lessons.features[latest])
         self.level = _level(raw + lessons.offsets[latest], labels[latest]) + self._head_start()
+        if self.study.span.gap_in(self.study.train_cutoff, self.study.cutoff):
+            self._keep_rate()
         parts = ["forecast"] * (self._forecaster is not None) + ["head"] * (self.head is not None)
         return {
             "scored_by": " and ".join(parts),
@@ -119,8 +121,8 @@ class Ranker:
 
     def _lessons(self) -> _Lessons:
         rng, parts, offsets = np.random.default_rng(0), [], []
-        for window in range(WINDOWS):
-            rows = self.task.rows(self.study.train_cutoff - window * self.study.windows.horizon)
+        for cutoff in self.study.train_cutoffs[:WINDOWS]:
+            rows = self.task.rows(cutoff)
             positives, negatives = (
                 rng.permutation(np.flatnonzero(rows.labels == y)) for y in (1, 0)
             )
@@ -135,7 +137,7 @@ class Ranker:
                 for count, side in ((len(kept), positives), (room, negatives))
             ]
             offsets.append(np.log(shares[0] / shares[1]))
-        rows, window_of = Rows.joined(parts), np.repeat(np.arange(WINDOWS), [len(p) for p in parts])
+        rows, window_of = Rows.joined(parts), np.repeat(range(len(parts)), list(map(len, parts)))
         forecast = self.forecast(rows)
         features = self._features(rows, forecast) if len(rows) else forecast[:, None]
         return _Lessons(rows, window_of, np.array(offsets)[window_of], forecast, features)
@@ -174,6 +176,16 @@ class Ranker:
             if losses[-1] < 0.998 * np.average(_log_loss(start, labels), weights=weights):
                 rounds = max(rounds, len(losses))
         return lightgbm.train(settings, data, rounds) if rounds else None
+
+    def _keep_rate(self) -> None:
+        """Since a gap, everyone looks less active than they were. So the mean of their chances is
+        held at the rate in the last window before it."""
+        then, now = (self.task.rows(at) for at in (self.study.train_cutoff, self.study.cutoff))
+        if then.labels.any() and len(now):
+            now = now[:: 1 + len(now) // MOST_ROWS_PER_WINDOW]
+            forecast = self.forecast(now)
+            raw = self._raw(forecast, self._features(now, forecast))
+            self.level = _level(raw, np.full(len(now), then.labels.mean()))
 
     def _head_start(self) -> float:
         """An item released within the latest window had only a part of it to be adopted in."""

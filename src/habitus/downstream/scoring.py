@@ -16,11 +16,15 @@ from habitus.downstream.heads import fit_head
 from habitus.downstream.metrics import measure
 from habitus.downstream.people import People
 from habitus.downstream.ranker import Ranker
+from habitus.downstream.rules import simple_rule
 from habitus.downstream.splits import Plan, Split
 from habitus.downstream.tasks import Churn, Convert, ItemTask
+from habitus.errors import HabitusError
+from habitus.events.instants import format_instant
 from habitus.model.trained import Model
 
 Source = Model | Embeddings
+RULE = "rule"  # its name among the sets of features
 LABEL_COUNTS, CURVE_SEEDS, CURVE_TEST_ROWS = (30, 100, 300, 1000, 3000, 10_000), 3, 8000
 MOST_FITS_AT_ONCE = 8  # each has a copy of its training rows
 ROWS_AT_ONCE = 8192
@@ -110,17 +114,26 @@ def score_task(
         **{f"vectors:{name}": features.vectors(source, rows) for name, source in sources.items()},
     }
 
+    for name in sources:
+        for side, part in zip(("train", "test"), plan.splits[0][:2], strict=True):
+            if np.isnan(blocks[f"vectors:{name}"][part, 0]).all():
+                raise HabitusError(
+                    f"{name} has no vector for any row that {task.name} would {side} on. Give "
+                    f"vectors that were made at or before each row's cutoff, from "
+                    f"{format_instant(rows.cutoffs[part].min())} on."
+                )
+    rule = [simple_rule(features.study, task, rows, blocks["context"])]
+
     def fit(name: str, split: Split, seed: int) -> np.ndarray:
-        chosen = [blocks[block] for block in ("context", *sets.blocks[name])]
-        labels = rows.labels[split.train]
-        predict = fit_head(
-            head, _matrix(chosen, split.train), labels, classes, seed, split.kept_share
-        )
+        chosen = rule if name == RULE else [blocks[b] for b in ("context", *sets.blocks[name])]
+        x, labels = _matrix(chosen, split.train), rows.labels[split.train]
+        kind = "logistic" if name == RULE else head
+        predict = fit_head(kind, x, labels, classes, seed, split.kept_share)
         parts = (split.test[some] for some in gen_batches(len(split.test), ROWS_AT_ONCE))
         return np.vstack([predict(_matrix(chosen, part)) for part in parts])
 
     runs = [(name, split, seed) for name in sets.blocks for seed, split in enumerate(plan.splits)]
-    scores: dict[str, list[np.ndarray]] = {}
+    scores = {RULE: [fit(RULE, split, seed) for seed, split in enumerate(plan.splits)]}
     for (name, *_), result in zip(runs, _side_by_side(fit, runs, head), strict=True):
         scores.setdefault(name, []).append(result)
 
@@ -128,10 +141,13 @@ def score_task(
         return Scored(plan, scores, {})
     for name, source in sources.items():
         if isinstance(source, Model) and isinstance(task, ItemTask | Churn):
-            ranker, tested = Ranker(features, source, task), rows[plan.splits[0].test]
+            ranker = Ranker(features, source, task)
+            tested = np.unique(np.concatenate([split.test for split in plan.splits]))
             ranker.fit()  # once for all seeds, as `audience` has none
-            ranked = ranker.score(tested, ranker.forecast(tested))[:, None]
-            scores[sets.alone[name].replace("vectors", "audience", 1)] = [ranked] * len(plan.splits)
+            ranked = ranker.score(rows[tested], ranker.forecast(rows[tested]))[:, None]
+            scores[sets.alone[name].replace("vectors", "audience", 1)] = [
+                ranked[np.searchsorted(tested, split.test)] for split in plan.splits
+            ]
 
     names = [
         sets.baseline,

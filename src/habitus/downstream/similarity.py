@@ -28,11 +28,11 @@ def similar(
         check_table_replaceable(Path(output), "look-alikes", inputs=[vectors, to])
     if top < 1:
         raise HabitusError("--top must be at least 1.")
-    table = read_user_table(vectors, "table of vectors", {}, others=True)
+    table = read_user_table(vectors, "table of vectors", {}, "vectors")
     if len(table.keys.unique()) < len(table.keys):
         raise HabitusError("The table has several vectors for a user. Embed at one cutoff.")
     is_one = np.isscalar(to) and not (isinstance(to, str) and Path(to).is_file())
-    seeds = read_user_table([to] if is_one else to, "list of seed users", {}).keys
+    seeds = read_user_table([to] if is_one else to, "list of seed users", {}, "ids").keys
     places = pc.index_in(seeds, table.keys)
     if places.null_count:
         raise HabitusError(

@@ -10,6 +10,7 @@ from habitus.downstream.study import Study
 from habitus.downstream.tasks import Rows, Task, TimedTask
 from habitus.errors import HabitusError
 from habitus.events.instants import format_instant
+from habitus.events.spans import Span
 from habitus.progress import console
 
 FOLDS = 5
@@ -37,16 +38,27 @@ class Plan:
 
 
 def plan_task(
-    study: Study, task: Task, seeds: int, *, reserved_only: bool, most_users: int | None = None
+    study: Study,
+    task: Task,
+    seeds: int,
+    *,
+    reserved_only: bool,
+    most_users: int | None = None,
+    vectors_from: int | None = None,
 ) -> Plan:
-    """With `reserved_only`, a task split by user is tested on the fifth that fine-tuning leaves."""
+    """With `reserved_only`, a task split by user is tested on the fifth that fine-tuning leaves.
+    A timed task is split by user if there are no vectors yet at its training cutoff."""
+    cutoff = dividing_cutoff(study, task)
     if isinstance(task, TimedTask):
-        study.windows.check_closed(study.store, study.cutoff)
-        rows = Rows.joined([training_rows(study, task), task.rows(study.cutoff)])
+        study.windows.check_closed(Span.of(study.store), study.cutoff)
+        rows = task.rows(study.cutoff)
+        if vectors_from is not None and study.train_cutoff < vectors_from and len(rows):
+            cutoff = None
+        else:
+            rows = Rows.joined([training_rows(study, task), rows])
     else:
         assert isinstance(task, GivenTask)
         rows = task.rows
-    cutoff = dividing_cutoff(study, task)
     if most_users and len(users := np.unique(rows.people)) > most_users:
         console.print(f"{task.name}: taking {most_users:,} of {len(users):,} users (--most-users).")
         drawn = users[np.argsort(study.people.lots(users, "sample"))[:most_users]]
@@ -55,7 +67,8 @@ def plan_task(
         splits = _by_user(study, task, rows, seeds, reserved_only)
         cutoffs = (int(rows.cutoffs.min()),) * 2
     else:
-        cutoffs = cutoff - study.windows.horizon, cutoff
+        is_timed = isinstance(task, TimedTask)
+        cutoffs = study.train_cutoff if is_timed else cutoff - study.windows.horizon, cutoff
         sides = rows.cutoffs <= cutoffs[0], rows.cutoffs >= cutoff
         splits = [Split(np.flatnonzero(sides[0]), np.flatnonzero(sides[1]))] * seeds
     for split in splits:
@@ -73,10 +86,10 @@ def plan_task(
 
 def training_rows(study: Study, task: TimedTask) -> Rows:
     cutoff = study.train_cutoff
-    if cutoff <= study.store.first_time:
+    if cutoff <= study.span.first:
         raise HabitusError(
             f"Heads would train at {format_instant(cutoff)}, a horizon before the cutoff, but the "
-            f"log starts at {format_instant(study.store.first_time)}. Give a later --at or a "
+            f"log starts at {format_instant(study.span.first)}. Give a later --at or a "
             "shorter --horizon."
         )
     return task.rows(cutoff)
@@ -87,7 +100,7 @@ def dividing_cutoff(study: Study, task: Task) -> int | None:
     if not isinstance(task, GivenTask):
         return study.cutoff
     cutoffs, cutoff = task.rows.cutoffs, study.cutoff
-    if study.options.get("at") is None:
+    if not study.is_dated:
         cutoff = int(np.quantile(cutoffs, 1 - LATEST_SHARE, method="higher"))
     return cutoff if cutoffs.min() + study.windows.horizon <= cutoff <= cutoffs.max() else None
 

@@ -2,20 +2,24 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any, Unpack
 
 import numpy as np
 
+from habitus.downstream.activity import Activity
 from habitus.downstream.labels import GivenTask
+from habitus.downstream.names import find_code, refuse_category
 from habitus.downstream.people import People, Profile
-from habitus.downstream.tasks import Adopt, Churn, Convert, Return, Task, find_code
+from habitus.downstream.tasks import Adopt, Churn, Convert, Return, Task
 from habitus.downstream.windows import Windows
 from habitus.errors import HabitusError
 from habitus.events.instants import DAY, Duration, Instant, format_days, format_instant
 from habitus.events.logs import ReadOptions, open_log
+from habitus.events.spans import Span
 from habitus.events.store import Store
-from habitus.events.user_tables import UserTable, read_user_table
-from habitus.history.past import Past, resolve_cutoff
+from habitus.events.user_tables import Kind, UserTable, read_user_table
+from habitus.history.past import END, Past, resolve_cutoff
 from habitus.progress import console
 
 TIMED = ("adopt", "adopt-new", "return", "churn", "convert")
@@ -30,54 +34,87 @@ class TaskOptions(ReadOptions, total=False):
     horizon: Duration | None
     lapse: Duration | None
     memory: Duration | None
-    actions: Sequence[str] | None  # that count as using an item
+    actions: Sequence[str] | None  # the only ones that count as activity, and as using an item
+    passive: Sequence[str] | None  # actions or sources that are sent to users, and never count
     profile: Any
 
 
 class Study:
-    def __init__(self, store: Store, options: TaskOptions, cutoff_needs_labels: bool) -> None:
+    def __init__(
+        self, store: Store, options: TaskOptions, kinds: set[str], is_tested: bool
+    ) -> None:
+        """`kinds` are those of the tasks that are built from the log."""
         self.store, self.options, self.people = store, options, People(store)
+        self.is_dated = options.get("at") not in (None, END)
         self.cutoff = resolve_cutoff(store, options.get("at"))
-        self.windows = Windows.for_span(
-            self.cutoff - store.first_time,
-            horizon=options.get("horizon"),
-            lapse=options.get("lapse"),
-            memory=options.get("memory"),
-        )
-        if cutoff_needs_labels and options.get("at") is None:
-            self.cutoff = resolve_cutoff(store, format_instant(self.windows.default_cutoff(store)))
-        self.doubts: list[str] = []  # about fairness, which only the user can settle
+        self.activity = Activity(store, *(as_list(options.get(n)) for n in ("actions", "passive")))
+        if kinds and self.activity.recognised and not self.activity.is_selective:
+            names = ", ".join(map(repr, self.activity.recognised))
+            console.print(f"Taking {names} as sent to users, not as their activity (--passive).")
+        self.windows = self._windows(kinds)
+        if kinds and is_tested and not self.is_dated:
+            last = self.windows.default_cutoff(Span.of(store))
+            self.cutoff = resolve_cutoff(store, format_instant(last))
         self.profile = None
         if options.get("profile") is not None:
-            self.profile = Profile(self.read(options["profile"], "profile"), self.people)
+            self.profile = Profile(self.read(options["profile"], "profile", "profile"), self.people)
+
+    @property
+    def span(self) -> Span:
+        return Span.of(self.store, self.cutoff)
+
+    @cached_property
+    def train_cutoffs(self) -> list[int]:
+        """Latest first: those whose label windows close by the study's cutoff, and hold no gap."""
+        span, windows = self.span, self.windows
+        latest = self.cutoff - windows.horizon
+        if self.cutoff - span.last > span.usual_silence:  # so the log may have ended
+            latest = min(latest, windows.last_cutoff(span))
+        sound = windows.sound_cutoffs(span, latest)
+        if not sound and (gap := windows.spoiling_gap(span, latest)):
+            raise HabitusError(
+                f"No window before the cutoff can be learned from, because of {gap}. Give another "
+                "--at or --horizon."
+            )
+        return sound or [latest]
 
     @property
     def train_cutoff(self) -> int:
-        """The latest whose label window has closed by the study's cutoff, and is in the log."""
-        return min(self.cutoff - self.windows.horizon, self.windows.last_cutoff(self.store))
+        return self.train_cutoffs[0]
 
-    def read(self, table: Any, what: str, label: bool = False) -> UserTable:
-        return read_user_table(table, what, self.options, label=label, others=not label)
+    def check_running(self) -> None:
+        if gap := self.windows.gap_before(self.span, self.cutoff):
+            raise HabitusError(
+                f"At {format_instant(self.cutoff)} everyone looks lapsed, because of {gap}, in "
+                "which the log is all but silent. Add the missing events, or give --at "
+                f"{format_instant(gap.start + 1)}."
+            )
+
+    def read(self, table: Any, what: str, kind: Kind) -> UserTable:
+        found = read_user_table(table, what, self.options, kind, self.store.users["user"].type)
+        found.places(self.store.users["key"], what)
+        return found
 
     def task(self, spec: Any, may_be_unreleased: bool = False, remedy: str = "") -> Task:
         """From its name, or from a data frame of labels."""
         if not isinstance(spec, str):
             return self._labels("labels", spec)
-        store, windows = self.store, self.windows
+        store, activity, windows = self.store, self.activity, self.windows
         match spec.partition(":"):
             case "churn", "", "":
-                return Churn(spec, store, windows)
+                return Churn(spec, activity, windows)
             case ("adopt" | "adopt-new" | "return") as kind, ":", name if name:
+                refuse_category(store, kind, name)
                 is_absent = may_be_unreleased and not store.code("item", name)
                 item = 0 if is_absent else find_code(store, "item", name, remedy)
                 task_type = Return if kind == "return" else Adopt
-                task = task_type(spec, store, windows, item, self._actions())
+                task = task_type(spec, activity, windows, item)
                 if kind == "adopt-new":
                     self._note_if_old(task)
                 return task
             case "convert", ":", actions if ">" in actions:
                 first, _, second = actions.partition(">")
-                return Convert(spec, store, windows, first.strip(), second.strip())
+                return Convert(spec, activity, windows, first.strip(), second.strip())
             case "attribute", ":", column if column:
                 return self._attribute(spec, column)
             case "labels", ":", file if file:
@@ -86,16 +123,26 @@ class Study:
             f"There is no task {spec!r}. The tasks are {FORMS}. In a shell, put a task in quotes."
         )
 
-    def doubt(self, text: str) -> None:
-        console.print(text)
-        self.doubts.append(text)
-
     def announce(self) -> None:
         windows = ", ".join(f"{name} {length}" for name, length in self.windows.summary().items())
         console.print(f"Cutoff {format_instant(self.cutoff)}; {windows}")
 
-    def _actions(self) -> list[str] | None:
-        return as_list(self.options.get("actions")) or None
+    def _windows(self, kinds: set[str]) -> Windows:
+        given: Any = {name: self.options.get(name) for name in ("horizon", "lapse", "memory")}
+        length = self.cutoff - self.span.first
+        windows = Windows.for_span(length, **given)
+        if given["horizon"] or not kinds:
+            return windows
+        gap = self.activity.usual_gap(self.cutoff, same_visit=windows.horizon // 28)
+        if gap > windows.horizon:
+            # Within less than the usual gap, to stay away is not to leave.
+            if kinds & {"churn", "return"}:
+                windows = Windows.for_span(length, gap, **given)
+            console.print(
+                f"Users' visits are usually {format_days(gap / DAY)} apart. The horizon is "
+                f"{format_days(windows.horizon / DAY)}; --horizon sets another."
+            )
+        return windows
 
     def _note_if_old(self, task: Adopt | Return) -> None:
         released = self.store.time[task.touches].min(initial=self.cutoff)
@@ -117,7 +164,7 @@ class Study:
         return task
 
     def _labels(self, name: str, source: Any) -> Task:
-        table = self.read(source, "table of labels", label=True)
+        table = self.read(source, "table of labels", "labels")
         people = self.people.find(table.keys)
         if absent := int((people >= self.people.in_store).sum()):
             example = table.keys[int(people.argmax())].as_py()
@@ -130,9 +177,15 @@ class Study:
                 f"{name}: {absent:,} rows' users are not in the log, such as {example!r}."
             )
         if table.at is None and self.options.get("at") is None:
-            self.doubt(
-                f"{name}: features come from all events before {format_instant(self.cutoff)}. "
-                "If the labels describe some of that time, give their start with --at."
+            raise HabitusError(
+                f"{name} has no cutoffs, so the features could hold the very events that its "
+                "labels describe. Give the time when the outcome starts, with --at or in a column "
+                "`at`. For traits, or outcomes after the log's end, pass --at end."
+            )
+        if table.at is not None and not self.options.get("horizon"):
+            raise HabitusError(
+                f"{name} has cutoffs, so give how long each outcome ran, as in --horizon 30d. "
+                "Without it, the labels that train a head could overlap those that test it."
             )
         cutoffs = self.cutoff if table.at is None else table.at
         return GivenTask(name, people, cutoffs, table.columns["label"])
@@ -147,9 +200,9 @@ def open_study(
         raise HabitusError(f"Name at least one task with --task. The tasks are {FORMS}.")
     own = TaskOptions.__optional_keys__ - ReadOptions.__optional_keys__
     reading: Any = {name: option for name, option in options.items() if name not in own}
-    is_timed = any(isinstance(spec, str) and spec.partition(":")[0] in TIMED for spec in specs)
+    kinds = {spec.partition(":")[0] for spec in specs if isinstance(spec, str)} & set(TIMED)
     with open_log(log, **reading) as store:
-        study = Study(store, options, is_tested and is_timed)
+        study = Study(store, options, kinds, is_tested)
         study.announce()
         yield study
 

@@ -1,6 +1,5 @@
 """The tasks that are built from the log at a cutoff: who is eligible, and what they then did."""
 
-import difflib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -8,10 +7,11 @@ from typing import Self
 
 import numpy as np
 
+from habitus.downstream.activity import Activity
+from habitus.downstream.names import find_code
 from habitus.downstream.windows import Windows
 from habitus.errors import HabitusError
-from habitus.events.parts import CHUNK_ROWS
-from habitus.events.store import SNAPSHOT_ACTION, Store
+from habitus.events.store import Store
 from habitus.history.past import Past
 from habitus.history.roles import is_usual_name
 
@@ -61,8 +61,10 @@ class TimedTask(Task, ABC):
 
     item: int | None = None  # the store's code, if the task is about one item
 
-    def __init__(self, name: str, store: Store, windows: Windows) -> None:
-        self.name, self.store, self.windows, self.classes = name, store, windows, ["no", "yes"]
+    def __init__(self, name: str, activity: Activity, windows: Windows) -> None:
+        self.name, self.activity, self.windows = name, activity, windows
+        self.store: Store = activity.store
+        self.classes = ["no", "yes"]
 
     @abstractmethod
     def rows(self, cutoff: int) -> Rows: ...
@@ -78,32 +80,22 @@ class Churn(TimedTask):
 
     def rows(self, cutoff: int) -> Rows:
         past, window = self._around(cutoff)
-        recent = past.since(past.cutoffs - self.windows.recent)
-        # A snapshot is taken of a device, not made by its user.
-        snapshots = self.store.rows_with(
-            "action", [self.store.code("action", SNAPSHOT_ACTION) or -1]
-        )
-        users = np.flatnonzero(recent.lengths > recent.count(snapshots))
-        return Rows.of(users, cutoff, (window.lengths == window.count(snapshots))[users])
+        users = np.flatnonzero(self.activity.count(past.since(past.cutoffs - self.windows.recent)))
+        return Rows.of(users, cutoff, self.activity.count(window[users]) == 0)
 
 
 class ItemTask(TimedTask):
-    def __init__(
-        self, name: str, store: Store, windows: Windows, item: int, actions: Sequence[str] | None
-    ) -> None:
-        """`item` is 0 for one that is not in the log. `actions` count as using it."""
-        super().__init__(name, store, windows)
-        self.item = item
+    def __init__(self, name: str, activity: Activity, windows: Windows, item: int) -> None:
+        """`item` is 0 for one that is not in the log."""
+        super().__init__(name, activity, windows)
+        self.item, store = item, self.store
         self.touches = store.rows_with("item", [item or -1])
-        names, done = store.names("action").to_pylist(), store.column("action")[self.touches]
-        if actions:
-            is_use = is_had = np.isin(done, [find_code(store, "action", a) for a in actions])
-        else:
-            passive = [is_usual_name("uninstall", n) and "install" in n.lower() for n in names]
-            is_use = ~np.array([False, *passive])[done] & (
-                done != (store.code("action", SNAPSHOT_ACTION) or -1)
-            )
-            is_had = np.ones_like(is_use)
+        is_use = is_had = activity.is_active(self.touches)
+        if not activity.is_selective:
+            names = store.names("action").to_pylist()
+            removes = [is_usual_name("uninstall", n) and "install" in n.lower() for n in names]
+            is_use = is_use & ~np.array([False, *removes])[store.column("action")[self.touches]]
+            is_had = ~activity.is_passive(self.touches)
         self.uses, self.had = self.touches[is_use], self.touches[is_had]
 
     def rows(self, cutoff: int) -> Rows:
@@ -142,8 +134,11 @@ class Convert(TimedTask):
         "second never before, which have the second by the end of that time?"
     )
 
-    def __init__(self, name: str, store: Store, windows: Windows, first: str, second: str) -> None:
-        super().__init__(name, store, windows)
+    def __init__(
+        self, name: str, activity: Activity, windows: Windows, first: str, second: str
+    ) -> None:
+        super().__init__(name, activity, windows)
+        store = self.store
         if first == second:
             raise HabitusError(f"{name} needs two different actions.")
         rows = (store.rows_with("action", [find_code(store, "action", a)]) for a in (first, second))
@@ -177,16 +172,3 @@ class Convert(TimedTask):
         users, rows = users[inside], rows[inside]
         pairs, first = np.unique(users << 32 | self.store.column("item")[rows], return_index=True)
         return pairs, self.store.time[rows[first]]
-
-
-def find_code(store: Store, label: str, name: str, remedy: str = "") -> int:
-    if code := store.code(label, name):
-        return code
-    names = store.names(label)[:CHUNK_ROWS].to_pylist()
-    if not names:
-        raise HabitusError(f"The log has no {label} column, so no {label} {name!r}.")
-    folded = {known.casefold(): known for known in names}
-    nearest = [folded[n] for n in difflib.get_close_matches(name.casefold(), folded, 5, cutoff=0)]
-    raise HabitusError(
-        f"The log has no {label} {name!r}. The nearest are {', '.join(map(repr, nearest))}.{remedy}"
-    )

@@ -7,6 +7,10 @@ from habitus.events.sql import FRACTIONAL_TYPES, Connection, first_row, id_text,
 BLANKS = (
     "('', '-', 'na', 'n/a', 'null', 'none', '\\n', '#n/a', '#div/0!', '#value!', '#ref!', '#num!')"
 )
+# How databases and spreadsheets write a missing id. The words could be someone's name, so they
+# are missing only among ids that a machine made: numbers, or long codes.
+NO_ID = "('', '\\N', 'NULL', '#N/A', '<NA>', '(not set)')"
+PERHAPS_NO_ID = "('null', 'none', 'nan', 'na', 'n/a', 'undefined')"
 ORNAMENTS = "[$€£¥ \xa0\u202f'']"
 # A number with each decimal mark, and perhaps the other between its thousands.
 SPELLINGS = {
@@ -15,13 +19,23 @@ SPELLINGS = {
 }
 
 
-def user_text(db: Connection, relation: str, column: str, sql_type: str) -> str:
-    """Text stays as it is, unless every id is written like 42.0."""
-    if sql_type == "VARCHAR":
-        other = f"{column} <> '' AND NOT regexp_full_match({column}, '{WHOLE}')"
-        if not first_row(db, relation, other, column):
-            return f"nullif({column}[:-3], '')"
-    return id_text(column, sql_type)
+def user_text(db: Connection, relation: str, column: str, sql_type: str, is_whole: bool) -> str:
+    """Text stays as it is, but for what stands for no id, and for ids that are written like 42.0:
+    those are whole if all are so written, or if ids are known to be numbers (`is_whole`)."""
+    if sql_type != "VARCHAR":
+        return id_text(column, sql_type)
+    # A cheap test of the length spares most ids the rest.
+    is_short, absent = f"strlen({column}) < 10", f"{column} IN {NO_ID}"
+    doubtful = f"lower({column}) IN {PERHAPS_NO_ID}"
+    if first_row(db, relation, f"CASE WHEN {is_short} THEN {doubtful} END", column):
+        is_made = rf"regexp_full_match({column}, '-?(0|[1-9]\d*)(\.0)?|\S{{16,}}')"
+        if not first_row(db, relation, f"NOT ({absent} OR {doubtful} OR {is_made})", column):
+            absent = f"({absent} OR {doubtful})"
+    whole = f"regexp_full_match({column}, '{WHOLE}')"
+    text = column
+    if is_whole or not first_row(db, relation, f"NOT ({absent} OR {whole})", column):
+        text = f"CASE WHEN suffix({column}, '.0') AND {whole} THEN {column}[:-3] ELSE {column} END"
+    return f"CASE WHEN NOT ({is_short} AND {absent}) THEN {text} END"
 
 
 def label_text(column: str, sql_type: str) -> str:
@@ -30,7 +44,10 @@ def label_text(column: str, sql_type: str) -> str:
     if sql_type != "VARCHAR":
         return text
     whole = f"CASE WHEN suffix({column}, '.0') THEN regexp_full_match({column}, '{WHOLE}') END"
-    return f"CASE WHEN {whole} THEN {column}[:-3] ELSE nfc_normalize({text}) END"
+    return (
+        f"CASE WHEN {whole} THEN {column}[:-3] WHEN {column} <> '\\N' "
+        f"THEN nfc_normalize({text}) END"
+    )
 
 
 def check_not_rounded(db: Connection, name: str, relation: str, column: str, sql_type: str) -> None:

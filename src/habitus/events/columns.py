@@ -36,9 +36,20 @@ USUAL_NAMES = {
         "categoryname genre",
     ),
     "value": ("value", "amount eventvalue"),
-    "at": ("at", "cutoff asof"),
+    "clock": (),  # a time of day beside a date, which is found by its values
+    "at": (
+        "at",
+        "cutoff cutofftime cutoffdate cutofftimestamp cutoffts cutoffat asof asofdate asoftime "
+        "asoftimestamp",
+        "snapshotdate snapshottime snapshotts snapshotat predictiondate predictiontime scoredate "
+        "scoringdate observationdate observationtime referencedate",
+        "eventtimestamp eventtime timestamp datetime ts",
+        "time date",
+    ),
     "label": ("label", "target y outcome"),
 }
+# Exports name the product that they come from with these, as often as an event's item.
+HINTS_AT_ITEM = ("app", "appid", "appname", "game", "gameid", "gamename", "packagename")
 
 
 @dataclass(frozen=True)
@@ -52,11 +63,10 @@ class Roles:
     keeps_others: bool = False  # the columns with no role
 
     def __post_init__(self) -> None:
-        roles = self.required + self.optional
-        if unknown := [role for role in self.named if role not in roles]:
+        if unknown := [role for role in self.named if role not in USUAL_NAMES]:
             raise HabitusError(
                 f"--column takes ROLE=NAME, and {unknown[0]!r} is not a role. "
-                f"The roles are {', '.join(roles)}."
+                f"The roles are {', '.join(USUAL_NAMES)}."
             )
 
     def is_header(self, cells: Sequence[str]) -> bool:
@@ -70,6 +80,11 @@ class Roles:
             candidates = self._candidates(role, columns)
             if len(candidates) == 1:
                 positions[role] = candidates[0]
+            elif len({columns[position] for position in candidates}) == 1:
+                raise HabitusError(
+                    f"{table} has {len(candidates)} columns named {columns[candidates[0]]!r}, "
+                    f"which could each be the {role}. Rename all but one."
+                )
             elif candidates:
                 tied = " and ".join(repr(columns[position]) for position in candidates)
                 raise HabitusError(
@@ -87,13 +102,15 @@ class Roles:
         if role in self.named:
             name = self.named[role]
             exact = [i for i, column in enumerate(columns) if name and column == name]
-            return exact or [i for i, c in enumerate(columns) if name and _plain(c) == _plain(name)]
-        free = {i: _plain(c) for i, c in enumerate(columns) if c not in self.named.values()}
-        for tier in (_plain(self.likely.get(role, "")), *USUAL_NAMES[role]):
+            return exact or [i for i, c in enumerate(columns) if name and plain(c) == plain(name)]
+        taken = [self.named.get(other) for other in self.required + self.optional]
+        free = {i: plain(c) for i, c in enumerate(columns) if c not in taken}
+        likely = " ".join(map(plain, self.likely.get(role, "").split(" | ")))
+        for tier in (likely, *USUAL_NAMES[role]):
             if matches := [i for i, column in free.items() if column in tier.split()]:
                 return matches
         return []
 
 
-def _plain(name: str) -> str:
+def plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name).casefold()

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,13 +10,20 @@ from typing import Any
 from urllib.parse import unquote
 
 from habitus.errors import HabitusError
-from habitus.outputs import table_facts
+from habitus.outputs import LITTER, is_own_csv, table_facts
+from habitus.progress import console
 
 FORMATS = {
     ".csv": "csv", ".tsv": "csv", ".txt": "csv",
     ".jsonl": "json", ".ndjson": "json", ".json": "json",
     ".parquet": "parquet", ".pq": "parquet", ".xlsx": "xlsx",
 }  # fmt: skip
+COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2"}
+# In a folder, these could well be events, so they are refused and not passed over.
+UNREAD = re.compile(
+    r"|\.(\d+|gz|zst|bz2|xz|lz4|zip|7z|tar|tgz|snappy|deflate|avro|orc|arrow|feather|xls[bm]?|dat"
+    r"|data|tab|psv|c\d+)"
+)
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 OWN_MANIFESTS = ("store.json", "model.json", "evaluation.json", "export.json")
 
@@ -30,8 +38,10 @@ class Input:
 
 def find_inputs(inputs: Any) -> Iterator[Input]:
     """From paths, globs, folders or data frames: one, a list, or a mapping from source to them."""
-    seen = set()
-    for found in _expand(inputs):
+    seen, every = set(), list(_expand(inputs))
+    files = (one.given for one in every if isinstance(one.given, Path))
+    _refuse_lake_tables({f.absolute().parent for f in files if format_of(f) == "parquet"})
+    for found in every:
         identity = (
             (found.given.resolve(), found.source) if isinstance(found.given, Path) else object()
         )
@@ -40,21 +50,30 @@ def find_inputs(inputs: Any) -> Iterator[Input]:
             yield found
 
 
+def compression_of(file: Path) -> str | None:
+    return COMPRESSIONS.get(file.suffix.lower())
+
+
 def format_of(file: Path) -> str | None:
-    return FORMATS.get(Path(file.name.lower().removesuffix(".gz").removesuffix(".zst")).suffix)
+    return FORMATS.get((Path(file.stem) if compression_of(file) else file).suffix.lower())
 
 
 def _expand(given: Any) -> Iterator[Input]:
     if isinstance(given, Mapping):
         for source, inputs in given.items():
             yield from (replace(found, source=str(source)) for found in _expand(inputs))
-    elif isinstance(given, list | tuple):
+    elif isinstance(given, list | tuple | Iterator) and not hasattr(given, "schema"):
         for one in given:
             yield from _expand(one)
     elif isinstance(given, Input):
         yield given
     elif not isinstance(given, str | os.PathLike):
         yield Input("the data frame", given)
+    elif scheme := re.match(r"[\w+]{2,}://", str(given)):  # the rest may hold a password
+        raise HabitusError(
+            f"Habitus reads files and data frames, and not a {scheme[0]} address. Save the table "
+            "as Parquet, or pass it as a data frame."
+        )
     elif (path := Path(given).expanduser()).is_file():
         yield Input(str(path), path)
     elif path.is_dir():
@@ -70,12 +89,22 @@ def _expand(given: Any) -> Iterator[Input]:
 
 
 def _parts(root: Path, matches: list[Path]) -> Iterator[Input]:
-    files = [
-        file
-        for match in matches
-        for file in (sorted(match.rglob("*")) if match.is_dir() else [match])
-    ]
-    files = [file for file in files if file.is_file() and _is_part(file, root)]
+    found = [f for match in matches for f in (sorted(_walk(match)) if match.is_dir() else [match])]
+    files, others = [], []
+    for file in (file for file in found if not _is_bookkeeping(file, root)):
+        if not file.exists():
+            raise HabitusError(f"{file} is a link to something that does not exist.")
+        if format_of(file):
+            files.append(file)
+        elif UNREAD.fullmatch(file.suffix.lower()) and not _is_empty_or_note(file):
+            raise HabitusError(
+                f"{file} may hold events, but its name does not end in one of "
+                f"{', '.join(FORMATS)}. Rename or move it, or choose the files with a glob."
+            )
+        else:
+            others.append(file)
+    if others:
+        console.print(f"Passing over {len(others):,} files that are no tables, such as {others[0]}")
     if not files:
         raise HabitusError(
             f"{root} holds no CSV, TSV, JSON Lines, Parquet or Excel file of events."
@@ -88,17 +117,55 @@ def _parts(root: Path, matches: list[Path]) -> Iterator[Input]:
         yield Input(str(file), file, partitions)
 
 
-def _is_part(file: Path, root: Path) -> bool:
-    """Not a writer's bookkeeping, such as _SUCCESS or Excel's ~$ files, nor an earlier output."""
+def _walk(top: Path) -> Iterator[Path]:
+    """Through links, and each folder once."""
+    seen = set()
+    for folder, subfolders, names in top.walk(on_error=_raise, follow_symlinks=True):
+        if (real := folder.resolve()) in seen:
+            subfolders.clear()
+            continue
+        seen.add(real)
+        subfolders[:] = sorted(name for name in subfolders if not _is_hidden(name))
+        yield from (folder / name for name in names)
+
+
+def _raise(error: OSError) -> None:
+    raise error
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith((".", "_", "~$")) and "=" not in name
+
+
+def _is_empty_or_note(file: Path) -> bool:
+    return file.stat().st_size == 0 or (file.name.isalpha() and file.name.isupper())
+
+
+def _is_bookkeeping(file: Path, root: Path) -> bool:
+    """A writer's own files, such as _SUCCESS or Excel's ~$ files, or an earlier output."""
     inside = file.relative_to(root)
-    if not format_of(file) or any(
-        part.startswith((".", "_", "~$")) and "=" not in part for part in inside.parts
-    ):
-        return False
+    if any(map(_is_hidden, inside.parts)) or LITTER.fullmatch(file.name):
+        return True
     folders = [root / parent for parent in inside.parents]
     if any((folder / name).is_file() for folder in folders[:-1] for name in OWN_MANIFESTS):
-        return False
-    return format_of(file) != "parquet" or table_facts(file).get("kind") in (
-        None,
-        "simulated events",
-    )
+        return True
+    if format_of(file) == "parquet":
+        return table_facts(file).get("kind") not in (None, "simulated events")
+    return is_own_csv(file)
+
+
+def _refuse_lake_tables(folders: set[Path]) -> None:
+    """Their files hold rows that have since been deleted or changed."""
+    for folder in sorted({above for one in folders for above in (one, *one.parents)}):
+        table, kind = folder, None
+        if (folder / "_delta_log").is_dir():
+            kind = "a Delta"
+        elif (folder / ".hoodie").is_dir():
+            kind = "a Hudi"
+        elif folder.name == "data" and any(folder.parent.glob("metadata/*.metadata.json*")):
+            table, kind = folder.parent, "an Iceberg"
+        if kind:
+            raise HabitusError(
+                f"{table} is {kind} table, whose files also hold deleted rows. Read it with its "
+                "own library, and save it as Parquet or pass it as a data frame."
+            )

@@ -3,17 +3,22 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
+from habitus.events.erasures import Erasures
+from habitus.events.logs import ReadOptions
 from habitus.events.merging import merge
 from habitus.events.parts import STORE_FORMAT
+from habitus.events.spans import Span
 from habitus.events.store import Store
 from habitus.events.user_tables import read_user_table
 from habitus.outputs import PathLike
 from habitus.staging import only_writer
 
 OUT_OF_REACH = [
-    "the log's own files, from which ingesting or appending would bring them back",
+    "the log's own files, from which a new store would have them again",
     "the weights and vocabularies of models trained on their events",
     "vectors, audiences and reports already written",
     "copies and backups of the store, and a server that is running on it",
@@ -24,28 +29,37 @@ OUT_OF_REACH = [
 def forget(store: Store | PathLike, users: Any, *, encoding: str | None = None) -> dict[str, Any]:
     """Writes the store anew without `users` (ids, or a table or file), and deletes the old files.
 
-    Items and other names that only they had go too.
+    Items and other names that only they had go too. No append brings their events back.
     """
     folder = store.folder if isinstance(store, Store) else Path(store)
-    column = Store(folder).parts[0].manifest["reading"]["columns"]["user"]
-    keys = read_user_table(
-        users, "list of users", {"columns": {"user": column}, "encoding": encoding}
-    ).keys.unique()
+    first = Store(folder).parts[0]
+    options: ReadOptions = {
+        "columns": {"user": first.manifest["reading"]["columns"]["user"]},
+        "encoding": encoding,
+    }
+    wanted = read_user_table(users, "list of users", options, "ids", first.id_type)
+    keys = wanted.keys.unique()
     with only_writer(folder):
         before = Store(folder)
-        found = {
-            key
-            for part in before.parts
-            for key in keys.filter(pc.is_in(keys, part.tables["users"]["key"])).to_pylist()
-        }
+        known = [key for part in before.parts for key in part.tables["users"]["key"].chunks]
+        wanted.places(pa.chunked_array(known), "list of users")
+        # Their events stay out up to the log's end, even those that no file has brought yet.
+        until = np.full(len(keys), max(Span.of(Store.of_part(p)).last for p in before.parts))
+        is_found = np.zeros(len(keys), bool)
+        for part in before.parts:
+            places = pc.index_in(keys, part.tables["users"]["key"]).fill_null(-1).to_numpy()
+            lasts = part.arrays["time"][part.arrays["offsets"][places + 1] - 1]
+            until = np.where(places < 0, until, np.maximum(until, lasts))
+            is_found |= places >= 0
         # Even if none is found, since a part that a killed append left may hold them.
         with STORE_FORMAT.write(folder) as (new, manifest):
             manifest |= merge(before.parts, new, without=keys)
+            manifest |= Erasures.of(before.parts[0]).adding(keys, until).write(new)
         events = len(Store(folder))
     return {
         "store": str(folder),
-        "users_removed": len(found),
-        "users_not_found": len(keys) - len(found),
+        "users_removed": int(is_found.sum()),
+        "users_not_found": int((~is_found).sum()),
         "events_removed": len(before) - events,
         "events": events,
         "not_reached": OUT_OF_REACH,

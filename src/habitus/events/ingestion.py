@@ -4,23 +4,26 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, Unpack
+from typing import Any, Unpack
 
 from habitus.errors import HabitusError
 from habitus.events.appending import append_part
 from habitus.events.cells import label_text
-from habitus.events.columns import Roles
+from habitus.events.columns import HINTS_AT_ITEM, Roles, plain
 from habitus.events.logs import ReadOptions, check_options
+from habitus.events.merging import joined
+from habitus.events.overlaps import drop_overlaps
 from habitus.events.parts import LABELS, STORE_FORMAT
 from habitus.events.rows import Rows, check_rows
 from habitus.events.sorting import write_part
-from habitus.events.sql import Connection, connect, first_row, union
+from habitus.events.sql import Connection, connect, first_row, reading, union
 from habitus.events.store import SNAPSHOT_ACTION, Store
 from habitus.events.tables import Table, open_tables
 from habitus.outputs import PathLike
 from habitus.staging import only_writer, scratch_beside
 
 NO_EVENTS = "The log has no events."
+FEWEST_CONSTANT_ROWS = 5
 
 
 def ingest(
@@ -28,7 +31,6 @@ def ingest(
     output: PathLike,
     *,
     append: bool = False,
-    overlap: Literal["keep", "skip"] | str | None = None,
     **options: Unpack[ReadOptions],
 ) -> Store:
     """Reads a log into a store at `output`, in bounded memory.
@@ -36,26 +38,25 @@ def ingest(
     Args:
         log: A file, glob, folder or data frame; a list of them; or a mapping from source to them.
         append: Add to the store, if there is one. A file that is already in it is passed over.
-        overlap: For a file that is mostly in the store already: "keep" or "skip" those rows.
         options: See `ReadOptions`.
     """
     check_options(options)
     refuse_stores(log)
-    if overlap not in (None, "keep", "skip") or (overlap and not append):
-        raise HabitusError("--overlap is keep or skip, and goes with --append.")
+    if (overlap := options.get("overlap")) not in (None, "keep", "skip"):
+        raise HabitusError("--overlap is keep or skip.")
     target = Path(output)
     with claimed(target, append) as scratch, connect(scratch) as db:
         if append and STORE_FORMAT.describes(target):
             earlier = Store(target)
-            known = earlier.parts[0].manifest["reading"]["columns"]
-            tables, rows = _read(db, log, options, known)
-            added = append_part(db, tables, rows, earlier, overlap)
+            tables, rows = _read(db, log, options, earlier)
+            added = append_part(db, tables, rows, earlier, options)
             store = Store(target)
             store.last_append = added
             return store
-        tables, rows = _read(db, log, options, {})
+        tables, rows = _read(db, log, options, None)
         if not rows.count:
             raise HabitusError(NO_EVENTS)
+        rows = replace(rows, repeated=rows.count - drop_overlaps(db, tables, rows, overlap))
         with STORE_FORMAT.write(target) as (folder, manifest):
             manifest |= write_part(db, tables, rows, folder)
         return Store(target)
@@ -76,22 +77,58 @@ def claimed(target: Path, append: bool = False) -> Iterator[Path]:
 
 
 def _read(
-    db: Connection, log: Any, options: ReadOptions, likely: Mapping[str, str]
+    db: Connection, log: Any, options: ReadOptions, store: Store | None
 ) -> tuple[list[Table], Rows]:
     columns, encoding = options.get("columns") or {}, options.get("encoding")
-    tables = open_tables(
-        db, log, Roles(("user", "time"), (*LABELS, "value"), columns, likely), encoding
-    )
+    likely = store.parts[0].manifest["reading"]["columns"] if store else {}
+    roles = Roles(("user", "time"), (*LABELS, "value", "clock"), columns, likely)
+    tables = open_tables(db, log, roles, encoding)
+    if "item" not in columns and options.get("categories") is None:
+        tables = _without_constant_item(db, tables, store)
     if options.get("snapshot") is not None:
         tables += _open_snapshots(db, options["snapshot"], columns, encoding)
     if not tables:
-        return tables, Rows([], 0, 0)
+        return tables, Rows([], [], 0)
     if options.get("categories") is not None:
         _open_categories(db, options["categories"], columns, encoding)
         tables = [_with_categories(db, table) for table in tables]
-    return tables, check_rows(
-        db, tables, options.get("time_format"), bool(options.get("skip_bad_rows"))
-    )
+    id_type, may_skip = store.parts[0].id_type if store else None, options.get("skip_bad_rows")
+    return tables, check_rows(db, tables, options.get("time_format"), bool(may_skip), id_type)
+
+
+def _without_constant_item(db: Connection, tables: list[Table], store: Store | None) -> list[Table]:
+    """An `app_id` that never changes names the product that was logged, and no item."""
+    holding = [table for table in tables if "item" in table.types]
+    known = joined(store.parts, "constants") if store else {}
+    if not holding or (store and not known):
+        return tables
+    if any(plain(table.columns["item"]) not in HINTS_AT_ITEM for table in holding):
+        return tables
+    names, rows = set(known.values()), 0
+    for table in holding:
+        name = label_text("item", table.types["item"])
+        with reading(table.name):
+            found = db.execute(
+                f"SELECT {name}, count(*) FROM {table.relation} GROUP BY ALL LIMIT 3"
+            )
+            counts = dict(found.fetchall())
+        names, rows = names | counts.keys() - {None}, rows + sum(counts.values())
+        if len(names) > 1 and known:
+            raise HabitusError(
+                f"{table.columns['item']!r} had one value in the store, and so is not its item, "
+                f"but {table.name} has others. Make the store anew from all the files, or leave "
+                "the column out with --column item="
+            )
+        if len(names) > 1:
+            return tables
+    if not names or (rows < FEWEST_CONSTANT_ROWS and not known):
+        return tables
+    return [
+        replace(t.without(["item"]), constants={t.columns["item"]: min(names)})
+        if "item" in t.types
+        else t
+        for t in tables
+    ]
 
 
 def _open_snapshots(

@@ -31,6 +31,8 @@ EPOCH_UNITS = {
     "us": (10**3, 10**14, 10**16),
     "ns": (1, 10**17, 10**19),
 }
+# Seconds below the first may count from a log's own start; those above the second are dates.
+COUNTER_SECONDS, DATE_SECONDS = 10**8, 5 * 10**8
 # Dates written as a number, such as 20230720, by their count of digits.
 COMPACT_FORMATS = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 

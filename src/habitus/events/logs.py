@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, TypedDict, Unpack
 
 from habitus.errors import HabitusError
 from habitus.events.parts import STORE_FORMAT
 from habitus.events.store import Store
 from habitus.progress import console
+from habitus.staging import clear_temporary_folders, temporary_folder
 
 
 class ReadOptions(TypedDict, total=False):
@@ -19,6 +18,7 @@ class ReadOptions(TypedDict, total=False):
     time_format: str | None  # a strptime pattern or an epoch unit, where times are ambiguous
     encoding: str | None  # of text files that are not UTF-8
     skip_bad_rows: bool  # count and leave out unusable rows, instead of refusing the log
+    overlap: str | None  # "keep" or "skip" the rows that two files, or a file and the store, share
     categories: Any  # a table of `item` and `category`
     snapshot: Any  # a table of what each `user` had installed (`item`) at some `time`
 
@@ -38,13 +38,14 @@ def open_log(log: Any, **options: Unpack[ReadOptions]) -> Iterator[Store]:
         for name in ("snapshot", "categories"):
             if options.get(name) is not None:
                 raise HabitusError(f"A store is already made: give --{name} to `ingest` instead.")
+        clear_temporary_folders()
         yield log if isinstance(log, Store) else Store(log)
     else:
         # Imported here, so that working from a store needs no DuckDB.
         from habitus.events.ingestion import ingest
 
-        with TemporaryDirectory(prefix="habitus-", ignore_cleanup_errors=True) as scratch:
-            store = ingest(log, Path(scratch, "store"), **options)
+        with temporary_folder() as scratch:
+            store = ingest(log, scratch / "store", **options)
             report_columns(store.reading["columns"])
             yield store
 

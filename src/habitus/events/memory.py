@@ -12,6 +12,7 @@ from habitus.events.parts import LABELS, Part
 from habitus.events.store import Store
 
 WHOLE = r"-?\d+\.0"  # how pandas saves a column of whole numbers that has nulls
+FORMULA = r"'*[=+\-@\t\r]"  # starts an id that Habitus's CSV writes behind a further '
 
 
 def id_key(given: str | float | None) -> str:
@@ -23,7 +24,7 @@ def id_key(given: str | float | None) -> str:
 
 def _name(given: str | float | None) -> str:
     """As `cells.label_text`."""
-    text = id_key(given)
+    text = "" if given == r"\N" else id_key(given)
     is_whole = text.endswith(".0") and re.fullmatch(WHOLE, text)
     return text[:-2] if is_whole else unicodedata.normalize("NFC", text)
 

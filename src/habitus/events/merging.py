@@ -1,6 +1,7 @@
 """Merges a store's parts into what ingesting all their events at once would give."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from habitus.errors import HabitusError
+from habitus.events.erasures import Erasures
 from habitus.events.parts import (
     CHUNK_ROWS,
+    COLUMN_TYPES,
     LABELS,
     Part,
     Spread,
     check_name_count,
+    users_table,
     write_arrow,
     write_columns,
 )
@@ -22,9 +26,19 @@ from habitus.events.ranges import expand_ranges, in_chunks
 
 
 def merge(
-    parts: Sequence[Part], folder: Path, without: pa.Array | None = None, spread: Spread = map
+    parts: Sequence[Part],
+    folder: Path,
+    without: pa.Array | None = None,
+    spread: Spread = map,
+    is_lasting: bool = True,
 ) -> dict[str, Any]:
     """Writes the columns, less the users whose keys are `without`. Returns the manifest's facts."""
+    for part in parts:
+        unknown = part.verify().manifest.get("schema", {}).keys() - COLUMN_TYPES.keys()
+        if unknown and is_lasting:
+            raise HabitusError(
+                f"The store has a column {min(unknown)!r} that this Habitus would lose. Upgrade it."
+            )
     users = _users(parts)
     if without is not None:
         users = users.filter(pc.invert(pc.is_in(users["key"], without)))
@@ -73,14 +87,29 @@ def merge(
     duplicates = write_columns(chunks(), dtypes, int(lengths.sum()), folder)
     readings = [part.manifest["reading"] for part in parts]
     skipped = sum(reading["rows_skipped"] for reading in readings)
+    repeated = sum(reading.get("rows_in_overlaps", 0) for reading in readings)
     reading = {
-        "rows_read": int(lengths.sum()) + skipped,
+        "rows_read": int(lengths.sum()) + skipped + repeated,
         "rows_skipped": skipped,
+        "rows_in_overlaps": repeated,
         "duplicates": duplicates,
         "columns": {role: name for r in reversed(readings) for role, name in r["columns"].items()},
         "unused_columns": sorted({name for r in readings for name in r["unused_columns"]}),
     }
-    return {"first_time": min(span), "last_time": max(span), "reading": reading}
+    return {
+        "schema": {name: COLUMN_TYPES[name] for name in dtypes},
+        "first_time": min(span),
+        "last_time": max(span),
+        "reading": reading,
+        "inputs": joined(parts, "inputs"),
+        "constants": joined(parts, "constants"),
+        **Erasures.of(parts[0]).write(folder),
+    }
+
+
+def joined(parts: Sequence[Part], entry: str) -> dict[str, Any]:
+    """A mapping that each part's manifest may have."""
+    return {key: value for part in parts for key, value in part.manifest.get(entry, {}).items()}
 
 
 def _users(parts: Sequence[Part]) -> pa.Table:
@@ -91,9 +120,14 @@ def _users(parts: Sequence[Part]) -> pa.Table:
     ids = keys
     if len(types) == 1 or all(pa.types.is_signed_integer(kind) for kind in types):
         ids = pa.concat_tables(tables, promote_options="permissive")["user"]
+    elif all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in types):
+        with suppress(pa.ArrowInvalid):
+            ids = keys.cast(pa.int64())
+    ids = ids.cast(pa.large_string()) if ids.type == pa.string() else ids
     users = pa.table({"user": ids, "key": keys}).take(pc.index_in(keys.unique(), keys))
     order = pa.table({"length": pc.binary_length(users["key"]), "key": users["key"]})
-    return users.take(pc.sort_indices(order, [("length", "ascending"), ("key", "ascending")]))
+    users = users.take(pc.sort_indices(order, [("length", "ascending"), ("key", "ascending")]))
+    return users_table(*users.columns)
 
 
 def _names(parts: Sequence[Part], places: list[np.ndarray], label: str) -> pa.Table:

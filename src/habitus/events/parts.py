@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,13 +10,17 @@ import numpy as np
 import pyarrow as pa
 
 from habitus.errors import HabitusError
-from habitus.outputs import FolderFormat
+from habitus.outputs import FolderFormat, map_file
 
 APPENDED = "appended"
-STORE_FORMAT = FolderFormat("store", version=1, subfolders=(APPENDED,))
+STORE_FORMAT = FolderFormat("store", version=2, subfolders=(APPENDED,))
 # The columns that hold names. In this order, and then by value, they sort events of equal time.
 LABELS = ("source", "action", "item", "category")
+# The manifest names each column's type. A reader passes over a column that it does not know, but
+# will not write the store anew without it, so further columns need no further format version.
+COLUMN_TYPES = {"time": "time", **dict.fromkeys(LABELS, "category"), "value": "number"}
 CHUNK_ROWS = 1 << 20
+MOST_TEXT_BYTES = 1 << 30  # in one array of Arrow's usual text type, whose limit is 2 GiB
 # Far above real use. More than this is an id column in the wrong role.
 MOST_NAMES = {"source": 256, "action": 10_000}
 LONGEST_NAME = 4096
@@ -28,38 +32,50 @@ Spread = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 class Part:
     manifest: dict[str, Any]
     arrays: dict[str, np.ndarray]  # `offsets`, and the columns
-    tables: dict[str, pa.Table]  # `users`, and each label's names
+    tables: dict[str, pa.Table]  # `users`, each label's names, and perhaps `erased`
     folder: Path = Path()
+    unverified: dict[Path, pa.Buffer] = field(default_factory=dict)
 
     @classmethod
-    def open(cls, folder: Path) -> Self:
-        """Maps every file now, so that it stays whole if the folder is replaced."""
+    def open(cls, folder: Path, is_verified: bool = False) -> Self:
+        """Maps every file now, so that it stays whole if the folder is replaced.
+
+        The columns are checked by `verify`, which an append of later events can do without.
+        """
         manifest = STORE_FORMAT.read(folder)
-        files = [folder / name for name in manifest["files"]]
-        try:
-            return cls(
-                manifest,
-                {
-                    f.stem: np.asarray(np.load(f, mmap_mode="r"))
-                    for f in files
-                    if f.suffix == ".npy"
-                },
-                {
-                    f.stem: pa.ipc.open_file(pa.memory_map(str(f))).read_all()
-                    for f in files
-                    if f.suffix == ".arrow"
-                },
-                folder.absolute(),
-            )
-        except (ValueError, pa.ArrowException) as error:
-            raise HabitusError(f"The store in {folder} is damaged: {error}") from error
+        arrays, tables, unverified = {}, {}, {}
+        for file in (folder / name for name in manifest["files"]):
+            content = map_file(file)
+            if file.suffix == ".npy" and not is_verified:
+                unverified[file] = content
+            elif not is_verified:
+                STORE_FORMAT.verify(manifest, file, content)
+            try:
+                if file.suffix == ".npy":
+                    arrays[file.stem] = np.asarray(np.load(file, mmap_mode="r"))
+                elif file.suffix == ".arrow":
+                    tables[file.stem] = pa.ipc.open_file(content).read_all()
+            except Exception as error:  # NumPy's header is Python, and can fail in many ways
+                raise HabitusError(f"{file} is damaged. Copy or make the store again.") from error
+        tables["users"] = users_table(*tables["users"].columns)
+        return cls(manifest, arrays, tables, folder.absolute(), unverified)
+
+    def verify(self) -> Self:
+        for file, content in list(self.unverified.items()):
+            STORE_FORMAT.verify(self.manifest, file, content)
+        self.unverified.clear()
+        return self
 
     def __reduce__(self) -> tuple[Callable[..., "Part"], tuple[Path, dict[str, Any]]]:
         """Another process maps the same files."""
-        return _reopen, (self.folder, self.manifest)
+        return _reopen, (self.verify().folder, self.manifest)
 
     def __len__(self) -> int:
         return len(self.arrays["time"])
+
+    @property
+    def id_type(self) -> pa.DataType:
+        return self.tables["users"]["user"].type
 
     def column(self, name: str) -> np.ndarray:
         """One that the log lacks is missing in every row."""
@@ -74,9 +90,17 @@ class Part:
 
 
 def _reopen(folder: Path, manifest: dict[str, Any]) -> Part:
-    if (part := Part.open(folder)).manifest != manifest:
+    if (part := Part.open(folder, is_verified=True)).manifest != manifest:
         raise HabitusError(f"The store in {folder} changed while it was being read. Try again.")
     return part
+
+
+def users_table(ids: pa.ChunkedArray, keys: pa.ChunkedArray) -> pa.Table:
+    """With text in types that can hold all of it in one array."""
+    if ids.type in (pa.string(), pa.large_string()):
+        ids = ids.cast(pa.large_string())
+        ids = ids.cast(pa.string()) if ids.nbytes <= MOST_TEXT_BYTES else ids
+    return pa.table({"user": ids, "key": keys.cast(pa.large_string())})
 
 
 def check_name_count(label: str, count: int) -> None:

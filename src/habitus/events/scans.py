@@ -6,16 +6,21 @@ import glob
 import io
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from habitus.errors import HabitusError
 from habitus.events.columns import Roles
-from habitus.events.files import FORMATS, Input, format_of
+from habitus.events.files import COMPRESSIONS, FORMATS, Input, compression_of, format_of
+from habitus.events.frames import register_frame, with_periods
+from habitus.events.quotes import check_quotes, mend_tsv
 from habitus.events.sql import Connection, describe, literal, one_row, spare_file
+from habitus.progress import console
 
 MOST_ROWS_ABOVE_HEADER, MOST_COLUMNS = 20, 5000
 
@@ -30,6 +35,7 @@ class Scan:
     is_text: bool
     rows_above: int = 0  # filled rows that come before the data: a title, and the header
     overflow: str | None = None  # a column that is filled only in a row with too many cells
+    nested: dict[str, str] = field(default_factory=dict)  # the types of JSON's objects and lists
 
 
 def open_scans(
@@ -37,17 +43,17 @@ def open_scans(
 ) -> Iterator[Scan]:
     """None for an empty file, and one for each sheet of a workbook that has the columns."""
     if not isinstance(found.given, Path):
-        yield _frame(db, found, spare_name)
+        yield _typed(db, found.name, register_frame(db, spare_name, found.given))
         return
     if not (form := format_of(file := found.given)):
         raise HabitusError(
             f"Cannot tell the format of {file}. Its name should end in one of "
-            f"{', '.join(FORMATS)}; text may also be compressed as .gz or .zst."
+            f"{', '.join(FORMATS)}; text may also be compressed as {', '.join(COMPRESSIONS)}."
         )
     if file.stat().st_size == 0:
         return
     if form == "parquet":
-        yield _typed(db, found.name, f"read_parquet({_path(file)}, hive_partitioning = false)")
+        yield _parquet(db, found.name, file)
     elif form == "json":
         yield _json(db, found.name, _as_utf8(db, file, encoding))
     elif form == "csv":
@@ -56,23 +62,15 @@ def open_scans(
         sheets = [
             s
             for name, text in _sheets(db, file)
-            for s in _csv(db, f"{file}, sheet {name!r}", text, roles)
+            for s in _csv(db, f"{file}, sheet {name!r}", text, roles, is_sheet=True)
         ]
         yield from [sheet for sheet in sheets if roles.is_header(sheet.headers)] or sheets[:1]
 
 
-def _frame(db: Connection, found: Input, name: str) -> Scan:
-    frame = found.given
-    if not hasattr(frame, "__arrow_c_stream__"):
-        raise HabitusError(
-            f"Expected a path or a pandas, Polars or Arrow table, not {type(frame).__name__}."
-        )
-    if isinstance(frame, pa.RecordBatchReader):  # which can be read only once
-        frame = frame.read_all()
-    if hasattr(frame, "reset_index") and set(frame.index.names) - {None, *frame.columns}:
-        frame = frame.reset_index()
-    db.register(name, frame)
-    return _typed(db, found.name, name)
+def _parquet(db: Connection, name: str, file: Path) -> Scan:
+    scan = _typed(db, name, f"read_parquet({_path(file)}, hive_partitioning = false)")
+    sql = with_periods(scan.sql, pq.read_schema(file), has_durations=True)
+    return scan if sql == scan.sql else _typed(db, name, sql)
 
 
 def _typed(db: Connection, name: str, sql: str) -> Scan:
@@ -88,7 +86,8 @@ def _as_utf8(db: Connection, file: Path, encoding: str | None) -> Path:
         copy = spare_file(db)
         with (
             io.TextIOWrapper(
-                pa.input_stream(str(file)), "utf-8-sig" if is_utf8 else encoding
+                pa.input_stream(str(file), compression_of(file)),
+                "utf-8-sig" if is_utf8 else encoding,
             ) as text,
             copy.open("w", encoding="utf-8", newline="") as out,
         ):
@@ -110,8 +109,8 @@ def _as_utf8(db: Connection, file: Path, encoding: str | None) -> Path:
 
 
 def _sheets(db: Connection, file: Path) -> Iterator[tuple[str, Path]]:
-    """Each sheet as CSV."""
-    from python_calamine import CalamineError, CalamineWorkbook
+    """Each visible sheet as CSV."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     def cell(value: Any) -> Any:
         # Past 15 digits a spreadsheet has rounded a number, and an id that shows it is refused.
@@ -121,7 +120,11 @@ def _sheets(db: Connection, file: Path) -> Iterator[tuple[str, Path]]:
 
     try:
         workbook = CalamineWorkbook.from_path(file)
-        for name in workbook.sheet_names:
+        for sheet in workbook.sheets_metadata:
+            name = sheet.name
+            if sheet.visible != SheetVisibleEnum.Visible:
+                console.print(f"The sheet {name!r} of {file} is hidden, and is left out.")
+                continue
             rows, copy = (
                 workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(),
                 spare_file(db),
@@ -135,7 +138,23 @@ def _sheets(db: Connection, file: Path) -> Iterator[tuple[str, Path]]:
         raise HabitusError(f"Cannot read {file} as an Excel workbook: {error}") from None
 
 
-def _csv(db: Connection, name: str, file: Path, roles: Roles) -> Iterator[Scan]:
+def _header(file: Path, roles: Roles) -> tuple[str | None, int]:
+    """The separator under which some top row names the roles, and that row's cells."""
+    with file.open(encoding="utf-8") as text:
+        for line in islice(text, MOST_ROWS_ABOVE_HEADER + 1):
+            for delimiter in ",;\t|":
+                if len(cells := line.split(delimiter, MOST_COLUMNS)) > 1 and roles.is_header(cells):
+                    return delimiter, len(cells)
+    return None, 0
+
+
+def _csv(
+    db: Connection, name: str, file: Path, roles: Roles, is_sheet: bool = False
+) -> Iterator[Scan]:
+    # Text in the rows can mislead the sniffer about the separator, but the header cannot.
+    delimiter, cells = (",", 0) if is_sheet else _header(file, roles)
+    if delimiter == "\t":
+        file = mend_tsv(file, cells - 1, spare_file(db))
     with file.open("rb") as text:
         first = text.readline(1 << 22)
         has_quotes = b'"' in first or any(b'"' in b for b in iter(lambda: text.read(1 << 22), b""))
@@ -146,17 +165,19 @@ def _csv(db: Connection, name: str, file: Path, roles: Roles) -> Iterator[Scan]:
     # skips all that is above a longer row. Padding stops that, but where a quoted cell might
     # hold a line break, it needs the serial reader.
     options = "header = false, quote = '\"', comment = '', null_padding = true"
-    options += f", parallel = {not has_quotes}"
-    dialect = f"{_path(file)}, {options}, all_varchar = true"
-    delimiter, escape, found = one_row(
+    dialect = f"{_path(file)}, {options}, parallel = {not has_quotes}, all_varchar = true"
+    dialect += f", delim = {literal(delimiter)}" if delimiter else ""
+    separator, escape, found = one_row(
         db, f"SELECT Delimiter, Escape, len(Columns) FROM sniff_csv({dialect})"
     )
     names = [f"c{place}" for place in range(found + 1)]
     columns = ", ".join(f"{column}: 'VARCHAR'" for column in names)
     escape = "\\" if escape == "\\" else '"'  # Spark's, or else everyone's
+    has_breaks = has_quotes and (is_sheet or check_quotes(name, file, separator, escape, found))
+    options += f", parallel = {not has_breaks}"
     sql = (
         f"read_csv({_path(file)}, {options}, auto_detect = false, hive_partitioning = false, "
-        f"delim = {literal(delimiter)}, escape = {literal(escape)}, columns = {{{columns}}})"
+        f"delim = {literal(separator)}, escape = {literal(escape)}, columns = {{{columns}}})"
     )
     top = db.execute(f"SELECT * FROM {sql} LIMIT {MOST_ROWS_ABOVE_HEADER + 1}").fetchall()
     rows = [[(cell or "").strip(" \xa0") for cell in row] for row in top]
@@ -182,9 +203,9 @@ def _json(db: Connection, name: str, file: Path) -> Scan:
     given: list[str | None] = [
         None if t.endswith("INT") or t == "DOUBLE" else "VARCHAR" for t in types.values()
     ]
-    return Scan(
-        name, f"{start}, columns = {{{as_text}}})", list(types), list(types), given, is_text=True
-    )
+    nested = {key: t for key, t in types.items() if t.startswith(("STRUCT", "MAP")) or "]" in t}
+    sql = f"{start}, columns = {{{as_text}}})"
+    return Scan(name, sql, list(types), list(types), given, is_text=True, nested=nested)
 
 
 def with_constants(scan: Scan, constants: dict[str, str | None]) -> Scan:

@@ -9,6 +9,7 @@ import numpy as np
 from habitus.errors import HabitusError
 from habitus.events.parts import (
     CHUNK_ROWS,
+    COLUMN_TYPES,
     LABELS,
     LONGEST_NAME,
     MOST_NAMES,
@@ -18,7 +19,7 @@ from habitus.events.parts import (
 )
 from habitus.events.rows import Rows
 from habitus.events.sql import Connection, first_row, one_row, reading
-from habitus.events.tables import Table, user_type
+from habitus.events.tables import Table, keeps_ids, user_type
 
 QUICK_LOOK_ROWS = 200_000
 STORED_VALUE = (
@@ -27,9 +28,12 @@ STORED_VALUE = (
 
 
 def write_part(
-    db: Connection, tables: list[Table], rows: Rows, folder: Path, id_type: str = "BIGINT"
+    db: Connection, tables: list[Table], rows: Rows, folder: Path, id_type: str | None = None
 ) -> dict[str, Any]:
-    """Writes the view `checked` to `folder`, and returns the manifest's facts."""
+    """Writes the view `checked` to `folder`, and returns the manifest's facts.
+
+    Ids take `id_type`, that of the store's other parts, if it changes none of them.
+    """
     with reading(", ".join(table.name for table in tables[:3])):
         dtypes: dict[str, np.dtype[Any]] = {"time": np.dtype(np.int64)}
         for label in LABELS:
@@ -44,19 +48,23 @@ def write_part(
         events = _sorted_events(db, dtypes, _leading_key(users, first, last))
         duplicates = write_columns(events, dtypes, count, folder)
     return {
+        "schema": {name: COLUMN_TYPES[name] for name in dtypes},
         "first_time": first,
         "last_time": last,
         "reading": {
-            "rows_read": count + rows.skipped,
+            "rows_read": count + rows.skipped + rows.repeated,
             "rows_skipped": rows.skipped,
+            "rows_in_overlaps": rows.repeated,
             "duplicates": duplicates,
             "columns": {
                 role: " | ".join(sorted({t.columns[role] for t in tables if role in t.columns}))
                 or role
-                for role in rows.roles
+                for role in dict.fromkeys([*rows.roles, *(r for t in tables for r in t.columns)])
             },
             "unused_columns": sorted({name for table in tables for name in table.unused}),
         },
+        "inputs": {t.digest: n for t, n in zip(tables, rows.counts, strict=True) if t.digest},
+        "constants": {name: value for t in tables for name, value in t.constants.items()},
     }
 
 
@@ -77,7 +85,7 @@ def _write_names(db: Connection, label: str, folder: Path) -> int:
     return count
 
 
-def _write_users(db: Connection, tables: list[Table], folder: Path, id_type: str) -> int:
+def _write_users(db: Connection, tables: list[Table], folder: Path, id_type: str | None) -> int:
     # By length and then text: whole numbers come out in order, whichever type they came in.
     db.execute(
         "CREATE TABLE user_codes AS "
@@ -86,7 +94,8 @@ def _write_users(db: Connection, tables: list[Table], folder: Path, id_type: str
         'max("time") AS last_time FROM checked GROUP BY ALL)'
     )
     _check_length(db, "user", "key")
-    given = f'key::{user_type(db, tables, "user_codes", id_type)} AS "user"'
+    is_kept = id_type and keeps_ids(db, "user_codes", id_type)
+    given = f'key::{id_type if is_kept else user_type(db, tables, "user_codes")} AS "user"'
     _write_query(db, f"SELECT {given}, key FROM user_codes ORDER BY code", folder / "users")
     events = db.execute("SELECT events FROM user_codes ORDER BY code").fetchnumpy()["events"]
     np.save(folder / "offsets.npy", np.concatenate([[0], np.cumsum(events)]))

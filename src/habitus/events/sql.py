@@ -1,10 +1,10 @@
 """The DuckDB connection, and small pieces of SQL."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 from uuid import uuid4
 
@@ -12,20 +12,26 @@ import duckdb
 import pyarrow as pa
 
 from habitus.errors import HabitusError
+from habitus.staging import clear_temporary_folders, temporary_folder
 
 Connection = duckdb.DuckDBPyConnection
 FRACTIONAL_TYPES = ("FLOAT", "DOUBLE", "DECIMAL")
+# DuckDB's need grows with its threads; 8 are as many as a disk can feed.
+MOST_THREADS, BYTES_PER_THREAD = 8, 700 * 10**6
 
 
 @contextmanager
-def connect(spill_in: Path | None = None) -> Iterator[Connection]:
+def connect(scratch: Path | None = None) -> Iterator[Connection]:
     """A connection with bounded memory, in UTC, that downloads nothing."""
-    with TemporaryDirectory(prefix="habitus-", dir=spill_in) as spill:
-        settings: dict[str, Any] = {"temp_directory": spill, "autoinstall_known_extensions": False}
+    clear_temporary_folders()
+    with nullcontext(scratch) if scratch else temporary_folder() as folder:
+        (spill := folder / "spill").mkdir()
+        settings: dict[str, Any] = {
+            "temp_directory": str(spill),
+            "autoinstall_known_extensions": False,
+        }
         with duckdb.connect(config=settings) as db:
-            # DuckDB's need grows with its threads; 8 are as many as a disk can feed.
-            threads = min(one_row(db, "SELECT current_setting('threads')")[0], 8)
-            db.execute(f"SET threads = {threads}; SET memory_limit = '{max(threads, 2) * 700}MB'")
+            _limit_memory(db)
             db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
             try:
                 yield db
@@ -33,6 +39,20 @@ def connect(spill_in: Path | None = None) -> Iterator[Connection]:
                 if str(error) == "Query interrupted":  # how DuckDB reports Ctrl-C
                     raise KeyboardInterrupt from None
                 raise
+
+
+def _limit_memory(db: Connection) -> None:
+    """To HABITUS_MEMORY, or else to half of DuckDB's own limit, which follows a container's."""
+    if stated := os.environ.get("HABITUS_MEMORY"):
+        with reading("HABITUS_MEMORY"):
+            db.execute(f"SET memory_limit = {literal(stated)}")
+    threads, room = one_row(
+        db,
+        "SELECT current_setting('threads'), parse_formatted_bytes(current_setting('memory_limit'))",
+    )
+    room = room if stated else min(room // 2, max(2, min(threads, MOST_THREADS)) * BYTES_PER_THREAD)
+    threads = max(1, min(threads, MOST_THREADS, room // BYTES_PER_THREAD))
+    db.execute(f"SET threads = {threads}; SET memory_limit = '{room}B'")
 
 
 @contextmanager

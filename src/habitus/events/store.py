@@ -3,7 +3,6 @@
 import unicodedata
 from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
@@ -13,7 +12,9 @@ import pyarrow as pa
 from habitus.events.instants import format_instant
 from habitus.events.merging import merge
 from habitus.events.parts import APPENDED, CHUNK_ROWS, STORE_FORMAT, Part
+from habitus.events.spans import Span
 from habitus.outputs import PathLike
+from habitus.staging import temporary_folder
 
 SNAPSHOT_ACTION = "snapshot"
 
@@ -52,12 +53,12 @@ class Store:
     @cached_property
     def _whole(self) -> Part:
         if len(self.parts) == 1:
-            return self.parts[0]
+            return self.parts[0].verify()
         # Its files stay readable through their maps once the folder is gone.
-        with TemporaryDirectory(prefix="habitus-", ignore_cleanup_errors=True) as scratch:
-            with STORE_FORMAT.write(Path(scratch, "store")) as (folder, manifest):
-                manifest |= merge(self.parts, folder)
-            return Part.open(Path(scratch, "store"))
+        with temporary_folder() as scratch:
+            with STORE_FORMAT.write(scratch / "store") as (folder, manifest):
+                manifest |= merge(self.parts, folder, is_lasting=False)
+            return Part.open(scratch / "store", is_verified=True)
 
     @cached_property
     def derived(self) -> WeakKeyDictionary[Any, Any]:
@@ -121,10 +122,12 @@ class Store:
 
     def accounting(self) -> dict[str, int]:
         """What became of the rows that were read."""
-        return {name: self.reading[name] for name in ("rows_read", "rows_skipped", "duplicates")}
+        names = ("rows_read", "rows_skipped", "rows_in_overlaps", "duplicates")
+        return {n: self.reading.get(n, 0) for n in names} | {"strays": Span.of(self).strays}
 
     def summary(self) -> dict[str, Any]:
         lengths = np.quantile(np.diff(self.offsets), [0, 0.5, 1], method="lower")
+        span = Span.of(self)
         named = {
             label: sum(self._whole.tables[label]["events"].to_numpy())
             for label in ("item", "category")
@@ -136,12 +139,15 @@ class Store:
             "users": len(self.offsets) - 1,
             "first_time": format_instant(self.first_time),
             "last_time": format_instant(self.last_time),
+            "body": [format_instant(span.first), format_instant(span.last)],
+            "gaps": [f"{format_instant(a)}/{format_instant(b)}" for a, b in span.gaps],
             "events_per_user": dict(zip(("min", "median", "max"), lengths.tolist(), strict=True)),
             "sources": self._events_by("source"),
             "actions": self._events_by("action"),
             "items": len(self.names("item")),
             "categories": len(self.names("category")),
             "events_without": {label: len(self) - int(count) for label, count in named.items()},
+            **self.accounting(),
             **self.reading,
         }
 

@@ -1,11 +1,14 @@
 """Opens files and data frames in DuckDB, as tables whose columns are named for their roles."""
 
+import hashlib
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
 
 from habitus.errors import HabitusError
+from habitus.events.clocks import settle_time
 from habitus.events.columns import Roles
 from habitus.events.files import Input, find_inputs
 from habitus.events.scans import Scan, open_scans, with_constants
@@ -33,6 +36,16 @@ class Table:
     columns: dict[str, str]  # each role's column in the input
     unused: list[str]
     copy: str | None  # the SQL table that holds its text
+    digest: str | None = None  # of a log's file, by which an append knows it again
+    constants: dict[str, str] = field(default_factory=dict)  # columns left out for being so
+
+    def without(self, roles: Sequence[str]) -> Self:
+        return replace(
+            self,
+            types={role: kind for role, kind in self.types.items() if role not in roles},
+            columns={role: name for role, name in self.columns.items() if role not in roles},
+            unused=[*self.unused, *(self.columns[role] for role in roles)],
+        )
 
 
 def open_tables(
@@ -47,7 +60,8 @@ def open_tables(
             ):
                 table = _name_columns(db, found, scan, roles, f"{prefix}_{index}_{sheet}")
                 if first_row(db, table.relation, "true", "1"):
-                    tables.append(table)
+                    digest = _digest(found, sheet) if "time" in roles.required else None
+                    tables.append(replace(table, digest=digest))
         clear_spare_files(db)
     return tables
 
@@ -61,15 +75,29 @@ def user_type(db: Connection, tables: Sequence[Table], keys: str, guess: str = "
     if "VARCHAR" in given:
         return "VARCHAR"
     kind = str(given.pop()) if len(given) == 1 else guess
-    there_and_back = id_text(f"try_cast(key AS {kind})", kind)
-    query = f"SELECT bool_and(key IS NOT DISTINCT FROM {there_and_back}) FROM {keys}"
-    return kind if one_row(db, query)[0] else "VARCHAR"
+    return kind if keeps_ids(db, keys, kind) else "VARCHAR"
+
+
+def keeps_ids(db: Connection, keys: str, sql_type: str) -> bool:
+    there_and_back = id_text(f"try_cast(key AS {sql_type})", sql_type)
+    return one_row(db, f"SELECT bool_and(key IS NOT DISTINCT FROM {there_and_back}) FROM {keys}")[0]
+
+
+def _digest(found: Input, sheet: int) -> str | None:
+    if not isinstance(found.given, Path):
+        return None
+    with found.given.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256")
+    digest.update(repr((sheet, sorted(found.partitions.items()))).encode())
+    return digest.hexdigest()
 
 
 def _name_columns(db: Connection, found: Input, scan: Scan, roles: Roles, relation: str) -> Table:
     own_names = scan.names
     scan = with_constants(scan, found.partitions)
     positions = roles.assign(scan.name, scan.headers)
+    if "clock" in roles.optional:
+        positions |= settle_time(db, scan, roles, positions)
     for position, header in enumerate(scan.headers if roles.keeps_others else ()):
         if header and position not in positions.values() and not INDEX_COLUMN.fullmatch(header):
             positions[OTHER + header.encode().hex()] = position
@@ -81,11 +109,9 @@ def _name_columns(db: Connection, found: Input, scan: Scan, roles: Roles, relati
     columns = {role: scan.headers[position] for role, position in positions.items()}
     cells = {}
     for role, position in positions.items():
-        is_list = types[role].endswith("]") and not role.startswith(OTHER)
-        if is_list or types[role].startswith(("STRUCT", "MAP")):
-            raise HabitusError(
-                f"In {scan.name}, {columns[role]!r} holds {types[role]}. "
-                "Give one plain value in each column."
+        if not role.startswith(OTHER):
+            _check_plain(
+                scan.name, columns[role], role, scan.nested.get(columns[role], types[role])
             )
         cell = f"{identifier(scan.names[position])}::{types[role]}"
         cells[role] = _trimmed(cell) if scan.is_text else cell
@@ -106,6 +132,8 @@ def _name_columns(db: Connection, found: Input, scan: Scan, roles: Roles, relati
         select += f", {scan.overflow or 'NULL'} AS beyond"
         db.execute(f"CREATE TABLE {relation} AS SELECT {select} FROM {scan.sql} WHERE {filled}")
         db.execute(f"DELETE FROM {relation} WHERE rowid < {scan.rows_above}")
+        if len(own := [role for role, i in positions.items() if i < len(own_names)]) > 1:
+            _drop_repeated_headers(db, relation, {role: columns[role] for role in own})
         # Cells past the header mean that a separator inside a value has shifted the columns.
         if row := first_row(db, relation, "beyond IS NOT NULL"):
             raise HabitusError(
@@ -121,6 +149,26 @@ def _name_columns(db: Connection, found: Input, scan: Scan, roles: Roles, relati
         copy=relation if scan.is_text else None,
         unused=[h for i, h in enumerate(scan.headers) if h and i not in positions.values()],
     )
+
+
+def _check_plain(table: str, column: str, role: str, sql_type: str) -> None:
+    if sql_type.endswith("]") or sql_type.startswith(("STRUCT", "MAP")):
+        fields = re.findall(r'(?:^STRUCT\(|, )"?(\w+)', sql_type)
+        inner = "id" if "id" in fields else next(iter(fields), None)
+        raise HabitusError(
+            f"In {table}, {column!r} holds {sql_type[:200]}. Give one plain value in each column"
+            + (f", such as {column}.{inner}" if inner else "")
+            + f", or name another with --column {role}=NAME."
+        )
+
+
+def _drop_repeated_headers(db: Connection, relation: str, headers: dict[str, str]) -> None:
+    """As joining files with `cat` leaves them."""
+    tests = (
+        f'"{role}" IN ({literal(header)}, chr(65279) || {literal(header)})'
+        for role, header in list(headers.items())[:3]
+    )
+    db.execute(f"DELETE FROM {relation} WHERE {' AND '.join(tests)}")
 
 
 def _trimmed(cell: str) -> str:

@@ -1,10 +1,18 @@
 """Builds the SQL that reads a column of times, however they are typed or spelled."""
 
+import re
 from collections.abc import Sequence
 
 from habitus.errors import HabitusError
-from habitus.events.instants import COMPACT_FORMATS, DAY, EPOCH_UNITS, format_instant
-from habitus.events.sql import Connection, literal, one_row, reading
+from habitus.events.instants import (
+    COMPACT_FORMATS,
+    COUNTER_SECONDS,
+    DATE_SECONDS,
+    DAY,
+    EPOCH_UNITS,
+    format_instant,
+)
+from habitus.events.sql import Connection, first_row, literal, one_row, reading
 from habitus.events.tables import Table
 
 # The year comes first, and the only letters are T and an unambiguous zone: CST has three meanings.
@@ -18,6 +26,7 @@ CLOCKS = (
     " %I:%M %p",
     " %H:%M:%S %z",
     " %H:%M:%S.%f",
+    " %H:%M:%S.%f %z",
     " %I:%M%p",
 )
 DATES = (
@@ -33,8 +42,17 @@ DATES = (
 SPREADSHEET_1970, SPREADSHEET_2100 = 25_569, 73_051
 # Years 1 to 9999, which Python can print.
 EARLIEST, LATEST = -62_135_596_800 * 10**6, 253_402_300_799 * 10**6
-# Seconds below the first may count from a log's own start; those above the second are dates.
-COUNTER_SECONDS, DATE_SECONDS = 10**8, 5 * 10**8
+# Small numbers that could be from a calendar, with the --time-format for each.
+CALENDARS = {
+    "%Y": r"(19[7-9]|20[0-9])\d",
+    "%Y%m": r"(19|20)\d\d(0[1-9]|1[0-2])",
+    "%y%m%d": r"[1-9]\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])",
+    "%d%m%Y": r"[0-3]?\d[0-3]\d(19|20)\d\d",
+    "%Y%j": r"(19|20)\d\d[0-3]\d\d",
+    "%G%V": r"(19|20)\d\d[0-5]\d",
+    "days": r"(1[0-9]|2[0-4])\d{3}",
+}
+CALENDAR_NAMES = re.compile(r"date(?!time)|day|week|month|year", re.IGNORECASE)
 
 
 def time_readers(
@@ -42,23 +60,46 @@ def time_readers(
 ) -> list[str]:
     """For each table, SQL for the role's microseconds: NULL where a time cannot be read."""
     column = f'"{role}"'
+    if time_format and role != "time":  # it is the log's, and another table may not share it
+        time_format = _fitting(db, tables, role, time_format)
     spelled = [table for table in tables if table.types[role] == "VARCHAR"]
     reordered = _date_order(db, spelled, column) if spelled and not time_format else None
     readers = []
     for table in tables:
-        if table.types[role].startswith(("TIMESTAMP", "DATE")):
+        if table.types[role] == "TIMESTAMPTZ_NS":
+            reader = f"epoch_ns({column}) // 1000"
+        elif table.types[role].startswith(("TIMESTAMP", "DATE")):
             reader = f"epoch_us({column})"
         elif time_format:
             reader = _stated(db, column, time_format)
-            if role == "at":  # the pattern is the log's, and a table of cutoffs may not share it
-                reader = f"coalesce({reader}, {_iso(f'{column}::VARCHAR')})"
         elif table.types[role] == "VARCHAR":
             numeric = _numeric(db, table, role)
             reader = f"coalesce({_iso(column)}, {numeric}, {reordered or 'NULL'}, {_other(column)})"
         else:
             reader = _numeric(db, table, role)
-        readers.append(reader)
+        readers.append(f"{reader} + {_clock(table)}" if "clock" in table.types else reader)
     return readers
+
+
+def _fitting(db: Connection, tables: Sequence[Table], role: str, time_format: str) -> str | None:
+    """The format, or its date alone, if that reads most of the column."""
+    for spelling in (time_format, time_format.partition(" %H")[0].partition(" %I")[0]):
+        reader = _stated(db, f'"{role}"', spelling)
+        counts = f"count({reader}) * 2 > count(nullif(\"{role}\"::VARCHAR, ''))"
+        if all(one_row(db, f"SELECT {counts} FROM {table.relation}")[0] for table in tables):
+            return spelling
+    return None
+
+
+def _clock(table: Table) -> str:
+    """Microseconds since midnight, from a time of day or an hour. An empty one is midnight."""
+    text = "clock::VARCHAR"
+    hour, moment = f"try_cast({text} AS DOUBLE)", f"('1970-01-01 ' || upper({text}))"
+    return (
+        f"CASE WHEN coalesce({text}, '') = '' THEN 0 "
+        f"WHEN contains({text}, ':') THEN coalesce({_iso(moment)}, {_other(moment)}) "
+        f"WHEN {hour} IN ({', '.join(map(str, range(24)))}) THEN {hour}::BIGINT * {DAY // 24} END"
+    )
 
 
 def _stated(db: Connection, column: str, time_format: str) -> str:
@@ -80,10 +121,11 @@ def _stated(db: Connection, column: str, time_format: str) -> str:
 
 def _iso(text: str) -> str:
     # A cast to TIMESTAMP would drop an offset, but is much quicker where there is no room for one.
+    zoned = rf"try_cast(regexp_replace({text}, ' ([-+][\d:]+|Z)$', '\1') AS TIMESTAMPTZ)"
     return (
         f"CASE WHEN {text} LIKE '____-__-_____:__:__' THEN epoch_us(try_cast({text} AS TIMESTAMP)) "
         f"WHEN regexp_matches({text}, '{ISO}') "
-        f"THEN epoch_us(try_cast({text} AS TIMESTAMPTZ)) END"
+        f"THEN epoch_us(coalesce(try_cast({text} AS TIMESTAMPTZ), {zoned})) END"
     )
 
 
@@ -91,7 +133,11 @@ def _other(text: str) -> str:
     formats = ", ".join(literal(date + clock) for date in DATES for clock in CLOCKS)
     # %Y would take 23 for the year 23.
     full_year = rf"regexp_matches({text}, '^(\d{{4}}\W|[\w ,-]*[A-Za-z][\w ,-]*\W\d{{4}})')"
-    return f"CASE WHEN {full_year} THEN epoch_us(try_strptime({text}, [{formats}])) END"
+    return (
+        rf"CASE WHEN regexp_full_match({text}, '\d{{4}}-\d\d') "
+        f"THEN epoch_us(try_strptime({text}, '%Y-%m')) "
+        f"WHEN {full_year} THEN epoch_us(try_strptime({text}, [{formats}])) END"
+    )
 
 
 def _year_last(column: str, order: str) -> str:
@@ -174,6 +220,8 @@ def _numeric(db: Connection, table: Table, role: str) -> str:
             "or seconds. Pass --time-format spreadsheet or --time-format s."
         )
     is_counter = not dates and small > 2 * days
+    if is_counter:
+        _refuse_calendar(db, table, role, f"CASE WHEN {is_small} THEN {number} END")
     # Among real dates, a small number is a placeholder or another unit, and is left unread.
     cases, digits = [], f"try_cast({column} AS BIGINT)::VARCHAR"
     if not is_counter:
@@ -186,6 +234,24 @@ def _numeric(db: Connection, table: Table, role: str) -> str:
         for nanoseconds, least, most in EPOCH_UNITS.values()
     ]
     return f"CASE {' '.join(cases)} END"
+
+
+def _refuse_calendar(db: Connection, table: Table, role: str, number: str) -> None:
+    """Small numbers are seconds from the log's start, unless they could well be something else."""
+    digits = f"rtrim(rtrim(({number})::VARCHAR, '0'), '.')"
+    (example,) = one_row(db, f"SELECT max({digits}) FROM (FROM {table.relation} LIMIT 100000)")
+    for spelling, pattern in CALENDARS.items():
+        if not first_row(db, table.relation, f"NOT regexp_full_match({digits}, '{pattern}')", "1"):
+            advice = f"--time-format {spelling if spelling == 'days' else repr(spelling)}"
+            break
+    else:
+        if not CALENDAR_NAMES.search(table.columns[role]):
+            return
+        advice = "--time-format days, or a pattern such as '%Y%m'"
+    raise HabitusError(
+        f"The times in {table.name}, such as {example}, could be from a calendar, or be seconds. "
+        f"Pass {advice}; or --time-format s."
+    )
 
 
 def _scaled(column: str, nanoseconds: int) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from habitus.events.instants import DAY
+from habitus.events.spans import Span
 from habitus.history.batch import Batch
 from habitus.history.examples import Cuts, Draw, Examples, cuts_per_user
 from habitus.history.past import Past
@@ -20,8 +21,14 @@ QUIET_SHARE = 1 / 6
 def extent(past: Past) -> tuple[int, int]:
     """When the log starts and ends, leaving out a few stray events on either side."""
     times = past.store.time[past.sample_rows()]
+    span = _span(past)
+    times = times.clip(span.first, span.last)
     start, end = np.quantile(times, [0.01, 0.999], method="nearest")
     return int(start if start < end else times.min()), int(end) + 1
+
+
+def _span(past: Past) -> Span:
+    return Span.of(past.store, int(past.cutoffs.max()))
 
 
 class Moments(Examples):
@@ -32,6 +39,7 @@ class Moments(Examples):
         """Every moment is at least `least_days` before the log's end."""
         self._timelines = timelines
         self._start, self._end = extent(past)
+        self._gaps = _span(past).gaps
         self._latest = self._end - max(2, round(least_days * DAY))
         is_in_time = past.store.time[past.starts] <= self._latest
         self.past = past[is_in_time]
@@ -52,10 +60,12 @@ class Moments(Examples):
     def batch(self, draw: Draw, view: View, rng: np.random.Generator) -> Batch:
         assert draw.cut is not None
         past, cuts = self.past[draw.users], np.full(len(draw.users), draw.cut)
+        # What follows a gap in the logging says nothing about who would have been active.
+        end = min([self._end, *(gap.start for gap in self._gaps if gap.stop > draw.cut)])
         return replace(
             view.inputs(self._timelines, past.until(cuts)),
             future=view.future(self._timelines, past.since(cuts), cuts),
-            facts={"days_observed": torch.from_numpy((self._end - cuts) / DAY).float()},
+            facts={"days_observed": torch.from_numpy((end - cuts) / DAY).float()},
         )
 
     def _draw(

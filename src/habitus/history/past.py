@@ -11,12 +11,23 @@ from habitus.errors import HabitusError
 from habitus.events.instants import Instant, format_instant, parse_instant
 from habitus.events.parts import CHUNK_ROWS, LABELS
 from habitus.events.ranges import expand_ranges, first_row_from, in_chunks
+from habitus.events.spans import Span
 from habitus.events.store import Store
+from habitus.progress import console
+
+END = "end"
 
 
 def resolve_cutoff(store: Store, instant: Instant | None) -> int:
-    """The cutoff in microseconds: by default, just after the last event."""
-    cutoff = store.last_time + 1 if instant is None else parse_instant(instant)
+    """The cutoff in microseconds: by default, and for "end", just after the log's body."""
+    if instant is None or (isinstance(instant, str) and instant == END):
+        if (last := Span.of(store).last) < store.last_time:
+            console.print(
+                f"The log's body ends at {format_instant(last)}. The stray events from then to "
+                f"{format_instant(store.last_time)} are left out, unless a later cutoff is given."
+            )
+        return last + 1
+    cutoff = parse_instant(instant)
     if cutoff <= store.first_time:
         raise HabitusError(
             f"No event is before the cutoff {format_instant(cutoff)}: the log runs from "

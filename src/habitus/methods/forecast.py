@@ -289,7 +289,7 @@ class Forecast(Method):
     def _activity_losses(
         self, state: State, future: Batch, is_within: Tensor, days_observed: Tensor
     ) -> dict[str, Tensor]:
-        """A horizon that runs past the end of the log is left out."""
+        """A horizon that runs past the end of the log, or into a gap, is left out."""
         size, kinds, owners = len(future), self.tallies.kinds, future.owners
         channels, is_within = self.tallies.channels(future)[: len(HOW_MUCH)], is_within.float()
         amounts = sum_each(future, is_within, channels).transpose(1, 2)

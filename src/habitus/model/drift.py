@@ -7,7 +7,7 @@ import numpy as np
 from habitus.events.instants import format_instant
 from habitus.events.store import Store
 from habitus.history.coverage import Coverage
-from habitus.history.past import Past
+from habitus.history.past import Past, resolve_cutoff
 from habitus.model.trained import Model
 
 SAMPLED_USERS = 10_000
@@ -25,7 +25,7 @@ def movement(before: np.ndarray, after: np.ndarray) -> dict[str, float]:
 
 def drift(model: Model, store: Store) -> dict[str, Any]:
     """What has changed in a log since the model's cutoff."""
-    now = Past.before(store, store.last_time + 1)
+    now = Past.before(store, resolve_cutoff(store, None))
     since = now.since(np.full(len(now), model.cutoff))
     # With no later events, all are compared with the vocabulary.
     judged = since if since.lengths.any() else now

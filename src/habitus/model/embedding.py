@@ -20,6 +20,7 @@ def embed(
     users: Any = None,
     *,
     wide: bool = False,
+    allow_later_model: bool = False,
     device: str | None = None,
     spread: Spread = map,
     **options: Unpack[ReadOptions],
@@ -33,7 +34,7 @@ def embed(
         check_table_replaceable(file, "embeddings")
     model = as_model(model)
     with open_log(log, **options) as store:
-        vectors = Vectors(model, store, at, users, wide or is_csv, options)
+        vectors = Vectors(model, store, at, users, wide or is_csv, options, allow_later_model)
         tables = vectors.tables(device, spread)
         if is_csv:
             write_csv(file, tables, model.id)

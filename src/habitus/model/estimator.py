@@ -18,10 +18,14 @@ class Embedder(TransformerMixin, BaseEstimator):
     Args:
         model: A pre-trained model or its folder. Fitting does not change it.
         log: Best a store, since any other form is read again for each `transform`.
+        allow_later_model: Go on although the model was trained on events after some cutoff.
     """
 
-    def __init__(self, model: Any, log: Any, device: str | None = None) -> None:
+    def __init__(
+        self, model: Any, log: Any, device: str | None = None, allow_later_model: bool = False
+    ) -> None:
         self.model, self.log, self.device = model, log, device
+        self.allow_later_model = allow_later_model
 
     def fit(self, X: Any, y: Any = None) -> Self:
         self.model_ = as_model(self.model)
@@ -42,7 +46,9 @@ class Embedder(TransformerMixin, BaseEstimator):
                 "Give two columns, the user and the cutoff; or name them user and at."
             )
         rows = pa.table(columns, names=["user", "at"])
-        vectors = self.model_.embed(self.log, users=rows, device=self.device)["embedding"]
+        vectors = self.model_.embed(
+            self.log, users=rows, device=self.device, allow_later_model=self.allow_later_model
+        )["embedding"]
         return vectors.combine_chunks().flatten().to_numpy().reshape(len(rows), -1).copy()
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:

@@ -21,7 +21,7 @@ from habitus.events.parts import LABELS
 from habitus.history.batch import Batch
 from habitus.history.past import Past
 from habitus.model.trained import Model, as_model
-from habitus.model.vectors import select_users
+from habitus.model.vectors import refuse_later_model, select_users
 from habitus.outputs import FolderFormat, PathLike
 
 EXPORT_FORMAT = FolderFormat("export", version=1)
@@ -92,12 +92,17 @@ def onnx_inputs(
     log: Any,
     at: Instant | None = None,
     users: Any = None,
+    *,
+    allow_later_model: bool = False,
     **options: Unpack[ReadOptions],
 ) -> dict[str, np.ndarray]:
     """The graph's inputs as one batch, for the rows that `Model.embed` would give."""
     model = as_model(model)
     with open_log(log, **options) as store:
-        batch = model.batch(select_users(store, at, users, options)[1])
+        _, past, cutoffs = select_users(store, at, users, options)
+        if not allow_later_model:
+            refuse_later_model(model, store, cutoffs, at)
+        batch = model.batch(past)
     return {name: tensor.numpy() for name, tensor in _inputs(batch).items()}
 
 

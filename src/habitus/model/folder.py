@@ -2,7 +2,7 @@
 
 from habitus.outputs import FolderFormat
 
-MODEL_FORMAT = FolderFormat("model", version=1)
+MODEL_FORMAT = FolderFormat("model", version=2)
 WEIGHTS, VOCABULARY, CHECKPOINT = (
     "weights.safetensors",
     "vocabulary.parquet",

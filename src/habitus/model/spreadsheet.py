@@ -1,6 +1,5 @@
 """Vectors as CSV."""
 
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -9,19 +8,14 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from habitus.errors import HabitusError
+from habitus.events.memory import FORMULA
+from habitus.outputs import is_own_csv
 from habitus.progress import console
 from habitus.staging import staged
 
-HEADER = re.compile(rb'\xef\xbb\xbf"user",("at",)?("e\d+",)+"event_timestamp","model"\n')
-
 
 def check_csv_replaceable(file: Path) -> None:
-    if file.is_file():
-        with file.open("rb") as text:
-            header = text.readline(1 << 20)
-        if not header or HEADER.fullmatch(header):
-            return
-    if file.exists():
+    if file.exists() and not is_own_csv(file) and not (file.is_file() and not file.stat().st_size):
         raise HabitusError(
             f"{file} exists and is not a table of embeddings written by Habitus, so it will not "
             "be replaced. Choose another output."
@@ -34,8 +28,8 @@ def write_csv(file: Path, tables: Iterable[pa.Table], model_id: str) -> None:
     with staged(file) as new, new.open("wb") as out:
         out.write("\N{BYTE ORDER MARK}".encode())  # without which Excel does not read UTF-8
         for place, table in enumerate(tables):
-            if pa.types.is_string(table["user"].type):
-                safe = pc.replace_substring_regex(table["user"], r"^([=+\-@\t\r])", r"'\1")
+            if table["user"].type in (pa.string(), pa.large_string()):
+                safe = pc.replace_substring_regex(table["user"], f"^({FORMULA})", r"'\1")
                 quoted += pc.sum(pc.not_equal(safe, table["user"])).as_py()
                 table = table.set_column(0, "user", safe)
             table = table.append_column("model", pa.repeat(model_id, len(table)))

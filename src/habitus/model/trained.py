@@ -57,6 +57,7 @@ class Model:
         users: Any = None,
         *,
         wide: bool = False,
+        allow_later_model: bool = False,
         device: str | None = None,
         **options: Unpack[ReadOptions],
     ) -> pa.Table:
@@ -64,13 +65,14 @@ class Model:
 
         Args:
             log: Files, a store or a data frame.
-            at: The cutoff; by default, just after the last event.
+            at: The cutoff; by default, just after the log's end.
             users: Who is wanted, as ids or as a table or file with `user` and perhaps a cutoff
                 `at` for each row. By default, everyone with an event before the cutoff.
             wide: A column for each dimension, `e0`, `e1` and so on, in place of `embedding`.
+            allow_later_model: Go on although the model was trained on events after the cutoff.
         """
         with open_log(log, **options) as store:
-            vectors = Vectors(self, store, at, users, wide, options)
+            vectors = Vectors(self, store, at, users, wide, options, allow_later_model)
             return pa.concat_tables(vectors.tables(device))
 
     def apply(
@@ -94,7 +96,7 @@ class Model:
         """Whether it was trained on any event from the cutoff on."""
         return parse_instant(self.training["last_event"]) >= cutoff
 
-    def check_fair(self, cutoff: int, better: int | None = None) -> None:
+    def check_fair(self, cutoff: int, better: int | None = None, remedy: str = "") -> None:
         if self.saw(cutoff):
             also = f", or --until {format_instant(cutoff)} at the latest" * (
                 better not in (None, cutoff)
@@ -102,7 +104,7 @@ class Model:
             raise HabitusError(
                 f"The model was trained on events up to {self.training['last_event']}, so it has "
                 f"seen what follows the cutoff {format_instant(cutoff)}. Pre-train with "
-                f"--until {format_instant(better or cutoff)}{also}."
+                f"--until {format_instant(better or cutoff)}{also}.{remedy}"
             )
 
     @cached_property
@@ -162,6 +164,8 @@ def load(folder: PathLike) -> Model:
     """Opens a model's folder. Nothing in it is run as code."""
     folder = Path(folder)
     manifest = MODEL_FORMAT.read(folder)
+    for name in manifest["files"].keys() - {CHECKPOINT}:
+        MODEL_FORMAT.verify(manifest, folder / name)
     try:
         method_type = find_method(manifest["method"])
         config = make_config(method_type.config_type, manifest["config"])

@@ -7,19 +7,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import torch
 
 from habitus.errors import HabitusError
-from habitus.events.instants import Instant, format_instant
+from habitus.events.instants import Instant, format_instant, parse_instant
 from habitus.events.logs import ReadOptions
 from habitus.events.parts import Spread
 from habitus.events.ranges import in_chunks
+from habitus.events.spans import Span
 from habitus.events.store import Store
 from habitus.history.batch import Batch
 from habitus.history.past import Past, resolve_cutoff
 from habitus.history.timelines import Timelines
 from habitus.methods import Method
+from habitus.outputs import LAST_TRAINED_ON, table_metadata
 from habitus.progress import console, progress_bar
 from habitus.training.devices import load_ahead
 
@@ -29,6 +30,9 @@ if TYPE_CHECKING:
 BATCH_USERS, TABLE_FLOATS = 256, 1 << 23
 # A batch of short histories holds more users, or each call would cost more than its arithmetic.
 SHORT_EVENTS, LONG_EVENTS = 64, 512
+LATER_MODEL = " If no answer will be tested on that time, pass --allow-later-model."
+FEWEST_TO_JUDGE = 20  # wanted users, of whom none is in the log
+INSTANT = pa.timestamp("us", "UTC")
 
 
 class Vectors:
@@ -40,21 +44,24 @@ class Vectors:
         users: Any,
         wide: bool,
         options: ReadOptions,
+        allow_later_model: bool = False,
     ) -> None:
         self.model, self.wide = model, wide
         self._started = time.perf_counter()
         self.ids, self.past, self.cutoffs = select_users(store, at, users, options)
         self.coverage = model.check_matches(self.past)
         self.model_saw_later_events = model.saw(int(np.min(self.cutoffs)))
-        if self.model_saw_later_events:
-            console.print(
-                f"The model was trained on events up to {model.training['last_event']}, after "
-                "this cutoff. For a fair back-test, pre-train with --until at the cutoff."
-            )
-        self.schema = self._table(0, np.zeros((0, model.method.width), np.float32)).schema
+        if not allow_later_model:
+            refuse_later_model(model, store, self.cutoffs, at)
+        if at is not None and isinstance(self.cutoffs, int):
+            for gap in Span.of(store, self.cutoffs).gaps[-1:]:
+                if gap.stop == self.cutoffs:
+                    console.print(f"Every vector shows {gap}, in which the log is all but silent.")
         at = format_instant(self.cutoffs) if isinstance(self.cutoffs, int) else "per row"
-        self.facts = {"model": model.id, "method": model.method.name, "at": at}
-        self.facts["last_trained_on"] = model.training["last_event"]
+        self.facts: dict[str, Any] = {"model": model.id, "method": model.method.name, "at": at}
+        self.facts[LAST_TRAINED_ON] = model.training["last_event"]
+        self.facts |= {"saw_labels": True} if model.training.get("saw_labels") else {}
+        self.schema = self._table(0, np.zeros((0, model.method.width), np.float32)).schema
 
     def tables(self, device: str | None, spread: Spread = map) -> Iterator[pa.Table]:
         """Each part is indexed and embedded on its own, here or wherever `spread` runs it."""
@@ -76,7 +83,11 @@ class Vectors:
         else:
             columns["embedding"] = pa.FixedSizeListArray.from_arrays(vectors.ravel(), width)
         cutoffs = np.array(self.past.cutoffs[first : first + count])
-        return pa.table(columns | {"event_timestamp": pa.array(cutoffs, pa.timestamp("us", "UTC"))})
+        columns["event_timestamp"] = pa.array(cutoffs, INSTANT)
+        if self.model_saw_later_events:  # as a column, it goes wherever the vectors are copied
+            last = pa.scalar(parse_instant(self.facts[LAST_TRAINED_ON]), INSTANT)
+            columns[LAST_TRAINED_ON] = pa.repeat(last, count)
+        return pa.table(columns, metadata=table_metadata("embeddings", self.facts))
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -90,6 +101,17 @@ class Vectors:
             "model_saw_later_events": self.model_saw_later_events,
             **self.past.store.accounting(),
         }
+
+
+def refuse_later_model(
+    model: "Model", store: Store, cutoffs: np.ndarray | int, at: Instant | None
+) -> None:
+    """With no cutoff given, a few users' events may well end a little before the model's."""
+    if at is None and isinstance(cutoffs, int):
+        end = parse_instant(model.training["last_event"]) + 1
+        if end <= cutoffs or all(gap.stop < end for gap in Span.of(store, end).gaps):
+            return
+    model.check_fair(int(np.min(cutoffs)), remedy=LATER_MODEL)
 
 
 def wide_names(width: int) -> list[str]:
@@ -124,17 +146,25 @@ def select_users(
     # Imported here, so that embedding a whole store needs no DuckDB.
     from habitus.events.user_tables import read_user_table
 
-    wanted = read_user_table(users, "list of users", options, id_type=store.users["user"].type)
-    places = pc.index_in(wanted.keys, store.users["key"].combine_chunks()).fill_null(-1).to_numpy()
+    wanted = read_user_table(users, "list of users", options, "rows", store.users["user"].type)
+    places = wanted.places(store.users["key"], "list of users")
     if absent := int((places < 0).sum()):
         example = wanted.keys[int(np.argmin(places))].as_py()
+        if absent == len(places) and len(wanted.keys.unique()) >= FEWEST_TO_JUDGE:
+            raise HabitusError(
+                f"None of the wanted users, such as {example!r}, is in the log, whose ids are like "
+                f"{store.users['key'][0].as_py()!r}."
+            )
         console.print(f"{absent:,} of the wanted users are not in the log, such as {example!r}.")
     ids = pa.table({"user": wanted.ids})
     if wanted.at is None:
         return ids, Past.before(store, cutoff, places), cutoff
     if at is not None:
-        raise HabitusError("The list of users has a cutoff for each row, so leave out --at.")
+        raise HabitusError(
+            "The list of users has a cutoff for each row, so leave out --at; or, to pass over "
+            "those, add --column at="
+        )
     cutoffs = wanted.at
     resolve_cutoff(store, format_instant(cutoffs.max()))
-    ids = ids.append_column("at", pa.array(cutoffs, pa.timestamp("us", "UTC")))
+    ids = ids.append_column("at", pa.array(cutoffs, INSTANT))
     return ids, Past.before(store, cutoffs, places), cutoffs

@@ -15,6 +15,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 # Okabe and Ito's colours, which most colour-blind readers can tell apart.
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#8c6d31")
 GREYS = ("#b5b5b5", "#858585", "#333333")
+RULE = "#a6845c"
 STYLE: Any = {
     "svg.fonttype": "none", "svg.hashsalt": "habitus", "font.size": 10, "font.family": "sans-serif",
     "axes.spines.top": False, "axes.spines.right": False, "axes.edgecolor": "#999999",

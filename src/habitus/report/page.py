@@ -38,6 +38,8 @@ def _task_view(task: Findings) -> dict[str, Any]:
     colours = {
         name: charts.GREYS[-1]
         if name == task["baseline"]
+        else charts.RULE
+        if name == "rule"
         else next(greys if name in ("profile", "counts") else hues)
         for name in sets
     }
@@ -65,7 +67,7 @@ def _task_view(task: Findings) -> dict[str, Any]:
         abs(found["gain"][end] or 0)
         for name, found in sets.items()
         for end in ("low", "high")
-        if name != "profile"
+        if name not in ("rule", "profile")
     ]
     reach = 1.05 * max(*ends, 1e-3)
     return {"task": task, "metric": metric, "colours": colours, "figures": figures, "reach": reach}

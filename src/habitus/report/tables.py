@@ -8,6 +8,8 @@ VERDICTS = {
     "gain": "The vectors help",
     "loss": "The vectors do harm",
     "no measurable gain": "No measurable gain",
+    "behind the simple rule": "The simple rule does better",
+    "too little data": "Too little data",
 }
 Findings = Mapping[str, Any]
 
@@ -24,14 +26,21 @@ def verdict_detail(task: Findings, verdict: Findings) -> str:
     before, after = (
         task["sets"][name]["estimate"] for name in (task["baseline"], verdict["features"])
     )
-    alone = {"gain": "better than", "loss": "worse than"}.get(verdict["alone"], "level with")
+    rule = f"The simple rule scores {number(task['sets']['rule']['estimate']['value'])}."
+    if verdict["verdict"] == "too little data":
+        return (
+            f"{task['train_rows']:,} rows to train on and {task['test_rows']:,} to test on hold "
+            f"too few of each outcome to tell. {rule}"
+        )
+    ahead = dict.fromkeys(("gain", "behind the simple rule"), "better than")
+    alone = (ahead | {"loss": "worse than"}).get(verdict["alone"], "level with")
     profile = task["sets"].get("profile")
     return (
         f"Added to {task['baseline']}, they move {METRICS[task['metric']]} from "
         f"{number(before['value'])} to {number(after['value'])} "
         f"(95% interval of the change: {interval(verdict['gain'], '+.3f')}). "
         f"Alone, they are {alone} {task['baseline']} "
-        f"({number(verdict['alone_gain']['value'], '+.3f')})."
+        f"({number(verdict['alone_gain']['value'], '+.3f')}). {rule}"
     ) + (f" The profile alone scores {number(profile['estimate']['value'])}." if profile else "")
 
 
@@ -42,6 +51,7 @@ def papers_table(findings: Findings) -> list[list[str]]:
     rows = {"None": "profile"} if has_profile else {}
     rows["hand-made counts"] = tasks[0]["baseline"]
     rows |= {name: "profile+" * has_profile + f"vectors:{name}" for name in findings["models"]}
+    rows["simple rule"] = "rule"
     titles = {"auc": "AUC", "recall_top_5": "R@5%", "r2": "R²", "spearman": "Spearman"}
     columns = [
         (task, m) for task in tasks for m in titles if m in task["sets"]["counts"]["metrics"]

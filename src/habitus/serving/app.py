@@ -1,7 +1,9 @@
 """The routes, and the shapes of their requests and answers."""
 
+from asyncio import CancelledError
 from dataclasses import dataclass
 from typing import Annotated, Any, NotRequired, TypedDict
+from urllib.parse import unquote_to_bytes
 
 import numpy as np
 import pyarrow as pa
@@ -29,9 +31,14 @@ from habitus.events.parts import LABELS, LONGEST_NAME
 from habitus.history.past import Past
 from habitus.model.neighbours import directions, nearest
 from habitus.model.trained import Model
+from habitus.model.vectors import LATER_MODEL
+from habitus.serving.docs import add_docs
 from habitus.serving.guard import Guard
 
 MOST_USERS, MOST_NEIGHBOURS = 1000, 1000
+# FastAPI's own spans hold each request's path, and with it a user's id.
+NO_TELEMETRY: Any = dict.fromkeys(("tracing", "metrics", "logs", "auto_configure"), False)
+NEVER = parse_instant("9999-01-01")
 IN_ORDER = Field(union_mode="left_to_right")  # the types are strict, so the first to fit is right
 Text = Annotated[StrictStr, Field(max_length=LONGEST_NAME)]
 Id = Annotated[Annotated[Text, Field(min_length=1)] | StrictInt, IN_ORDER]
@@ -96,10 +103,17 @@ class Directory:
 
 
 def make_app(
-    model: Model, directory: Directory | None, token: str | None, most_bytes: int
+    model: Model,
+    directory: Directory | None,
+    token: str | None,
+    most_bytes: int,
+    allow_later_model: bool = False,
 ) -> FastAPI:
     # Routes are async, and so run one at a time: each is too short to be worth a thread.
-    app, registry = FastAPI(title="Habitus", version=model.id, redoc_url=None), CollectorRegistry()
+    app = FastAPI(
+        title="Habitus", version=model.id, docs_url=None, redoc_url=None, telemetry=NO_TELEMETRY
+    )
+    registry = CollectorRegistry()
     app.add_middleware(Guard, token=token, most_bytes=most_bytes, registry=registry)
     if directory:
         _add_lookups(app, model, directory)
@@ -119,9 +133,9 @@ def make_app(
             events = body.validate_json(await request.body())
         except ValidationError as error:
             raise RequestValidationError(error.errors(include_input=False)) from None
-        except ClientDisconnect:
+        except (ClientDisconnect, CancelledError):  # the client has gone, or the server is going
             return Response(status_code=400)
-        return _answer(embed_events(model, events))
+        return _answer(embed_events(model, events, allow_later_model))
 
     @app.get("/healthz")
     async def health() -> dict[str, str]:
@@ -145,10 +159,11 @@ def make_app(
         ]
         return JSONResponse({"detail": faults}, 422)
 
+    add_docs(app, token is not None)
     return app
 
 
-def embed_events(model: Model, request: Events) -> dict[str, Any]:
+def embed_events(model: Model, request: Events, allow_later_model: bool) -> dict[str, Any]:
     events: list[Any] = request["events"]
     columns = {name: [event.get(name) for event in events] for name in ("user", *LABELS, "value")}
     ids = {id_key(user): user for user in dict.fromkeys(columns["user"])}
@@ -160,6 +175,10 @@ def embed_events(model: Model, request: Events) -> dict[str, Any]:
         raise HabitusError(f"No event is from a source that the model knows: {known}.")
     at = request.get("at")
     cutoff = store.last_time + 1 if at is None else parse_instant(at)
+    if cutoff >= NEVER:
+        raise HabitusError("A time in 9999 stands for never. Give the real one.")
+    if at is not None and not allow_later_model:
+        model.check_fair(cutoff, remedy=LATER_MODEL)
     vectors = model.apply(Past.before(store, cutoff), "cpu").tolist()
     users = [{"user": user, "embedding": v} for user, v in zip(ids.values(), vectors, strict=True)]
     return {"users": users, "model": model.id, "at": format_instant(cutoff)}
@@ -178,9 +197,12 @@ def _add_lookups(app: FastAPI, model: Model, directory: Directory) -> None:
 
     @app.get("/users/{id:path}/similar", response_model=Neighbours)
     async def similar(
-        id: str, top: Annotated[int, Query(ge=1, le=MOST_NEIGHBOURS)] = 20
+        request: Request, id: str, top: Annotated[int, Query(ge=1, le=MOST_NEIGHBOURS)] = 20
     ) -> Response:
         """The nearest users, by cosine."""
+        # Routes are matched once the path is decoded, when a slash in an id looks like any other.
+        if unquote_to_bytes(request.scope["raw_path"].rpartition(b"/")[2]) != b"similar":
+            return await user(f"{id}/similar")
         best, scores = nearest(units, np.array([row_of(id)]), top)
         pairs = zip(directory.ids.take(best).to_pylist(), scores.tolist(), strict=True)
         return _answer({"users": [{"user": user, "score": score} for user, score in pairs], **made})

@@ -13,8 +13,11 @@ from habitus.events.instants import Instant
 from habitus.events.logs import ReadOptions, open_log
 from habitus.history.past import Past, resolve_cutoff
 from habitus.model.trained import Model, as_model
+from habitus.model.vectors import refuse_later_model
 from habitus.outputs import PathLike
 from habitus.progress import console
+
+SECONDS_TO_FINISH = 3  # that open requests have, once the server is told to stop
 
 
 def serve(
@@ -26,6 +29,7 @@ def serve(
     port: int = 8000,
     token: str | None = None,
     most_bytes: int = 2**20,
+    allow_later_model: bool = False,
     when_ready: Callable[[dict[str, Any]], None] | None = None,
     **options: Unpack[ReadOptions],
 ) -> None:
@@ -35,6 +39,7 @@ def serve(
         log: Its users are embedded at `at`, and can then be looked up.
         port: 0 takes any that is free.
         token: Requests must then bear it. By default, the variable HABITUS_TOKEN.
+        allow_later_model: Answer at cutoffs that the model was trained past.
         when_ready: Is given the `url` and other facts, once requests can be made.
     """
     require_extra("serve")
@@ -56,6 +61,8 @@ def serve(
         with open_log(log, **options) as store:
             past = Past.before(store, cutoff := resolve_cutoff(store, at))
             model.check_matches(past)
+            if not allow_later_model:
+                refuse_later_model(model, store, cutoff, at)
             users = store.users.filter(past.lengths > 0)
             rows = {key: row for row, key in enumerate(users["key"].to_pylist())}
             directory = Directory(
@@ -64,7 +71,7 @@ def serve(
                 model.apply(past[past.lengths > 0], None),
                 cutoff,
             )
-    app = make_app(model, directory, token, most_bytes)
+    app = make_app(model, directory, token, most_bytes, allow_later_model)
 
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     with socket.create_server((host, port), family=family, backlog=2048) as listener:
@@ -80,6 +87,11 @@ def serve(
         gc.freeze()  # so that no request waits for a pass over all that has been loaded
         # Paths hold users' ids, so there is no access log.
         config = uvicorn.Config(
-            app, access_log=False, log_level="warning", server_header=False, ws="none"
+            app,
+            access_log=False,
+            log_level="warning",
+            server_header=False,
+            ws="none",
+            timeout_graceful_shutdown=SECONDS_TO_FINISH,
         )
         uvicorn.Server(config).run([listener])

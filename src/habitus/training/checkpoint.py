@@ -1,18 +1,19 @@
 """A training run's whole state, in one safetensors file."""
 
 import json
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
-from torch import Tensor
+from torch import Tensor, uint8
 
 from habitus.errors import HabitusError
 from habitus.staging import staged
 
-KEY, VERSION = "habitus-checkpoint", 1
+KEY, VERSION = "habitus-checkpoint", 2
 
 
 @dataclass
@@ -26,34 +27,52 @@ class Checkpoint:
             for group, members in self.groups.items()
             for name, tensor in members.items()
         }
+        facts = json.dumps({"version": VERSION, **self.facts})
         with staged(file) as new:
-            write_tensors(tensors, new, {KEY: json.dumps({"version": VERSION, **self.facts})})
+            write_tensors(tensors, new, {KEY: facts, "checksum": _checksum(facts, tensors)})
 
     @classmethod
     def load(cls, file: Path) -> "Checkpoint":
-        groups: dict[str, dict[str, Tensor]] = {}
+        damaged = HabitusError(
+            f"{file} is damaged or is not a Habitus checkpoint. Move or delete it."
+        )
         try:
-            with safe_open(file, "pt") as tensors:
-                facts = json.loads((tensors.metadata() or {})[KEY])
-                for key in tensors.offset_keys():
-                    group, name = key.split("/", 1)
-                    groups.setdefault(group, {})[name] = tensors.get_tensor(key)
-        except (SafetensorError, OSError, KeyError, ValueError):
-            raise HabitusError(
-                f"{file} is damaged or is not a Habitus checkpoint. Move or delete it."
-            ) from None
-        if (version := facts.pop("version")) > VERSION:
+            with safe_open(file, "pt") as opened:
+                metadata = opened.metadata() or {}
+                tensors = {key: opened.get_tensor(key) for key in opened.offset_keys()}
+            facts = json.loads(metadata[KEY])
+            version = facts.pop("version")
+        except (SafetensorError, KeyError, ValueError):
+            raise damaged from None
+        if version > VERSION:
             raise HabitusError(
                 f"{file} has format version {version}, and this Habitus reads up to version "
                 f"{VERSION}. Upgrade Habitus."
             )
+        if version > 1 and metadata.get("checksum") != _checksum(metadata[KEY], tensors):
+            raise damaged
+        groups: dict[str, dict[str, Tensor]] = {}
+        for key, tensor in tensors.items():
+            group, name = key.split("/", 1)
+            groups.setdefault(group, {})[name] = tensor
         return cls(facts, groups)
+
+
+def _checksum(facts: str, tensors: dict[str, Tensor]) -> str:
+    checksum = zlib.crc32(facts.encode())
+    for name, tensor in sorted(tensors.items()):
+        checksum = zlib.crc32(name.encode(), checksum)
+        checksum = zlib.crc32(tensor.reshape(-1).view(uint8).numpy().data, checksum)
+    return str(checksum)
 
 
 def write_tensors(
     tensors: dict[str, Tensor], file: Path, metadata: dict[str, str] | None = None
 ) -> None:
+    file.touch()
+    mode = file.stat().st_mode  # by the umask, which safetensors ignores
     try:
         save_file(tensors, file, metadata)
+        file.chmod(mode)
     except SafetensorError as error:  # how it reports a full disk
         raise OSError(f"Cannot write {file}: {error}") from error

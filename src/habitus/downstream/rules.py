@@ -1,0 +1,31 @@
+"""The simple rule for each task, which a head must beat before its gain means anything."""
+
+import numpy as np
+
+from habitus.downstream.labels import GivenTask
+from habitus.downstream.study import Study
+from habitus.downstream.tasks import Convert, Return, Rows, Task
+
+
+def simple_rule(study: Study, task: Task, rows: Rows, context: np.ndarray) -> np.ndarray:
+    """What the rule looks at: "the same as last period", in the form that suits the task."""
+    if isinstance(task, Convert):
+        return context[:, 2:3]  # the item's rate so far
+    if isinstance(task, GivenTask):
+        earlier = _earlier_labels(task.rows, rows, study.windows.horizon)
+        if np.isfinite(earlier).mean() >= 0.25:
+            classes = np.arange(len(task.classes or ()))
+            columns = earlier[:, None] == classes if len(classes) > 2 else earlier[:, None]
+            return np.where(np.isnan(earlier)[:, None], np.nan, columns)
+    past = study.people.past(rows.people, rows.cutoffs)
+    only = task.uses if isinstance(task, Return) else None
+    return study.activity.faded(past, study.windows.horizon, only)[:, None]
+
+
+def _earlier_labels(known: Rows, rows: Rows, horizon: int) -> np.ndarray:
+    """Each row's user's latest label that was settled by its cutoff. `known` are in order."""
+    times, rank = np.unique(np.append(known.cutoffs + horizon, rows.cutoffs), return_inverse=True)
+    keys = np.append(known.people, rows.people) * len(times) + rank
+    place = np.searchsorted(keys[: len(known)], keys[len(known) :], "right") - 1
+    is_found = (place >= 0) & (known.people[place] == rows.people)
+    return np.where(is_found, known.labels[place], np.nan)

@@ -1,0 +1,51 @@
+"""Keeps a stray quote in a text file from swallowing the rows below it."""
+
+import re
+from pathlib import Path
+
+from habitus.errors import HabitusError
+from habitus.outputs import map_file
+
+# A cell in quotes, with those inside it doubled, or escaped as Spark does.
+WELL_QUOTED = rb'(?:"(?:[^"\t\n]++|"")*+"(?![^\t\n])|"(?:[^"\\\t\n]++|\\.)*+"(?![^\t\n]))'
+PLAIN_TSV = re.compile(rb'(?:[^"]++|(?<=[^\t\n])"|%s)*+' % WELL_QUOTED)
+OPENING_CELL = re.compile(rb'(?<![^\t\n])(?!%s) ?"[^\t\n]*' % WELL_QUOTED)
+
+
+def mend_tsv(file: Path, tabs: int, mended: Path) -> Path:
+    """Most TSV is written with no quoting. If each line with a quote is a whole row, its quotes
+    are text, and the file that is returned says so in the usual way."""
+    if PLAIN_TSV.fullmatch(map_file(file)):
+        return file
+    with file.open("rb") as lines, mended.open("wb") as out:
+        for line in lines:
+            if b'"' in line:
+                if line.count(b"\t") != tabs:
+                    return file
+                line = OPENING_CELL.sub(lambda c: b'"%s"' % c[0].replace(b'"', b'""'), line)
+            out.write(line)
+    return mended
+
+
+def check_quotes(name: str, file: Path, delimiter: str, escape: str, width: int) -> bool:
+    """Returns whether some cell holds a line break."""
+    mark = re.escape(delimiter.encode())
+    inner = rb'(?:[^"\\%s]++|\\.)*+' if escape == "\\" else rb'(?:[^"%s]++|"")*+'
+    inside_cell = rb'(?<=[^%s\n])(?<![%s\n] )"' % (mark, mark)
+    harmless = re.compile(rb'(?:[^"]++|%s|"%s")*+' % (inside_cell, inner % rb"\n"))
+    long_cell = re.compile(rb'"%s"(?= *(?:%s|\n|\Z))' % (inner % b"", mark), re.DOTALL)
+    text, place, has_breaks = memoryview(map_file(file)), 0, False
+    while (found := harmless.match(text, place)) and (place := found.end()) < len(text):
+        cell = long_cell.match(text, place)
+        content = bytes(cell[0]) if cell else b""
+        # Prose has a space after its commas. Rows have a separator between all their cells.
+        if not cell or len(re.findall(mark + rb"[^ \n]", content)) >= content.count(b"\n") * (
+            width - 1
+        ):
+            start = bytes(text[place : place + 40]).partition(b"\n")[0].decode(errors="ignore")
+            raise HabitusError(
+                f"In {name}, the quote that starts {start!r} is not closed on its line, and would "
+                "swallow the rows below it. Close it, or write it as two quotes in a quoted cell."
+            )
+        place, has_breaks = cell.end(), True
+    return has_breaks
