@@ -143,6 +143,17 @@ def test_a_profiles_dates_are_dates_however_spelled(spelling):
     assert found.to_pylist() == [*days, None]
 
 
+@pytest.mark.parametrize("numbers", [[202307, 202308], [45108, 45139], [1688169600, 1690848000]])
+def test_a_profiles_dates_may_be_numbers(numbers):
+    table = pd.DataFrame({"user": [1, 2, 3], "signup_date": [*numbers, None], "n": [*numbers, 0]})
+    found = read_user_table(table, "profile", {}, "profile").columns
+    assert [f"{day:%F}" for day in found["signup_date"][:2].to_pylist()] == [
+        "2023-07-01",
+        "2023-08-01",
+    ]
+    assert found["n"].to_pylist() == [*numbers, 0]
+
+
 def test_a_profiles_ambiguous_dates_follow_the_logs_format():
     table = pd.DataFrame({"user": [1, 2], "born": ["03/04/1990", "05/04/1990"]})
     with pytest.raises(HabitusError, match=r"'born' are ambiguous"):

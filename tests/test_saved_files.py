@@ -187,7 +187,7 @@ def test_a_user_column_that_is_mostly_empty_points_to_the_others(read):
         read(FRAME.assign(user=["m", *[None] * 5], pseudo_id=FRAME.user))
 
 
-@pytest.mark.parametrize("absent", [r"\N", "NULL", "null", "None", "#N/A", "(not set)"])
+@pytest.mark.parametrize("absent", [r"\N", "NULL", "null", "None", "#REF!", "(not set)", "Total"])
 def test_what_stands_for_no_id_is_no_user(read, absent):
     text = CSV + f"{absent},2024-05-13,a\n" * 2 + "1,2024-05-13,\\N\n"
     with pytest.raises(HabitusError, match=r"2 of 9 rows.*no user"):

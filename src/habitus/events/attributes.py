@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from statistics import mode
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -26,7 +27,7 @@ DATED_NAME = re.compile(
     r"|month$|sign_?up|joined|created|updated|last_?(login|active|visit)",
     re.IGNORECASE,
 )
-MOSTLY, MANY_NUMBERS = 0.9, 32
+MOSTLY, MANY_NUMBERS, PEEKED_ROWS = 0.9, 32, 5000
 
 
 def holds_dates(cells: pa.Array | pa.ChunkedArray, name: str) -> bool:
@@ -35,17 +36,26 @@ def holds_dates(cells: pa.Array | pa.ChunkedArray, name: str) -> bool:
     is_text = cells.type in (pa.string(), pa.large_string())
     if not is_text and not DATED_NAME.search(name):
         return False
-    texts = [str(cell) for cell in cells.drop_null().slice(0, 5000).to_pylist()]
-    texts = [text for text in texts if re.search("[1-9]", text)]  # not blanks, words or zeros
-    return 2 * sum(bool(DATE.match(t)) or _is_dated_number(t, name) for t in texts) > len(texts)
+    texts = _some(cells)
+    dated = [text for text in texts if DATE.match(text) or _number_format(text, name) is not None]
+    return 2 * len(dated) > len(texts)
 
 
-def _is_dated_number(text: str, name: str) -> bool:
+def _some(cells: pa.Array | pa.ChunkedArray) -> list[str]:
+    """As text, without blanks, words or zeros."""
+    texts = (str(cell) for cell in cells.drop_null().slice(0, PEEKED_ROWS).to_pylist())
+    return [text.removesuffix(".0") for text in texts if re.search("[1-9]", text)]
+
+
+def _number_format(text: str, name: str) -> str | None:
+    """For a number that is a date: its --time-format, or '' if it needs none."""
     if not re.fullmatch(r"\d+(\.\d+)?", text) or not DATED_NAME.search(name):
-        return False
-    is_month = re.fullmatch(r"20\d\d(0[1-9]|1[0-2])", text) and not name.lower().endswith("time")
-    is_serial = "date" in name.lower() and SPREADSHEET_1970 <= float(text) < SPREADSHEET_2100
-    return bool(float(text) >= DATE_SECONDS or compact_format(float(text)) or is_month or is_serial)
+        return None
+    if re.fullmatch(r"(19|20)\d\d(0[1-9]|1[0-2])", text) and not name.lower().endswith("time"):
+        return "%Y%m"
+    if "date" in name.lower() and SPREADSHEET_1970 <= float(text) < SPREADSHEET_2100:
+        return "spreadsheet"
+    return "" if float(text) >= DATE_SECONDS or compact_format(float(text)) else None
 
 
 def dates_in(
@@ -54,6 +64,9 @@ def dates_in(
     """The column as times, read as a log's are, if it holds dates."""
     if not holds_dates(cells, name):
         return None
+    time_format = mode(_number_format(text, name) for text in _some(cells) or [""]) or time_format
+    if pa.types.is_floating(cells.type) and time_format == "%Y%m":
+        cells = cells.cast(pa.int64(), safe=False)
     db.register("cells", pa.table({"at": cells}))
     types = {"at": sql_type_of(db, cells.type)}
     table = Table(f"the column {name!r}", "cells", types, None, {"at": name}, [], None)

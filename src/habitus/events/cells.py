@@ -7,10 +7,10 @@ from habitus.events.sql import FRACTIONAL_TYPES, Connection, first_row, id_text,
 BLANKS = (
     "('', '-', 'na', 'n/a', 'null', 'none', '\\n', '#n/a', '#div/0!', '#value!', '#ref!', '#num!')"
 )
-# How databases and spreadsheets write a missing id. The words could be someone's name, so they
-# are missing only among ids that a machine made: numbers, or long codes.
-NO_ID = "('', '\\N', 'NULL', '#N/A', '<NA>', '(not set)')"
-PERHAPS_NO_ID = "('null', 'none', 'nan', 'na', 'n/a', 'undefined')"
+# What databases and spreadsheets write in place of an id. The words could be someone's name, so
+# they are no id only among those that a machine made: numbers, or long codes.
+NO_ID = "('', '\\N', 'NULL', '<NA>', '(not set)', '#N/A', '#REF!', '#VALUE!', '#DIV/0!', '#NAME?')"
+PERHAPS_NO_ID = "('null', 'none', 'nan', 'na', 'n/a', 'undefined', 'total', 'grand total')"
 ORNAMENTS = "[$€£¥ \xa0\u202f'']"
 # A number with each decimal mark, and perhaps the other between its thousands.
 SPELLINGS = {
@@ -25,7 +25,7 @@ def user_text(db: Connection, relation: str, column: str, sql_type: str, is_whol
     if sql_type != "VARCHAR":
         return id_text(column, sql_type)
     # A cheap test of the length spares most ids the rest.
-    is_short, absent = f"strlen({column}) < 10", f"{column} IN {NO_ID}"
+    is_short, absent = f"strlen({column}) < 12", f"{column} IN {NO_ID}"
     doubtful = f"lower({column}) IN {PERHAPS_NO_ID}"
     if first_row(db, relation, f"CASE WHEN {is_short} THEN {doubtful} END", column):
         is_made = rf"regexp_full_match({column}, '-?(0|[1-9]\d*)(\.0)?|\S{{16,}}')"
