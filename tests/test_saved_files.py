@@ -68,6 +68,19 @@ def test_a_quote_that_would_swallow_rows_of_csv_is_refused(read, items, rows_abo
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        'user, time, item\n1, 2024-05-13, "a\n2, 2024-05-14, b\n3, 2024-05-15, c"\n',
+        'user,time,item,x,y\n1,2024-05-13,"a,,\n2,2024-05-14,b,,\n3,2024-05-15,c",,\n',
+        'user;time;item;x\n1;2024-05-13;"a\n\n2;2024-05-14;b"\n',
+    ],
+)
+def test_however_the_rows_are_laid_out(read, text):
+    with pytest.raises(HabitusError, match="would swallow the rows"):
+        read(text)
+
+
+@pytest.mark.parametrize(
     ("date", "clock", "spelling"),
     [
         ("Date", "Time", "%H:%M"),
@@ -96,11 +109,12 @@ def test_typed_dates_and_times_of_day(read, tmp_path):
     assert times_of(read(whole)) == list(TIMES)
 
 
-def test_a_duration_called_time_is_not_taken_for_the_time(read):
-    frame = pd.DataFrame({"user": 1, "date": TIMES.date, "time": range(30, 36)})
-    with pytest.raises(HabitusError, match=r"'time' holds small numbers.*--column time=date"):
+@pytest.mark.parametrize("name", ["date", "timestamp", "started"])
+def test_a_duration_called_time_is_not_taken_for_the_time(read, name):
+    frame = pd.DataFrame({"user": 1, name: TIMES.date, "time": range(30, 36)})
+    with pytest.raises(HabitusError, match=rf"'time' holds small numbers.*--column time={name}"):
         read(frame)
-    assert times_of(read(frame, columns={"time": "date"})) == list(TIMES.normalize())
+    assert times_of(read(frame, columns={"time": name})) == list(TIMES.normalize())
 
 
 @pytest.mark.parametrize("name", ["date", "time"])
@@ -111,6 +125,9 @@ def test_a_duration_called_time_is_not_taken_for_the_time(read):
         ([2019, 2020, 2021], "%Y", "2019-01-01"),
         ([230720, 230801, 240101], "%y%m%d", "2023-07-20"),
         ([13072023, 25072023, 31122023], "%d%m%Y", "2023-07-13"),
+        ([23072000, 23073123], "%y%m%d%H", "2023-07-20"),
+        ([2023201, 2023365], "%Y%j", "2023-07-20"),
+        ([202329, 202352], "%G%V", "2023-07-17"),
         ([19558, 19559, 19600], "days", "2023-07-20"),
     ],
 )
@@ -180,6 +197,8 @@ def test_an_object_is_no_id(read):
     lines = (json.dumps({"user": {"id": 1, "tier": n}, "time": "2024-05-13"}) for n in range(3))
     with pytest.raises(HabitusError, match=r"such as user\.id"):
         read("\n".join(lines), "log.jsonl")
+    with pytest.raises(HabitusError, match="'user' holds STRUCT in some rows"):
+        read('{"user": {"id": 1}, "time": 1e9}\n{"user": 2, "time": 1e9}\n', "log.jsonl")
 
 
 def test_a_user_column_that_is_mostly_empty_points_to_the_others(read):
@@ -210,6 +229,8 @@ def test_an_app_id_that_never_changes_is_no_item(read):
         read(later.assign(app_id=78), append=True)
     assert read([frame, later.assign(app_id=78)]).summary()["items"] == 2
     assert read(frame, columns={"item": "app_id"}).summary()["items"] == 1
+    with pytest.raises(HabitusError, match="--column item=product_name"):
+        read(frame.assign(product_name=FRAME.item))
     assert read(FRAME.assign(item="only")).summary()["items"] == 1
 
 

@@ -1,61 +1,19 @@
 """Decides what a profile's column holds, the same whether or not its file's format has types."""
 
-import re
 from contextlib import suppress
-from statistics import mode
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from habitus.errors import HabitusError
 from habitus.events.cells import BLANKS, label_text, number
-from habitus.events.instants import DATE_SECONDS, compact_format
+from habitus.events.dates import DATE, holds_dates, number_format
 from habitus.events.sql import Connection, one_row, sql_type_of
 from habitus.events.tables import Table
-from habitus.events.times import EARLIEST, LATEST, SPREADSHEET_1970, SPREADSHEET_2100, time_readers
+from habitus.events.times import EARLIEST, LATEST, time_readers
 from habitus.progress import console
 
-MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-DATE = re.compile(
-    rf"((19|20)\d\d-[01]\d$|\d{{4}}([-/.])\d\d?\3\d\d?|\d\d?([-/.])\d\d?\4\d{{4}}|\d\d?/\d\d?/\d\d"
-    rf"|\d\d?[ -]{MONTH}[ -]\d\d(\d\d)?|{MONTH} \d\d?, \d{{4}})(?![\d.])",
-    re.IGNORECASE,
-)
-# Numbers are dates only under a name that says so.
-DATED_NAME = re.compile(
-    r"(?<!up)date|time(stamp)?$|[_ ](at|on|ts|dt|ms)$|^(dt|ds)$|seen|since$|cutoff|snapshot|birth"
-    r"|month$|sign_?up|joined|created|updated|last_?(login|active|visit)",
-    re.IGNORECASE,
-)
-MOSTLY, MANY_NUMBERS, PEEKED_ROWS = 0.9, 32, 5000
-
-
-def holds_dates(cells: pa.Array | pa.ChunkedArray, name: str) -> bool:
-    if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
-        return True
-    is_text = cells.type in (pa.string(), pa.large_string())
-    if not is_text and not DATED_NAME.search(name):
-        return False
-    texts = _some(cells)
-    dated = [text for text in texts if DATE.match(text) or _number_format(text, name) is not None]
-    return 2 * len(dated) > len(texts)
-
-
-def _some(cells: pa.Array | pa.ChunkedArray) -> list[str]:
-    """As text, without blanks, words or zeros."""
-    texts = (str(cell) for cell in cells.drop_null().slice(0, PEEKED_ROWS).to_pylist())
-    return [text.removesuffix(".0") for text in texts if re.search("[1-9]", text)]
-
-
-def _number_format(text: str, name: str) -> str | None:
-    """For a number that is a date: its --time-format, or '' if it needs none."""
-    if not re.fullmatch(r"\d+(\.\d+)?", text) or not DATED_NAME.search(name):
-        return None
-    if re.fullmatch(r"(19|20)\d\d(0[1-9]|1[0-2])", text) and not name.lower().endswith("time"):
-        return "%Y%m"
-    if "date" in name.lower() and SPREADSHEET_1970 <= float(text) < SPREADSHEET_2100:
-        return "spreadsheet"
-    return "" if float(text) >= DATE_SECONDS or compact_format(float(text)) else None
+MOSTLY, MANY_NUMBERS = 0.9, 32
 
 
 def dates_in(
@@ -64,7 +22,7 @@ def dates_in(
     """The column as times, read as a log's are, if it holds dates."""
     if not holds_dates(cells, name):
         return None
-    time_format = mode(_number_format(text, name) for text in _some(cells) or [""]) or time_format
+    time_format = number_format(cells, name) or time_format
     if pa.types.is_floating(cells.type) and time_format == "%Y%m":
         cells = cells.cast(pa.int64(), safe=False)
     db.register("cells", pa.table({"at": cells}))

@@ -3,8 +3,11 @@
 import re
 from collections.abc import Callable
 
+import pyarrow as pa
+
 from habitus.errors import HabitusError
 from habitus.events.columns import Roles, plain
+from habitus.events.dates import holds_dates
 from habitus.events.instants import COUNTER_SECONDS, NUMBER, compact_format
 from habitus.events.scans import Scan
 from habitus.events.sql import Connection, identifier
@@ -19,30 +22,37 @@ def settle_time(db: Connection, scan: Scan, roles: Roles, found: dict[str, int])
     """From the columns that were `found` by name, those for `time` and perhaps `clock`."""
     names, chosen = [plain(header) for header in scan.headers], found["time"]
     free = [i for i in range(len(names)) if i not in found.values()]
-    dates = [i for i in free if re.search("date|^day$", names[i].replace("update", ""))]
     is_date = "date" in names[chosen] or names[chosen] == "day"
-    if "clock" in roles.named or not (dates or is_date):
+    is_whole = not is_date and str(scan.types[chosen]).startswith("TIMESTAMP")
+    if "clock" in roles.named or is_whole or not free:
         return {}
+    texts = ", ".join(f"trim({identifier(name)}::VARCHAR)" for name in scan.names)
+    top = db.sql(f"SELECT {texts} FROM {scan.sql} LIMIT {PEEKED_ROWS}").to_arrow_table()
 
     def cells(place: int) -> list[str]:
-        column = f"trim({identifier(scan.names[place])}::VARCHAR)"
-        rows = db.execute(f"SELECT {column} FROM {scan.sql} LIMIT {PEEKED_ROWS}").fetchall()
-        return [cell for (cell,) in rows if cell and cell != scan.headers[place]]
+        return [cell for cell in top[place].to_pylist() if cell and cell != scan.headers[place]]
 
     def mostly(place: int, test: Callable[[str], object]) -> bool:
         passed = [bool(test(cell)) for cell in cells(place)]
         return 2 * sum(passed) > len(passed)
 
-    if not is_date and mostly(chosen, CLOCK.fullmatch):
-        dates = [i for i in dates if names[i].replace("date", "time") == names[chosen]] or dates
-        if len(dates) == 1:
-            return {"time": dates[0], "clock": chosen}
-        raise _which(scan, chosen, dates[0], "is a time of day, and there are several dates")
     if not is_date:
         is_settled = "time" in roles.named or plain(roles.likely.get("time", "")) == names[chosen]
-        dates = [i for i in dates if not mostly(i, lambda cell: _is_small(cell) and len(cell) < 5)]
-        if dates and not is_settled and mostly(chosen, _is_small):
-            raise _which(scan, chosen, dates[0], "holds small numbers, such as durations")
+        is_clock = mostly(chosen, CLOCK.fullmatch)
+        if not is_clock and (is_settled or not mostly(chosen, _is_small)):
+            return {}
+        dates = [i for i in free if holds_dates(pa.array(cells(i), pa.string()), scan.headers[i])]
+        paired = ["date", names[chosen].replace("time", "date")]
+        dates = [i for i in dates if names[i] in paired] or dates
+        if is_clock and len(dates) == 1:
+            return {"time": dates[0], "clock": chosen}
+        if dates:
+            held = "times of day, beside several dates" if is_clock else "small numbers"
+            raise HabitusError(
+                f"In {scan.name}, {scan.headers[chosen]!r} holds {held}. Say which column has the "
+                f"time, as in --column time={scan.headers[dates[0]]}; --column clock=NAME adds a "
+                "time of day to a date."
+            )
         return {}
     # An append reads its files as the store's were read.
     if (roles.likely.get("time") and "clock" not in roles.likely) or any(
@@ -71,10 +81,3 @@ def _is_small(cell: str) -> bool:
 
 def _is_hour(cell: str) -> bool:
     return cell.removesuffix(".0").isdecimal() and float(cell) < 24
-
-
-def _which(scan: Scan, time: int, date: int, trouble: str) -> HabitusError:
-    return HabitusError(
-        f"In {scan.name}, {scan.headers[time]!r} {trouble}. Say which column has the time, as in "
-        f"--column time={scan.headers[date]}; --column clock=NAME adds a time of day to a date."
-    )

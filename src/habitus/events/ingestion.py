@@ -123,6 +123,12 @@ def _without_constant_item(db: Connection, tables: list[Table], store: Store | N
             return tables
     if not names or (rows < FEWEST_CONSTANT_ROWS and not known):
         return tables
+    for table in holding:
+        if others := Roles((), ("item",), {}).assign(table.name, table.unused):
+            raise HabitusError(
+                f"In {table.name}, {table.columns['item']!r} never changes, and so is hardly the "
+                f"item. Choose with --column item={table.unused[others['item']]}"
+            )
     return [
         replace(t.without(["item"]), constants={t.columns["item"]: min(names)})
         if "item" in t.types

@@ -33,6 +33,7 @@ EPOCH_UNITS = {
 }
 # Seconds below the first may count from a log's own start; those above the second are dates.
 COUNTER_SECONDS, DATE_SECONDS = 10**8, 5 * 10**8
+SPREADSHEET_1970, SPREADSHEET_2100 = 25_569, 73_051  # a spreadsheet's numbers for those years
 # Dates written as a number, such as 20230720, by their count of digits.
 COMPACT_FORMATS = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 

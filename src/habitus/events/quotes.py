@@ -6,6 +6,7 @@ from pathlib import Path
 from habitus.errors import HabitusError
 from habitus.outputs import map_file
 
+LOOK_BACK = 1 << 14
 # A cell in quotes, with those inside it doubled, or escaped as Spark does.
 WELL_QUOTED = rb'(?:"(?:[^"\t\n]++|"")*+"(?![^\t\n])|"(?:[^"\\\t\n]++|\\.)*+"(?![^\t\n]))'
 PLAIN_TSV = re.compile(rb'(?:[^"]++|(?<=[^\t\n])"|%s)*+' % WELL_QUOTED)
@@ -37,11 +38,8 @@ def check_quotes(name: str, file: Path, delimiter: str, escape: str, width: int)
     text, place, has_breaks = memoryview(map_file(file)), 0, False
     while (found := harmless.match(text, place)) and (place := found.end()) < len(text):
         cell = long_cell.match(text, place)
-        content = bytes(cell[0]) if cell else b""
-        # Prose has a space after its commas. Rows have a separator between all their cells.
-        if not cell or len(re.findall(mark + rb"[^ \n]", content)) >= content.count(b"\n") * (
-            width - 1
-        ):
+        before = bytes(text[max(0, place - LOOK_BACK) : place]).rpartition(b"\n")[2]
+        if not cell or _holds_rows(bytes(cell[0]), before, delimiter.encode(), width):
             start = bytes(text[place : place + 40]).partition(b"\n")[0].decode(errors="ignore")
             raise HabitusError(
                 f"In {name}, the quote that starts {start!r} is not closed on its line, and would "
@@ -49,3 +47,12 @@ def check_quotes(name: str, file: Path, delimiter: str, escape: str, width: int)
             )
         place, has_breaks = cell.end(), True
     return has_breaks
+
+
+def _holds_rows(cell: bytes, before: bytes, mark: bytes, width: int) -> bool:
+    """Whether each line has about a row's separators. `before` is the line up to the cell."""
+    marks = cell.count(mark)
+    if not before.endswith(b" "):  # so only prose has a space after its commas
+        marks -= cell.count(mark + b" ")
+    in_row = min(width - 1, max(before.count(mark), width // 2, 2))  # last cells may be left off
+    return marks >= in_row * len(re.findall(rb"\n+", cell))

@@ -19,7 +19,15 @@ from habitus.events.columns import Roles
 from habitus.events.files import COMPRESSIONS, FORMATS, Input, compression_of, format_of
 from habitus.events.frames import register_frame, with_periods
 from habitus.events.quotes import check_quotes, mend_tsv
-from habitus.events.sql import Connection, describe, literal, one_row, spare_file
+from habitus.events.sql import (
+    Connection,
+    describe,
+    first_row,
+    identifier,
+    literal,
+    one_row,
+    spare_file,
+)
 from habitus.progress import console
 
 MOST_ROWS_ABOVE_HEADER, MOST_COLUMNS = 20, 5000
@@ -205,6 +213,9 @@ def _json(db: Connection, name: str, file: Path) -> Scan:
     ]
     nested = {key: t for key, t in types.items() if t.startswith(("STRUCT", "MAP")) or "]" in t}
     sql = f"{start}, columns = {{{as_text}}})"
+    for key in (key for key, t in types.items() if t == "JSON"):  # whose values differ in type
+        if first_row(db, sql, f"{identifier(key)}[1] = '{{'", "1"):
+            nested[key] = "STRUCT in some rows"
     return Scan(name, sql, list(types), list(types), given, is_text=True, nested=nested)
 
 

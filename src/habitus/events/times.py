@@ -10,6 +10,8 @@ from habitus.events.instants import (
     DATE_SECONDS,
     DAY,
     EPOCH_UNITS,
+    SPREADSHEET_1970,
+    SPREADSHEET_2100,
     format_instant,
 )
 from habitus.events.sql import Connection, first_row, literal, one_row, reading
@@ -39,7 +41,6 @@ DATES = (
     "%d %B %Y",
     "%B %d, %Y",
 )
-SPREADSHEET_1970, SPREADSHEET_2100 = 25_569, 73_051
 # Years 1 to 9999, which Python can print.
 EARLIEST, LATEST = -62_135_596_800 * 10**6, 253_402_300_799 * 10**6
 # Small numbers that could be from a calendar, with the --time-format for each.
@@ -48,6 +49,7 @@ CALENDARS = {
     "%Y%m": r"(19|20)\d\d(0[1-9]|1[0-2])",
     "%y%m%d": r"[1-9]\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])",
     "%d%m%Y": r"[0-3]?\d[0-3]\d(19|20)\d\d",
+    "%y%m%d%H": r"[1-9]\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])([01]\d|2[0-3])",
     "%Y%j": r"(19|20)\d\d[0-3]\d\d",
     "%G%V": r"(19|20)\d\d[0-5]\d",
     "days": r"(1[0-9]|2[0-4])\d{3}",

@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from habitus.errors import HabitusError
-from habitus.events.attributes import dates_in, holds_dates, number_or_text
+from habitus.events.attributes import dates_in, number_or_text
 from habitus.events.columns import Roles
+from habitus.events.dates import holds_dates
 from habitus.events.logs import ReadOptions, report_columns
 from habitus.events.memory import FORMULA
 from habitus.events.rows import check_rows
