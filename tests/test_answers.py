@@ -39,6 +39,13 @@ def test_a_stray_row_changes_no_default(log, model, stray):
     assert habitus.pretrain(dirty, **QUICK).cutoff == log.time.max().value // 1000 + 1
 
 
+def test_a_model_that_was_trained_on_the_strays_too_is_still_of_use(log):
+    dirty = pd.concat([log, log[:1].assign(time=END + 30 * DAY)])
+    model = habitus.pretrain(dirty, until=END + 31 * DAY, **QUICK)
+    assert model.embed(dirty).column_names == ["user", "embedding", "event_timestamp"]
+    assert len(habitus.audience(model, dirty, "churn")) > 200
+
+
 def test_a_stray_in_1970_does_not_lengthen_a_short_logs_windows(log):
     short = log[log.time < START + 36 * DAY]
     dirty = pd.concat([short, short[:1].assign(time=pd.Timestamp(0))])

@@ -44,7 +44,7 @@ def rank_audience(
         raise HabitusError("--top must be at least 1.")
     model = as_model(model)
     with open_study(log, [task], is_tested=False, **options) as study:
-        model.check_fair(study.cutoff)
+        model.check_fair(study.store, study.cutoff)
         model.check_matches(Past.before(study.store, study.cutoff))
         chosen = study.task(
             task, category is not None, " If it is not released yet, give its --category."

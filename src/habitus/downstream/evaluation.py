@@ -189,7 +189,7 @@ def run_evaluation(
     models = {name: source for name, source in sources.items() if isinstance(source, Model)}
     for source in sources.values():
         if isinstance(source, Model):
-            source.check_fair(test_cutoff, better=train_cutoff)
+            source.check_fair(study.store, test_cutoff, better=train_cutoff)
             source.check_matches(Past.before(study.store, study.cutoff))
         else:
             source.check(train_cutoff, test_cutoff)

@@ -126,7 +126,7 @@ def finetune(
         chosen = study.task(task)
         rows, seen_until, is_by_user = _lessons(study, chosen, seed)
         if study.is_dated:
-            model.check_fair(study.cutoff)
+            model.check_fair(study.store, study.cutoff)
         past = study.people.past(rows.people, rows.cutoffs)
         model.check_matches(past)
         labels = (

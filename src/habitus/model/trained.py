@@ -18,6 +18,8 @@ from habitus.errors import HabitusError
 from habitus.events.instants import Instant, format_instant, parse_instant
 from habitus.events.logs import ReadOptions, open_log
 from habitus.events.parts import LABELS
+from habitus.events.spans import Span
+from habitus.events.store import Store
 from habitus.history.batch import Batch
 from habitus.history.coverage import Coverage
 from habitus.history.past import Past
@@ -96,8 +98,13 @@ class Model:
         """Whether it was trained on any event from the cutoff on."""
         return parse_instant(self.training["last_event"]) >= cutoff
 
-    def check_fair(self, cutoff: int, better: int | None = None, remedy: str = "") -> None:
-        if self.saw(cutoff):
+    def check_fair(
+        self, store: Store, cutoff: int, better: int | None = None, remedy: str = ""
+    ) -> None:
+        """At the log's default cutoff, having seen its strays does no harm."""
+        if self.saw(cutoff) and (
+            self.saw(store.last_time + 1) or cutoff != Span.of(store).last + 1
+        ):
             also = f", or --until {format_instant(cutoff)} at the latest" * (
                 better not in (None, cutoff)
             )

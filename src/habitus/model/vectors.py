@@ -51,6 +51,7 @@ class Vectors:
         self.ids, self.past, self.cutoffs = select_users(store, at, users, options)
         self.coverage = model.check_matches(self.past)
         self.model_saw_later_events = model.saw(int(np.min(self.cutoffs)))
+        self._is_marked = allow_later_model and self.model_saw_later_events
         if not allow_later_model:
             refuse_later_model(model, store, self.cutoffs, at)
         if at is not None and isinstance(self.cutoffs, int):
@@ -84,7 +85,7 @@ class Vectors:
             columns["embedding"] = pa.FixedSizeListArray.from_arrays(vectors.ravel(), width)
         cutoffs = np.array(self.past.cutoffs[first : first + count])
         columns["event_timestamp"] = pa.array(cutoffs, INSTANT)
-        if self.model_saw_later_events:  # as a column, it goes wherever the vectors are copied
+        if self._is_marked:  # as a column, it goes wherever the vectors are copied
             last = pa.scalar(parse_instant(self.facts[LAST_TRAINED_ON]), INSTANT)
             columns[LAST_TRAINED_ON] = pa.repeat(last, count)
         return pa.table(columns, metadata=table_metadata("embeddings", self.facts))
@@ -111,7 +112,7 @@ def refuse_later_model(
         end = parse_instant(model.training["last_event"]) + 1
         if end <= cutoffs or all(gap.stop < end for gap in Span.of(store, end).gaps):
             return
-    model.check_fair(int(np.min(cutoffs)), remedy=LATER_MODEL)
+    model.check_fair(store, int(np.min(cutoffs)), remedy=LATER_MODEL)
 
 
 def wide_names(width: int) -> list[str]:

@@ -29,7 +29,7 @@ def check_same_network(parent: Model, method: str, config: Config) -> None:
 
 
 def grown_vocabulary(parent: Model, past: Past, config: Config) -> Vocabulary:
-    parent.check_fair(int(past.cutoffs[0]))
+    parent.check_fair(past.store, int(past.cutoffs[0]))
     parent.check_matches(past)
     return Vocabulary.build(past, most_items=config.most_items).after(parent.vocabulary)
 

@@ -178,7 +178,7 @@ def embed_events(model: Model, request: Events, allow_later_model: bool) -> dict
     if cutoff >= NEVER:
         raise HabitusError("A time in 9999 stands for never. Give the real one.")
     if at is not None and not allow_later_model:
-        model.check_fair(cutoff, remedy=LATER_MODEL)
+        model.check_fair(store, cutoff, remedy=LATER_MODEL)
     vectors = model.apply(Past.before(store, cutoff), "cpu").tolist()
     users = [{"user": user, "embedding": v} for user, v in zip(ids.values(), vectors, strict=True)]
     return {"users": users, "model": model.id, "at": format_instant(cutoff)}
