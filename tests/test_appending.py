@@ -11,7 +11,7 @@ from logs import CUTOFF, QUICK, START, random_log, shop_log, stored_rows
 
 import habitus
 from habitus import HabitusError
-from habitus.events import appending, merging
+from habitus.events import appending, merging, overlaps
 
 
 def assert_same(store, log, tmp_path):
@@ -83,6 +83,16 @@ def test_exports_that_overlap_are_stored_once_with_their_real_repeats(overlap, t
     assert together.summary()["rows_in_overlaps"] == sum(map(len, exports)) - len(log)
     kept = habitus.ingest(exports, tmp_path / "together", overlap="keep")
     assert len(kept) == sum(map(len, exports))
+
+
+@pytest.mark.parametrize("copied", [0, 20, 3000])
+def test_many_parts_of_one_time_are_screened_by_a_sample(copied, tmp_path, monkeypatch):
+    monkeypatch.setattr(overlaps, "MOST_UNSCREENED", 100)
+    monkeypatch.setattr(overlaps, "SMALL_INPUT", 100)
+    log = pd.concat([shop_log(), shop_log()[::40]]).sample(frac=1, random_state=0)
+    extra = log[:copied].assign(source="app")
+    store = habitus.ingest([log[0::3], log[1::3], log[2::3], extra, extra], tmp_path)
+    assert len(store) == len(log) + copied
 
 
 def test_exports_that_only_partly_agree_are_refused_until_the_user_chooses(tmp_path):

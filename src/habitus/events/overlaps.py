@@ -26,6 +26,7 @@ STORE = -1  # its place among the inputs
 KEYS = ", ".join(f'"{role}"' for role in ("user", "time", *LABELS, "value"))
 NEARLY_ALL, SUSPECT_SHARE = 0.9, 0.25
 FEW_ROWS, MANY_ROWS = 3, 50
+MOST_UNSCREENED, SCREENED, SMALL_INPUT = 2_000_000, 16, 5000
 CHOICE = "If the exports overlap, pass --overlap skip; if these are other events, --overlap keep."
 Counter = Callable[[int, int], int]  # an input's rows from one time to another, inclusive
 
@@ -78,8 +79,13 @@ def drop_overlaps(
         if store:
             add_concurrent_rows(db, store)
             _check_read_alike(db, tables, store, overlap)
-        if _find_shared(db, store):
-            _drop_shared(db, list(_overlapping_pairs(db, tables, store, overlap)))
+        contested = _find_contested(db, store)
+        is_screened = contested > MOST_UNSCREENED and not (store or overlap)
+        if contested and (not is_screened or _sample_overlaps(db, tables)) and _find_shared(db):
+            pairs = dict(_overlapping_pairs(db, tables, store, overlap))
+            for notice in pairs.values():
+                console.print(notice)
+            _drop_shared(db, list(pairs))
     return one_row(db, "SELECT count(*) FROM checked")[0]
 
 
@@ -122,8 +128,8 @@ def _check_read_alike(
         )
 
 
-def _find_shared(db: Connection, store: Store | None) -> bool:
-    """Makes `shared`: each event that is in several inputs, with its count `n` in each."""
+def _find_contested(db: Connection, store: Store | None) -> int:
+    """Makes `compared`, the rows from times that several inputs cover, and counts them."""
     db.execute(
         'CREATE TABLE spans AS SELECT input, count(*) AS n, min("time") AS first, '
         'max("time") AS last FROM new GROUP BY ALL'
@@ -140,12 +146,32 @@ def _find_shared(db: Connection, store: Store | None) -> bool:
         "FROM spans WINDOW w AS (ORDER BY first, input)) WHERE first <= until OR since <= last"
     )
     if not one_row(db, "SELECT count(*) FROM contested")[0]:
-        return False
+        return 0
     db.execute(
         f"CREATE VIEW compared AS SELECT *, hash({KEYS}) AS h FROM (SELECT new.* FROM new JOIN "
         'contested USING (input) WHERE "time" <= until OR "time" >= since '
         f"UNION ALL SELECT *, {STORE} FROM old)"
     )
+    return one_row(db, "SELECT count(*) FROM compared")[0]
+
+
+def _sample_overlaps(db: Connection, tables: Sequence[Table]) -> bool:
+    """The parts that Spark writes all cover the same time. A sample shows that they are parts."""
+    db.execute(
+        'CREATE SCHEMA trial; CREATE TABLE trial.new AS FROM new WHERE hash("user", "time") % '
+        f"{SCREENED} = 0 OR input IN (SELECT input FROM spans WHERE n < {SMALL_INPUT}); USE trial"
+    )
+    try:
+        is_shared = _find_contested(db, None) and _find_shared(db)
+        return bool(is_shared) and any(_overlapping_pairs(db, tables, None, None))
+    except HabitusError:  # which the whole log will raise with the right counts
+        return True
+    finally:
+        db.execute("USE main; DROP SCHEMA trial CASCADE")
+
+
+def _find_shared(db: Connection) -> bool:
+    """Makes `shared`: each event that is in several inputs, with its count `n` in each."""
     db.execute(
         "CREATE TABLE hashes AS SELECT h FROM compared GROUP BY h HAVING min(input) < max(input)"
     )
@@ -160,7 +186,8 @@ def _find_shared(db: Connection, store: Store | None) -> bool:
 
 def _overlapping_pairs(
     db: Connection, tables: Sequence[Table], store: Store | None, overlap: str | None
-) -> Iterator[tuple[int, int]]:
+) -> Iterator[tuple[tuple[int, int], str]]:
+    """Each with a notice."""
     # The shared time starts at the first common row, so that a late event does not stretch it.
     pairs = db.execute(f"""
         WITH by_time AS (
@@ -197,8 +224,7 @@ def _overlapping_pairs(
                     )
                 continue
         some = f"{common:,} rows of {tables[j].name} are"
-        console.print(f"{f'{tables[j].name} is' if common == rows_j else some} already in {other}.")
-        yield i, j
+        yield (i, j), f"{f'{tables[j].name} is' if common == rows_j else some} already in {other}."
 
 
 def _counter(db: Connection, edges: np.ndarray, place: int) -> Counter:
