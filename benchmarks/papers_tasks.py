@@ -75,6 +75,7 @@ def open_suite(shared, folder, log):
         tasks.append(f"labels:{file}")
     days = f"{horizon.days}d"
     options = {"at": at, "horizon": days, "lapse": days, "memory": "3650d"}
+    options["passive"] = [""]  # in these tables any event is activity, a mailing too
     return Suite(events, habitus.Store(store), cutoffs, tasks, options)
 
 

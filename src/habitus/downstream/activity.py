@@ -65,7 +65,7 @@ class Activity:
     def count(self, past: Past) -> np.ndarray:
         return past.lengths - past.count(self._inactive)
 
-    def faded(self, past: Past, half_life: int, only: np.ndarray | None = None) -> np.ndarray:
+    def faded(self, past: Past, half_life: float, only: np.ndarray | None = None) -> np.ndarray:
         """The log of each entry's count of events, among some sorted rows or else its activity,
         in which each event fades with its age."""
         parts = []

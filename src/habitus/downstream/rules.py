@@ -19,7 +19,8 @@ def simple_rule(study: Study, task: Task, rows: Rows, context: np.ndarray) -> np
             return np.where(np.isnan(earlier)[:, None], np.nan, columns)
     past = study.people.past(rows.people, rows.cutoffs)
     only = task.uses if isinstance(task, Return) else None
-    return study.activity.faded(past, study.windows.horizon, only)[:, None]
+    half_lives = study.windows.horizon, study.windows.horizon / 8  # how often, and how lately
+    return np.column_stack([study.activity.faded(past, life, only) for life in half_lives])
 
 
 def _earlier_labels(known: Rows, rows: Rows, horizon: int) -> np.ndarray:
