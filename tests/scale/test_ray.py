@@ -85,6 +85,9 @@ def test_ingest_equals_the_local_one(cluster, log, store, tmp_path, monkeypatch)
     pd.testing.assert_frame_equal(stored_rows(made), stored_rows(store))
     assert made.summary() == store.summary() and made.users.equals(store.users)
 
+    log[1::3].to_csv("logs/b again.csv", index=False)  # which another task reads
+    assert len(cluster.ingest("logs", "store")) == len(store)
+
     log.assign(time="never").to_csv("logs/a.csv", index=False)
     with pytest.raises(HabitusError, match=r"^[^\n]*a\.csv[^\n]*$"):
         cluster.ingest("logs", "store")
@@ -98,8 +101,9 @@ def test_a_killed_worker_loses_and_repeats_no_user(cluster, mortal, log, tmp_pat
     store = habitus.ingest(log[1200:], tmp_path / "store", append=True)
     assert len(store.parts) == 2
     model = habitus.pretrain(store, "mortal", dim=8, **QUICK)
-    summary = cluster.embed(model, store, tmp_path / "users.parquet", at=CUTOFF)
-    found, local = pq.read_table(tmp_path / "users.parquet"), model.embed(store, at=CUTOFF)
+    earlier = {"at": CUTOFF, "allow_later_model": True}
+    summary = cluster.embed(model, store, tmp_path / "users.parquet", **earlier)
+    found, local = pq.read_table(tmp_path / "users.parquet"), model.embed(store, **earlier)
     assert mortal.exists() and summary["users"] == len(local) > 3 * 16
     assert found["user"].equals(local["user"])
     np.testing.assert_allclose(matrix(found), matrix(local), atol=1e-6)
