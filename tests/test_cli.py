@@ -164,16 +164,17 @@ def test_training_needs_no_folder_for_compiled_code(store):
 
 
 @pytest.mark.extra("onnx")
-def test_export_turns_telemetry_off_before_onnx_runtime_loads(tmp_path):
+def test_export_is_quiet_and_turns_telemetry_off_before_onnx_runtime_loads(tmp_path):
     code = """
-import os, sys, habitus
+import os, sys, habitus.cli
 del os.environ["ORT_DISABLE_TELEMETRY"]
 class Watcher:
     def find_spec(self, name, *_):
         assert not name.startswith("onnxruntime.") or os.environ["ORT_DISABLE_TELEMETRY"] == "1"
 sys.meta_path.insert(0, Watcher())
-habitus.export(*sys.argv[1:])
-assert "onnxruntime" in sys.modules
+habitus.cli.main()
 """
     model = Path(__file__).parent / "released" / "v1" / "cm-ptm"
-    subprocess.run([sys.executable, "-c", code, model, tmp_path], check=True)
+    command = [sys.executable, "-c", code, "export", model, "-o", tmp_path]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (0, "")

@@ -12,8 +12,14 @@ from habitus.errors import HabitusError
 from habitus.progress import console
 
 
+def _skip_last_collection() -> None:
+    """Among torch's objects it takes 0.4 s. Without it, though, Triton reports its own as leaks."""
+    if "triton" not in sys.modules:
+        gc.freeze()
+
+
 def main() -> None:
-    atexit.register(gc.freeze)  # a last search for garbage among torch's objects takes 0.4 s
+    atexit.register(_skip_last_collection)
     # As Ctrl-C: training saves a checkpoint, and half-written outputs are cleared away.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):  # it may not be able to show every name
