@@ -135,6 +135,14 @@ def test_ids_that_lost_their_leading_zeros_are_refused(log, model, tmp_path):
             call()
 
 
+def test_one_app_in_a_few_users_events_is_still_their_item(log, model, tmp_path):
+    few = log[(log.user < 3) & (log.item == "item 1")]
+    renamed = few.rename(columns={"item": "app_name"})
+    assert len(few) > 5 and model.embed(renamed).equals(model.embed(few))
+    with pytest.raises(HabitusError, match="--column item=app_name"):
+        model.embed(habitus.ingest(renamed, tmp_path))
+
+
 def test_too_few_labels_get_no_ordinary_verdict(log, model):
     labels = pd.DataFrame({"user": range(19), "label": [0, 1] * 9 + [0]})
     evaluation = habitus.evaluate(log, model, [labels], at="end")

@@ -89,7 +89,7 @@ def test_however_the_rows_are_laid_out(read, text):
         ("InvoiceDate", "time_of_day", "%H:%M"),
     ],
 )
-@pytest.mark.parametrize("day", ["%Y-%m-%d", "%d/%m/%Y", "%Y%m%d"])
+@pytest.mark.parametrize("day", ["%Y-%m-%d", "%d/%m/%Y", "%Y%m%d", "%m/%d/%Y 12:00:00 AM"])
 def test_a_date_and_a_time_of_day_make_one_time(read, date, clock, spelling, day):
     frame = pd.DataFrame({"user": 1, date: TIMES.strftime(day), clock: TIMES.strftime(spelling)})
     assert times_of(read(frame.to_csv(index=False))) == list(TIMES)

@@ -43,6 +43,7 @@ def rank_audience(
     if top is not None and top < 1:
         raise HabitusError("--top must be at least 1.")
     model = as_model(model)
+    options.setdefault("has_items", model.vocabulary.size("item") > 0)
     with open_study(log, [task], is_tested=False, **options) as study:
         model.check_fair(study.store, study.cutoff)
         model.check_matches(Past.before(study.store, study.cutoff))

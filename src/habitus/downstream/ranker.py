@@ -16,6 +16,7 @@ from habitus.events.instants import DAY
 from habitus.history.past import Past
 from habitus.methods.base import Question
 from habitus.model.trained import Model
+from habitus.progress import console
 
 WINDOWS, MOST_ROWS_PER_WINDOW, MOST_FIRST_USERS = 3, 8000, 512
 NEGATIVES_PER_POSITIVE, FEWEST_NEGATIVES = 4, 1500
@@ -75,7 +76,8 @@ class Ranker:
         latest = lessons.window == lessons.window.min(initial=WINDOWS)
         raw = self._raw(lessons.forecast[latest], lessons.features[latest])
         self.level = _level(raw + lessons.offsets[latest], labels[latest]) + self._head_start()
-        if self.study.span.gap_in(self.study.train_cutoff, self.study.cutoff):
+        if gap := self.study.span.gap_in(self.study.train_cutoff, self.study.cutoff):
+            console.print(f"{self.task.name}: learning from before {gap}.")
             self._keep_rate()
         parts = ["forecast"] * (self._forecaster is not None) + ["head"] * (self.head is not None)
         return {

@@ -14,7 +14,8 @@ from habitus.events.sql import Connection, identifier
 
 CLOCK = re.compile(r"\d{1,2}:\d\d(:\d\d(\.\d+)?)? ?([AP]M|Z|UTC|[-+][\d:]+)?", re.IGNORECASE)
 CLOCK_NAMES = ("time", "timeofday", "clock", "hour")
-HAS_CLOCK = re.compile(r"(?<![\d:+-])(?!0?0:00(:00)?(?!:))\d{1,2}:\d\d|^\d{10}")
+# A time of day other than midnight, or an epoch number.
+HAS_CLOCK = re.compile(r"(?<![\d:+-])(?!0?0:00(:00)?(?!:)|12:00(:00)? AM)\d{1,2}:\d\d|^\d{10}")
 PEEKED_ROWS = 1000
 
 

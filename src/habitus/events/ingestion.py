@@ -83,7 +83,7 @@ def _read(
     likely = store.parts[0].manifest["reading"]["columns"] if store else {}
     roles = Roles(("user", "time"), (*LABELS, "value", "clock"), columns, likely)
     tables = open_tables(db, log, roles, encoding)
-    if "item" not in columns and options.get("categories") is None:
+    if not ("item" in columns or options.get("has_items")) and options.get("categories") is None:
         tables = _without_constant_item(db, tables, store)
     if options.get("snapshot") is not None:
         tables += _open_snapshots(db, options["snapshot"], columns, encoding)

@@ -19,6 +19,7 @@ class ReadOptions(TypedDict, total=False):
     encoding: str | None  # of text files that are not UTF-8
     skip_bad_rows: bool  # count and leave out unusable rows, instead of refusing the log
     overlap: str | None  # "keep" or "skip" the rows that two files, or a file and the store, share
+    has_items: bool  # so an `app_id` is the item even if it never changes; a model says so itself
     categories: Any  # a table of `item` and `category`
     snapshot: Any  # a table of what each `user` had installed (`item`) at some `time`
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from habitus.events.instants import Instant
-from habitus.events.logs import ReadOptions, open_log
+from habitus.events.logs import ReadOptions
 from habitus.events.parts import Spread
 from habitus.model.spreadsheet import check_csv_replaceable, write_csv
 from habitus.model.trained import Model, as_model
@@ -33,7 +33,7 @@ def embed(
     else:
         check_table_replaceable(file, "embeddings")
     model = as_model(model)
-    with open_log(log, **options) as store:
+    with model.open_log(log, **options) as store:
         vectors = Vectors(model, store, at, users, wide or is_csv, options, allow_later_model)
         tables = vectors.tables(device, spread)
         if is_csv:

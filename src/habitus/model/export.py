@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from habitus.errors import HabitusError, require_extra
 from habitus.events.instants import DAY, Instant
-from habitus.events.logs import ReadOptions, open_log
+from habitus.events.logs import ReadOptions
 from habitus.events.memory import store_of
 from habitus.events.parts import LABELS
 from habitus.history.batch import Batch
@@ -98,7 +98,7 @@ def onnx_inputs(
 ) -> dict[str, np.ndarray]:
     """The graph's inputs as one batch, for the rows that `Model.embed` would give."""
     model = as_model(model)
-    with open_log(log, **options) as store:
+    with model.open_log(log, **options) as store:
         _, past, cutoffs = select_users(store, at, users, options)
         if not allow_later_model:
             refuse_later_model(model, store, cutoffs, at)

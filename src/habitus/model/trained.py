@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +18,7 @@ from torch import Tensor
 from habitus.errors import HabitusError
 from habitus.events.instants import Instant, format_instant, parse_instant
 from habitus.events.logs import ReadOptions, open_log
+from habitus.events.merging import joined
 from habitus.events.parts import LABELS
 from habitus.events.spans import Span
 from habitus.events.store import Store
@@ -73,9 +75,14 @@ class Model:
             wide: A column for each dimension, `e0`, `e1` and so on, in place of `embedding`.
             allow_later_model: Go on although the model was trained on events after the cutoff.
         """
-        with open_log(log, **options) as store:
+        with self.open_log(log, **options) as store:
             vectors = Vectors(self, store, at, users, wide, options, allow_later_model)
             return pa.concat_tables(vectors.tables(device))
+
+    def open_log(self, log: Any, **options: Unpack[ReadOptions]) -> AbstractContextManager[Store]:
+        """A few users' events may all be in one app, which is still their item."""
+        options.setdefault("has_items", self.vocabulary.size("item") > 0)
+        return open_log(log, **options)
 
     def apply(
         self, past: Past, device: str | None, function: Callable[[Batch], Tensor] | None = None
@@ -88,6 +95,11 @@ class Model:
         return self.method.view.inputs(Timelines(past, self.vocabulary), past)
 
     def check_matches(self, past: Past) -> Coverage:
+        if self.vocabulary.size("item") and (constants := joined(past.store.parts, "constants")):
+            raise HabitusError(
+                f"The model knows items, but {min(constants)!r} never changes in this log and was "
+                f"not taken for the item. Read the log with --column item={min(constants)}"
+            )
         coverage = Coverage.measure(past, self.vocabulary, bool(self.config.sources))
         coverage.check()
         if ignored := coverage.unseen["source"]:

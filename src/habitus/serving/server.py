@@ -10,7 +10,7 @@ import torch
 
 from habitus.errors import HabitusError, require_extra
 from habitus.events.instants import Instant
-from habitus.events.logs import ReadOptions, open_log
+from habitus.events.logs import ReadOptions
 from habitus.history.past import Past, resolve_cutoff
 from habitus.model.trained import Model, as_model
 from habitus.model.vectors import refuse_later_model
@@ -58,7 +58,7 @@ def serve(
         raise HabitusError("--port is from 0 to 65535, and --most-bytes is at least 1.")
     model, directory = as_model(model), None
     if log is not None:
-        with open_log(log, **options) as store:
+        with model.open_log(log, **options) as store:
             past = Past.before(store, cutoff := resolve_cutoff(store, at))
             model.check_matches(past)
             if not allow_later_model:
