@@ -112,6 +112,13 @@ def test_vectors_of_unknown_date_need_one(store):
     assert split(embeddings_at=AT) == "user"  # as they hold the earlier window's answers
 
 
+def test_a_duration_is_not_taken_for_a_cutoff_in_1970(store):
+    table = USERS.assign(time=np.arange(300) + 0.5, label=[0, 1] * 150)
+    for given in ({"tasks": [table]}, {"tasks": "churn", "embeddings": table}):
+        with pytest.raises(HabitusError, match="before the log starts"):
+            habitus.evaluate(store, horizon="7d", **given | QUICKLY)
+
+
 def test_vectors_that_come_after_every_training_row_are_refused(store):
     labels = pd.concat(USERS.assign(label=[0, 1] * 150, at=at) for at in (EARLY, AT))
     with pytest.raises(HabitusError, match="no vector for any row that labels would train on"):

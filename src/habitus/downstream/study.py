@@ -93,6 +93,12 @@ class Study:
     def read(self, table: Any, what: str, kind: Kind) -> UserTable:
         found = read_user_table(table, what, self.options, kind, self.store.users["user"].type)
         found.places(self.store.users["key"], what)
+        if found.at is not None and found.at.max() < self.store.first_time:
+            raise HabitusError(
+                f"The cutoffs in the {what} end at {format_instant(found.at.max())}, before the "
+                f"log starts at {format_instant(self.store.first_time)}. If that column holds "
+                "something else, such as durations, rename it."
+            )
         return found
 
     def task(self, spec: Any, may_be_unreleased: bool = False, remedy: str = "") -> Task:
