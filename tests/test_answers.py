@@ -174,16 +174,20 @@ def test_a_head_that_loses_to_the_last_label_has_no_gain(log):
     assert found["verdicts"][0]["verdict"] == "behind the simple rule"
 
 
-def test_monthly_payers_are_not_all_leavers(capsys):
+@pytest.mark.parametrize("billing_days", [1, 28])
+def test_monthly_payers_are_not_all_leavers(billing_days, capsys):
     rng = np.random.default_rng(0)
-    months = rng.geometric(0.05, 400).clip(max=14)
+    months = rng.geometric(0.05, 1500).clip(max=14)
     rows = [
-        (user, START + (user % 28) * DAY + pd.DateOffset(months=month))
-        for user in range(400)
+        (user, START + (user % billing_days) * DAY + pd.DateOffset(months=month))
+        for user in range(1500)
         for month in range(months[user])
     ]
     log = pd.DataFrame(rows, columns=["user", "time"])
     found = rank_audience(habitus.pretrain(log, **QUICK), log, "churn")
     assert found.summary["windows"]["horizon"] == "45d"
     assert "usually 31d apart" in capsys.readouterr().err
-    assert np.mean(found.table["score"]) < 0.15
+    # One in twenty leaves each month, and those whose last payment was within 45 days are eligible.
+    assert np.mean(found.table["score"]) == pytest.approx(
+        0.095 if billing_days == 1 else 0.075, abs=0.03
+    )

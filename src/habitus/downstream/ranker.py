@@ -13,6 +13,7 @@ from habitus.downstream.heads import lightgbm_settings
 from habitus.downstream.tasks import Adopt, Churn, ItemTask, Rows, Task
 from habitus.errors import HabitusError
 from habitus.events.instants import DAY
+from habitus.events.spans import Span
 from habitus.history.past import Past
 from habitus.methods.base import Question
 from habitus.model.trained import Model
@@ -124,7 +125,7 @@ class Ranker:
     def _lessons(self) -> _Lessons:
         rng, parts, offsets = np.random.default_rng(0), [], []
         for cutoff in self.study.train_cutoffs[:WINDOWS]:
-            rows = self.task.rows(cutoff)
+            rows = self.task.rows(self._in_phase(cutoff))
             positives, negatives = (
                 rng.permutation(np.flatnonzero(rows.labels == y)) for y in (1, 0)
             )
@@ -143,6 +144,14 @@ class Ranker:
         forecast = self.forecast(rows)
         features = self._features(rows, forecast) if len(rows) else forecast[:, None]
         return _Lessons(rows, window_of, np.array(offsets)[window_of], forecast, features)
+
+    def _in_phase(self, cutoff: int) -> int:
+        """Where events come in batches, as monthly bills do, an earlier cutoff must follow a batch
+        as closely as the study's does, or its users would look more lapsed."""
+        study = self.study
+        if study.span.usual_silence < study.windows.horizon / 4 or cutoff <= study.span.first:
+            return cutoff
+        return min(cutoff, Span.of(study.store, cutoff).last + study.cutoff - study.span.last)
 
     def _features(self, rows: Rows, forecast: np.ndarray) -> np.ndarray:
         features, task = self.features, self.task
