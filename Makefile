@@ -1,5 +1,5 @@
-# The first of some commands that is Python 3.14 or later. Each is also tried from /, since here
-# pyenv refuses to start any Python if it lacks the one in .python-version.
+# The first of some commands that is Python 3.14 or later. Each is also tried from /, since in this
+# folder pyenv starts no Python if it lacks the one in .python-version.
 find-python = $(shell for name in $(1); do for folder in . /; do (cd $$folder && $$name -c \
 	'import sys; assert sys.version_info >= (3, 14); print(sys.executable)') 2>/dev/null && exit; \
 	done; done)

@@ -65,16 +65,19 @@ class Activity:
     def count(self, past: Past) -> np.ndarray:
         return past.lengths - past.count(self._inactive)
 
-    def faded(self, past: Past, half_life: float, only: np.ndarray | None = None) -> np.ndarray:
-        """The log of each entry's count of events, among some sorted rows or else its activity,
-        in which each event fades with its age."""
+    def faded(
+        self, past: Past, half_lives: Sequence[float], only: np.ndarray | None = None
+    ) -> np.ndarray:
+        """[entries, half-lives]: the log of a count of events, among some sorted rows or else the
+        entry's activity, in which each event fades with its age."""
         parts = []
         for some in (past[part] for part in in_chunks(past.lengths + 1, CHUNK_ROWS)):
             rows = expand_ranges(some.starts, some.lengths)
             owners = np.repeat(np.arange(len(some)), some.lengths)
             counts = self.is_active(rows) if only is None else np.isin(rows, only)
-            weights = 0.5 ** ((some.cutoffs[owners] - self.store.time[rows]) / half_life)
-            parts.append(np.bincount(owners, weights * counts, len(some)))
+            ages = some.cutoffs[owners] - self.store.time[rows]
+            weights = (counts * 0.5 ** (ages / half_life) for half_life in half_lives)
+            parts.append(np.column_stack([np.bincount(owners, w, len(some)) for w in weights]))
         return np.log(np.concatenate(parts) + 1e-12)
 
     def usual_gap(self, cutoff: int, same_visit: int) -> float:

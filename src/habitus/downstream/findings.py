@@ -71,9 +71,11 @@ def task_findings(
         else np.unique(np.concatenate([s.test for s in plan.splits]))
     )
     is_binary = len(task.classes or ()) == 2
+    labels = plan.rows.labels
+    is_too_little = _is_too_little(task, labels[plan.splits[0].train], labels[test])
 
     def verdict(name: str) -> str:
-        if _is_too_little(task, plan.rows.labels[plan.splits[0].train], plan.rows.labels[test]):
+        if is_too_little:
             return "too little data"
         found = _verdict(gains[name])
         is_behind = found == "gain" and draws[name][0] < draws[RULE][0]

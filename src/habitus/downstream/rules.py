@@ -5,6 +5,7 @@ import numpy as np
 from habitus.downstream.labels import GivenTask
 from habitus.downstream.study import Study
 from habitus.downstream.tasks import Convert, Return, Rows, Task
+from habitus.events.ranges import latest_as_of
 
 
 def simple_rule(study: Study, task: Task, rows: Rows, context: np.ndarray) -> np.ndarray:
@@ -20,13 +21,10 @@ def simple_rule(study: Study, task: Task, rows: Rows, context: np.ndarray) -> np
     past = study.people.past(rows.people, rows.cutoffs)
     only = task.uses if isinstance(task, Return) else None
     half_lives = study.windows.horizon, study.windows.horizon / 8  # how often, and how lately
-    return np.column_stack([study.activity.faded(past, life, only) for life in half_lives])
+    return study.activity.faded(past, half_lives, only)
 
 
 def _earlier_labels(known: Rows, rows: Rows, horizon: int) -> np.ndarray:
-    """Each row's user's latest label that was settled by its cutoff. `known` are in order."""
-    times, rank = np.unique(np.append(known.cutoffs + horizon, rows.cutoffs), return_inverse=True)
-    keys = np.append(known.people, rows.people) * len(times) + rank
-    place = np.searchsorted(keys[: len(known)], keys[len(known) :], "right") - 1
-    is_found = (place >= 0) & (known.people[place] == rows.people)
-    return np.where(is_found, known.labels[place], np.nan)
+    """Each row's user's latest label that was settled by its cutoff."""
+    found = latest_as_of(known.people, known.cutoffs + horizon, rows.people, rows.cutoffs)
+    return np.where(found >= 0, known.labels[found], np.nan)

@@ -19,6 +19,17 @@ def first_row_from(
     return low
 
 
+def latest_as_of(
+    users: np.ndarray, times: np.ndarray, wanted: np.ndarray, moments: np.ndarray
+) -> np.ndarray:
+    """For each wanted user, their latest row whose time is not after the moment; or -1."""
+    distinct, rank = np.unique(np.append(times, moments), return_inverse=True)
+    keys, sought = np.split(np.append(users, wanted) * len(distinct) + rank, [len(users)])
+    order = np.argsort(keys, kind="stable")
+    place = np.searchsorted(keys[order], sought, "right") - 1
+    return np.where((place >= 0) & (users[order[place]] == wanted), order[place], -1)
+
+
 def expand_ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """Joins `arange(start, start + length)` for every range."""
     return np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)

@@ -44,6 +44,8 @@ class Span:
     @staticmethod
     def of(store: "Store", cutoff: int | None = None) -> "Span":
         """By default of the whole log. Some event must be before the cutoff."""
+        if cutoff == store.last_time + 1 and Span.of(store).last == store.last_time:
+            return Span.of(store)  # the default cutoff, with no silence before it
         known = store.derived.setdefault(Span, {})
         if cutoff not in known:
             until = store.last_time + 1 if cutoff is None else cutoff
@@ -123,10 +125,10 @@ class _Rhythm:
         # The events that a quiet log would have had by each time, less those that this one has.
         # A silence's credit is capped, so that a log that resumes after one is believed.
         credit = np.minimum(silences, 10 * self.least) * self.rate / QUIET
-        self.deficit = np.append(0, np.cumsum(credit - counts[1:]))
-        starts = np.flatnonzero(self.deficit == np.minimum.accumulate(self.deficit))
+        deficit = np.append(0, np.cumsum(credit - counts[1:]))
+        starts = np.flatnonzero(deficit == np.minimum.accumulate(deficit))
         stretch = np.searchsorted(starts, np.arange(len(silences)), "right") - 1
-        deepest = np.lexsort((self.deficit[:-1] + credit, stretch))
+        deepest = np.lexsort((deficit[:-1] + credit, stretch))
         stops = deepest[np.append(np.diff(stretch) > 0, True)] + 1
         self.ending = int(times[starts[-1]])  # from when the log stays quiet to its end
         self.starts, self.stops = times[starts[: len(stops)]], times[stops]
