@@ -106,6 +106,14 @@ def test_exports_that_only_partly_agree_are_refused_until_the_user_chooses(tmp_p
         assert_same(store, expected, tmp_path)
 
 
+def test_a_few_rows_that_equal_stored_ones_are_kept_and_named(tmp_path, capsys):
+    log = shop_log()
+    habitus.ingest(log[0::2], tmp_path)
+    store = habitus.ingest(pd.concat([log[1::2], log[0::4000]]), tmp_path, append=True)
+    assert len(store) == len(log) + 5
+    assert "5 rows of the data frame equal events in the store" in capsys.readouterr().err
+
+
 def test_a_file_and_its_compressed_copy_are_one(log, tmp_path):
     (logs := tmp_path / "logs").mkdir()
     for name in ("day.csv", "day.csv.gz"):

@@ -119,6 +119,12 @@ def test_a_duration_is_not_taken_for_a_cutoff_in_1970(store):
             habitus.evaluate(store, horizon="7d", **given | QUICKLY)
 
 
+def test_two_vectors_for_a_user_at_one_cutoff_are_refused(store):
+    twice = pd.concat([USERS.assign(at=EARLY, x=x) for x in (1.0, 2.0)])
+    with pytest.raises(HabitusError, match="several rows for a user"):
+        habitus.evaluate(store, tasks="churn", embeddings=twice, **QUICKLY)
+
+
 def test_vectors_that_come_after_every_training_row_are_refused(store):
     labels = pd.concat(USERS.assign(label=[0, 1] * 150, at=at) for at in (EARLY, AT))
     with pytest.raises(HabitusError, match="no vector for any row that labels would train on"):

@@ -12,6 +12,7 @@ from habitus.downstream.study import Study
 from habitus.downstream.tasks import Rows
 from habitus.errors import HabitusError
 from habitus.events.instants import Instant, format_instant, parse_instant
+from habitus.events.ranges import latest_as_of
 from habitus.events.user_tables import UserTable
 from habitus.history.past import resolve_cutoff
 from habitus.outputs import LAST_TRAINED_ON, table_facts
@@ -28,13 +29,15 @@ class Embeddings:
         self.study, self.vectors, self.keys = study, matrix_of(table, self.name), table.keys
         if not pc.any(pc.is_in(self.keys, study.people.keys)).as_py():
             raise HabitusError(f"None of the users of {self.name} is in the log.")
-        if table.at is None and len(self.keys.unique()) < len(self.keys):
-            raise HabitusError(f"{self.name} has several rows for a user, and no column `at`.")
         self.is_dated = table.at is not None or made_at is not None
         if table.at is None:  # what is undated may have been made from the whole log
             self.at = np.full(len(self.keys), resolve_cutoff(study.store, made_at))
         else:
             self.at = table.at
+        if not np.ptp(self.at) and len(self.keys.unique()) < len(self.keys):
+            raise HabitusError(
+                f"{self.name} has several rows for a user, and no column `at` that differs."
+            )
         facts = table_facts(source)
         self.saw_labels, self.last_trained_on = facts.get("saw_labels"), None
         if (recorded := table.columns.get(LAST_TRAINED_ON)) is not None:
@@ -65,17 +68,13 @@ class Embeddings:
     def of(self, rows: Rows) -> np.ndarray:
         """Each user's latest vector that is not after the row's cutoff; NaN if there is none."""
         people = pc.index_in(self.keys, self.study.people.keys).fill_null(-1).to_numpy()
-        at = self.at
-        times, rank = np.unique(np.append(at, rows.cutoffs), return_inverse=True)
-        keys = np.append(people, rows.people) * len(times) + rank
-        order = np.argsort(keys[: len(at)], kind="stable")
-        place = np.searchsorted(keys[order], keys[len(at) :], "right") - 1
-        is_found = (place >= 0) & (people[order[place]] == rows.people)
+        found = latest_as_of(people, self.at, rows.people, rows.cutoffs)
+        is_found = found >= 0
         if not is_found.all():
             console.print(
                 f"{self.name} has no vector for {(~is_found).sum():,} of {len(rows):,} rows."
             )
-        return np.where(is_found[:, None], self.vectors[order[place]], np.float32("nan"))
+        return np.where(is_found[:, None], self.vectors[found], np.float32("nan"))
 
 
 def matrix_of(table: UserTable, name: str) -> np.ndarray:

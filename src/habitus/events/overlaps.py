@@ -222,6 +222,11 @@ def _overlapping_pairs(
                         f"{common:,} of the {rows_j:,} rows of {tables[j].name} are already in "
                         f"{other}, but other rows of that time are not. {CHOICE}"
                     )
+                if i == STORE:
+                    console.print(
+                        f"{common:,} rows of {tables[j].name} equal events in the store, and are "
+                        "kept as repeats. For exports that overlap, pass --overlap skip."
+                    )
                 continue
         some = f"{common:,} rows of {tables[j].name} are"
         yield (i, j), f"{f'{tables[j].name} is' if common == rows_j else some} already in {other}."
