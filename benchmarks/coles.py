@@ -80,7 +80,7 @@ def main():
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     import sklearn.utils.extmath  # noqa: F401
 
-    import habitus.events.ingestion
+    import habitus.io.ingestion.ingest
     import habitus.model.pretraining  # noqa: F401
 
     results = []

@@ -20,8 +20,8 @@ from papers_tables import print_tables
 from papers_tasks import LOGS, open_suite, svd_table
 
 import habitus
-from habitus.events.instants import parse_instant
-from habitus.history.past import Past
+from habitus.history.window import Past
+from habitus.instants import parse_instant
 
 UNTRAINED = "minutes=1e-9 learning_rate=1e-12 validation_share=0"
 # Each ablated log's coarse-grained source, and its others.

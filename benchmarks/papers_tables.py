@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from harness import print_table
 
-from habitus.downstream.bootstrap import estimate, mean_of, resamples, weighted
+from habitus.evaluation.bootstrap import estimate, mean_of, resamples, weighted
 
 SIMULATED = "simulated"
 FAMILIES = ("churn", "labels")  # shown on their own

@@ -22,7 +22,7 @@ def differences(folder, store, device):
     import torch
 
     from habitus import Store, load
-    from habitus.history.past import Past
+    from habitus.history.window import Past
 
     store, results = Store(store), []
     past = Past.before(store, store.last_time + 1)[:COMPARED_USERS]
@@ -40,7 +40,7 @@ def floor(folder, store, device):
     import torch
 
     from habitus import Store, load
-    from habitus.history.past import Past
+    from habitus.history.window import Past
 
     store, model = Store(store), load(folder)
     batch = model.batch(Past.before(store, store.last_time + 1)[:COUNTED_USERS])

@@ -27,7 +27,7 @@ if command[0] != "ingest":
 
     import habitus.model.pretraining
 else:
-    import habitus.events.ingestion
+    import habitus.io.ingestion.ingest
 
 
 def in_fork(work, prepare=lambda: None):

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 import torch
 
-from habitus.events.parts import LABELS
-from habitus.history.cuts import NextEvents
-from habitus.history.examples import Draw
-from habitus.history.past import Past
-from habitus.history.timelines import Timelines
+from habitus.history.event_index import Timelines
+from habitus.history.next_event_sampler import NextEvents
+from habitus.history.sampler import Draw
 from habitus.history.vocabulary import Vocabulary
+from habitus.history.window import Past
+from habitus.store.parts import LABELS
 
 START = pd.Timestamp("2023-07-01")
 CUTOFF = pd.Timestamp("2023-07-21")

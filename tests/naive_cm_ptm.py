@@ -2,7 +2,7 @@
 
 import torch
 
-from habitus.nn.attention import ACROSS, WITHIN
+from habitus.methods.cm_ptm.attention import ACROSS, WITHIN
 
 LABEL_OF = {"T2": "category", "T3": "item", "T4": "action"}
 

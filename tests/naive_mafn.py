@@ -6,7 +6,7 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from habitus.history.roles import INSTALL, UNINSTALL
+from habitus.history.action_roles import INSTALL, UNINSTALL
 
 
 def transformer(stack, tokens):

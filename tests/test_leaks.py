@@ -7,7 +7,7 @@ from logs import QUICK, START, shop_log
 
 import habitus
 from habitus import HabitusError
-from habitus.events.user_tables import read_user_table
+from habitus.io.user_tables import read_user_table
 
 DAY = pd.Timedelta(days=1)
 EARLY, AT = START + 83 * DAY, START + 90 * DAY

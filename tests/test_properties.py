@@ -14,8 +14,8 @@ from logs import QUICK, START, shop_log, stored_rows
 
 import habitus
 from habitus import HabitusError
-from habitus.downstream.audiences import rank_audience
-from habitus.events import appending
+from habitus.io.ingestion import appending
+from habitus.prediction.audiences import rank_audience
 
 DAY = pd.Timedelta(days=1)
 COLUMNS = ["user", "time", "item"]

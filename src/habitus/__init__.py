@@ -5,18 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from habitus.cluster.verbs import Cluster as Cluster
-    from habitus.downstream.audiences import audience as audience
-    from habitus.downstream.comparison import compare as compare
-    from habitus.downstream.demo import demo as demo
-    from habitus.downstream.evaluation import Evaluation as Evaluation
-    from habitus.downstream.evaluation import evaluate as evaluate
-    from habitus.downstream.finetuning import finetune as finetune
-    from habitus.downstream.similarity import similar as similar
+    from habitus.datasets.simulator import simulate as simulate
     from habitus.errors import HabitusError as HabitusError
-    from habitus.events.forgetting import forget as forget
-    from habitus.events.ingestion import ingest as ingest
-    from habitus.events.simulator import simulate as simulate
-    from habitus.events.store import Store as Store
+    from habitus.evaluation.comparison import compare as compare
+    from habitus.evaluation.demo import demo as demo
+    from habitus.evaluation.evaluate import Evaluation as Evaluation
+    from habitus.evaluation.evaluate import evaluate as evaluate
+    from habitus.io.forgetting import forget as forget
+    from habitus.io.ingestion.ingest import ingest as ingest
     from habitus.methods import list_methods as list_methods
     from habitus.methods import register_method as register_method
     from habitus.model.embedding import embed as embed
@@ -27,25 +23,29 @@ if TYPE_CHECKING:
     from habitus.model.pretraining import pretrain as pretrain
     from habitus.model.trained import Model as Model
     from habitus.model.trained import load as load
+    from habitus.prediction.audiences import audience as audience
+    from habitus.prediction.finetuning import finetune as finetune
+    from habitus.prediction.similarity import similar as similar
     from habitus.serving.server import serve as serve
+    from habitus.store.store import Store as Store
 
 # Names load on first use, so that reading a log or printing help does not wait for torch.
 _HOMES = {
     "Cluster": "cluster.verbs",
     "Embedder": "model.estimator",
-    "Evaluation": "downstream.evaluation",
+    "Evaluation": "evaluation.evaluate",
     "HabitusError": "errors",
     "Model": "model.trained",
-    "Store": "events.store",
-    "audience": "downstream.audiences",
-    "compare": "downstream.comparison",
-    "demo": "downstream.demo",
+    "Store": "store.store",
+    "audience": "prediction.audiences",
+    "compare": "evaluation.comparison",
+    "demo": "evaluation.demo",
     "embed": "model.embedding",
-    "evaluate": "downstream.evaluation",
+    "evaluate": "evaluation.evaluate",
     "export": "model.export",
-    "finetune": "downstream.finetuning",
-    "forget": "events.forgetting",
-    "ingest": "events.ingestion",
+    "finetune": "prediction.finetuning",
+    "forget": "io.forgetting",
+    "ingest": "io.ingestion.ingest",
     "inspect": "model.inspection",
     "list_methods": "methods",
     "load": "model.trained",
@@ -53,8 +53,8 @@ _HOMES = {
     "pretrain": "model.pretraining",
     "register_method": "methods",
     "serve": "serving.server",
-    "similar": "downstream.similarity",
-    "simulate": "events.simulator",
+    "similar": "prediction.similarity",
+    "simulate": "datasets.simulator",
 }
 __all__ = list(_HOMES)
 

@@ -11,8 +11,8 @@ import pytest
 import habitus
 from habitus.cli.commands import app
 from habitus.cli.options import spread_lists
-from habitus.history import examples
-from habitus.training import loop
+from habitus.history import sampler as examples
+from habitus.training import trainer as loop
 
 ROOT = Path(__file__).parents[2]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])

@@ -7,15 +7,15 @@ import numpy as np
 import torch
 
 import habitus
-from habitus.history.examples import Draw
-from habitus.history.past import Past
-from habitus.history.timelines import Timelines
+from habitus.history.event_index import Timelines
+from habitus.history.sampler import Draw
 from habitus.history.vocabulary import Vocabulary
+from habitus.history.window import Past
 from habitus.methods import find_method
 from habitus.methods.baselines import bert4rec
-from habitus.nn import codebook
-from habitus.training.loop import Trainer
-from habitus.training.team import Team
+from habitus.methods.mafn import codebook
+from habitus.training.distributed import Team
+from habitus.training.trainer import Trainer
 
 # With nothing left to chance, since each process draws its own.
 CASES = {

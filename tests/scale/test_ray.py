@@ -16,9 +16,9 @@ from logs import CUTOFF, QUICK, matrix, stored_rows
 
 import habitus
 from habitus import HabitusError
-from habitus.events import merging
 from habitus.methods.baselines.lstm import LSTM
 from habitus.model import vectors
+from habitus.store import merging
 
 pytestmark = pytest.mark.extra("ray")
 
@@ -66,7 +66,7 @@ def mortal(tmp_path, monkeypatch):
 
         def before_step(self, epochs, examples, time_share):
             super().before_step(epochs, examples, time_share)
-            sys.modules["habitus.training.loop"].CHECKPOINT_SECONDS = 0
+            sys.modules["habitus.training.trainer"].CHECKPOINT_SECONDS = 0
             if epochs > 2:
                 self.die()
 

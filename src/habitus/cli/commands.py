@@ -21,7 +21,7 @@ from habitus.cli.options import (
     with_options,
 )
 from habitus.errors import HabitusError
-from habitus.pairs import parse_pairs
+from habitus.key_values import parse_pairs
 from habitus.progress import console
 
 app = Typer(
@@ -53,7 +53,7 @@ def simulate(
     as_json: Json = False,
 ) -> None:
     """Write a simulated device log and its users' profiles."""
-    from habitus.events.simulator import write_simulation
+    from habitus.datasets.simulator import write_simulation
 
     show(write_simulation(output, profile, users, days, games, seed), as_json)
 

@@ -4,8 +4,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from habitus.evaluation.report.tables import METRICS, VERDICTS, interval, number
 from habitus.progress import printable
-from habitus.report.tables import METRICS, VERDICTS, interval, number
 
 
 def show(summary: Mapping[str, Any], as_json: bool, text: str | None = None) -> None:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from habitus.pairs import parse_pairs
+from habitus.key_values import parse_pairs
 
 Log = Annotated[
     list[str],

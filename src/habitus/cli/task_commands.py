@@ -21,7 +21,7 @@ from habitus.cli.options import (
     Tasks,
     with_options,
 )
-from habitus.pairs import parse_pairs
+from habitus.key_values import parse_pairs
 
 app = Typer()
 
@@ -136,7 +136,7 @@ def audience(
     **options: Any,
 ) -> None:
     """Rank the eligible users by their chance of adopting, returning or leaving."""
-    from habitus.downstream.audiences import rank_audience
+    from habitus.prediction.audiences import rank_audience
 
     ranked = rank_audience(
         model, log, task, top=top, category=category, output=output, device=device, **options

@@ -8,13 +8,13 @@ import ray.train.torch
 
 from habitus.cluster.tasks import cpus_of_nodes, gpus_for
 from habitus.errors import HabitusError
-from habitus.events.store import Store
 from habitus.methods import find_method, list_methods, register_method
 from habitus.methods.settings import read_settings
 from habitus.model import pretraining
 from habitus.model.folder import MODEL_FORMAT
 from habitus.model.trained import Model, load
 from habitus.staging import scratch_beside
+from habitus.store.store import Store
 
 RESTARTS = 3
 

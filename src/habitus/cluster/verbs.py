@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from habitus.errors import HabitusError, require_extra
-from habitus.events.files import Input, find_inputs
-from habitus.events.ingestion import NO_EVENTS, claimed, ingest, refuse_stores
-from habitus.events.instants import Instant
-from habitus.events.merging import merge
-from habitus.events.parts import STORE_FORMAT, Part
-from habitus.events.store import Store
+from habitus.instants import Instant
+from habitus.io.formats.files import Input, find_inputs
+from habitus.io.ingestion.ingest import NO_EVENTS, claimed, ingest, refuse_stores
 from habitus.outputs import PathLike
 from habitus.progress import console
 from habitus.staging import scratch_beside, staged
+from habitus.store.merging import merge
+from habitus.store.parts import STORE_FORMAT, Part
+from habitus.store.store import Store
 
 require_extra("ray")
 from habitus.cluster.tasks import connected, cpus_of_nodes, gpus_for, spread  # noqa: E402

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from habitus.errors import HabitusError
-from habitus.events.parts import LABELS
-from habitus.events.store import SNAPSHOT_ACTION
-from habitus.history.past import Past
 from habitus.history.vocabulary import Vocabulary
+from habitus.history.window import Past
+from habitus.store.parts import LABELS
+from habitus.store.store import SNAPSHOT_ACTION
 
 # A log is taken for the wrong one when it is not tiny and a column matches less than this.
 LEAST_SHARE, FEWEST_EVENTS_TO_JUDGE = 0.02, 200

@@ -7,11 +7,11 @@ from typing import ClassVar, Literal
 import numpy as np
 import torch
 
-from habitus.events.instants import DAY
-from habitus.events.ranges import expand_ranges
 from habitus.history.batch import Batch
-from habitus.history.past import Past
-from habitus.history.timelines import Timelines
+from habitus.history.event_index import Timelines
+from habitus.history.window import Past
+from habitus.instants import DAY
+from habitus.ranges import expand_ranges
 
 NO_GAP_DAYS = 1e6  # before a sequence's first event
 CLOCK = {

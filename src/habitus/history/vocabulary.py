@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from habitus.errors import HabitusError
-from habitus.events.parts import LABELS
-from habitus.events.store import Store
-from habitus.history.past import Past
+from habitus.history.window import Past
+from habitus.store.parts import LABELS
+from habitus.store.store import Store
 
 UNNAMED_SOURCE = ""  # where events go that name no source
 MOST_ITEMS = 250_000

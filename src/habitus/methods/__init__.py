@@ -17,9 +17,9 @@ from habitus.methods.baselines.mbssl import MBSSL
 from habitus.methods.baselines.mfn import MFN
 from habitus.methods.baselines.peterrec import PeterRec
 from habitus.methods.baselines.ptum import PTUM
-from habitus.methods.cm_ptm import CMPTM
-from habitus.methods.forecast import Forecast
-from habitus.methods.mafn import MAFN
+from habitus.methods.cm_ptm.model import CMPTM
+from habitus.methods.forecast.model import Forecast
+from habitus.methods.mafn.model import MAFN
 
 __all__ = ["DEFAULT_METHOD", "Config", "Method", "find_method", "list_methods", "register_method"]
 

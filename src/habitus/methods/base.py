@@ -16,12 +16,12 @@ from pydantic import (
 from torch import Tensor, nn
 
 from habitus.history.batch import Batch
-from habitus.history.cuts import NextEvents
-from habitus.history.examples import Examples
-from habitus.history.past import Past
-from habitus.history.timelines import Timelines
+from habitus.history.event_index import Timelines
+from habitus.history.next_event_sampler import NextEvents
+from habitus.history.sampler import Examples
 from habitus.history.views import View
 from habitus.history.vocabulary import MOST_ITEMS, Vocabulary
+from habitus.history.window import Past
 from habitus.nn.transformer import Transformer
 
 

@@ -6,11 +6,11 @@ from typing import Any, Self
 import numpy as np
 from pydantic import Field
 
-from habitus.events.instants import DAY
-from habitus.history.past import Past
-from habitus.history.roles import ROLES, assign_roles, describe_roles, role_of_actions
-from habitus.history.usage import UsageView
+from habitus.history.action_roles import ROLES, assign_roles, describe_roles, role_of_actions
+from habitus.history.usage_view import UsageView
 from habitus.history.vocabulary import Vocabulary
+from habitus.history.window import Past
+from habitus.instants import DAY
 from habitus.methods.base import Names, Negatives, TransformerConfig
 from habitus.progress import console
 

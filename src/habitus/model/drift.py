@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from habitus.events.instants import format_instant
-from habitus.events.store import Store
 from habitus.history.coverage import Coverage
-from habitus.history.past import Past, resolve_cutoff
+from habitus.history.window import Past, resolve_cutoff
+from habitus.instants import format_instant
 from habitus.model.trained import Model
+from habitus.store.store import Store
 
 SAMPLED_USERS = 10_000
 

@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any, Unpack
 
-from habitus.events.instants import Instant
-from habitus.events.logs import ReadOptions
-from habitus.events.parts import Spread
+from habitus.instants import Instant
+from habitus.io.logs import ReadOptions
 from habitus.model.spreadsheet import check_csv_replaceable, write_csv
 from habitus.model.trained import Model, as_model
 from habitus.model.vectors import Vectors
 from habitus.outputs import PathLike, check_not_input, check_table_replaceable, table_writer
+from habitus.store.parts import Spread
 
 
 def embed(

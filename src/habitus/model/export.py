@@ -14,15 +14,15 @@ import torch
 from torch import Tensor, nn
 
 from habitus.errors import HabitusError, require_extra
-from habitus.events.instants import DAY, Instant
-from habitus.events.logs import ReadOptions
-from habitus.events.memory import store_of
-from habitus.events.parts import LABELS
 from habitus.history.batch import Batch
-from habitus.history.past import Past
+from habitus.history.window import Past
+from habitus.instants import DAY, Instant
+from habitus.io.logs import ReadOptions
 from habitus.model.trained import Model, as_model
 from habitus.model.vectors import refuse_later_model, select_users
 from habitus.outputs import FolderFormat, PathLike
+from habitus.store.in_memory import store_of
+from habitus.store.parts import LABELS
 
 EXPORT_FORMAT = FolderFormat("export", version=1)
 GRAPH, VOCABULARIES = "model.onnx", "vocabularies.json"

@@ -2,7 +2,7 @@
 
 from typing import Any, Unpack
 
-from habitus.events.logs import ReadOptions, open_log
+from habitus.io.logs import ReadOptions, open_log
 from habitus.model.folder import MODEL_FORMAT
 
 

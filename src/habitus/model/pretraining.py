@@ -7,23 +7,23 @@ from typing import Any
 import torch
 
 from habitus.errors import HabitusError
-from habitus.events.instants import Instant, format_instant
-from habitus.events.logs import ReadOptions, open_log
-from habitus.history.past import Past, resolve_cutoff
-from habitus.history.timelines import Timelines
+from habitus.history.event_index import Timelines
 from habitus.history.vocabulary import Vocabulary
+from habitus.history.window import Past, resolve_cutoff
+from habitus.instants import Instant, format_instant
+from habitus.io.logs import ReadOptions, open_log
 from habitus.methods import DEFAULT_METHOD, find_method
 from habitus.methods.settings import make_config, read_settings
 from habitus.model import warm_start
 from habitus.model.folder import CHECKPOINT, MODEL_FORMAT
 from habitus.model.trained import Model, as_model
-from habitus.nn.growth import carry
+from habitus.nn.transfer import carry
 from habitus.outputs import PathLike, check_not_input
 from habitus.progress import console
 from habitus.training.checkpoint import Checkpoint
 from habitus.training.devices import choose_device, own_randomness
-from habitus.training.loop import Trainer
-from habitus.training.team import Team
+from habitus.training.distributed import Team
+from habitus.training.trainer import Trainer
 
 # When to stop, and how to compute: what a resumed run may change. A new budget replaces the old.
 BUDGET = ("epochs", "minutes")

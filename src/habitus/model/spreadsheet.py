@@ -8,10 +8,10 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from habitus.errors import HabitusError
-from habitus.events.memory import FORMULA
 from habitus.outputs import is_own_csv
 from habitus.progress import console
 from habitus.staging import staged
+from habitus.store.in_memory import FORMULA
 
 
 def check_csv_replaceable(file: Path) -> None:

@@ -16,23 +16,23 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from habitus.errors import HabitusError
-from habitus.events.instants import Instant, format_instant, parse_instant
-from habitus.events.logs import ReadOptions, open_log
-from habitus.events.merging import joined
-from habitus.events.parts import LABELS
-from habitus.events.spans import Span
-from habitus.events.store import Store
 from habitus.history.batch import Batch
 from habitus.history.coverage import Coverage
-from habitus.history.past import Past
-from habitus.history.timelines import Timelines
+from habitus.history.event_index import Timelines
 from habitus.history.vocabulary import Vocabulary
+from habitus.history.window import Past
+from habitus.instants import Instant, format_instant, parse_instant
+from habitus.io.logs import ReadOptions, open_log
 from habitus.methods import Config, Method, find_method
 from habitus.methods.settings import make_config
 from habitus.model.folder import CHECKPOINT, MODEL_FORMAT, VOCABULARY, WEIGHTS
 from habitus.model.vectors import Vectors, apply_in_batches
 from habitus.outputs import PathLike
 from habitus.progress import console
+from habitus.store.merging import joined
+from habitus.store.parts import LABELS
+from habitus.store.spans import Span
+from habitus.store.store import Store
 from habitus.training.checkpoint import Checkpoint, write_tensors
 from habitus.training.devices import choose_device
 

@@ -10,18 +10,18 @@ import pyarrow as pa
 import torch
 
 from habitus.errors import HabitusError
-from habitus.events.instants import Instant, format_instant, parse_instant
-from habitus.events.logs import ReadOptions
-from habitus.events.parts import Spread
-from habitus.events.ranges import in_chunks
-from habitus.events.spans import Span
-from habitus.events.store import Store
 from habitus.history.batch import Batch
-from habitus.history.past import Past, resolve_cutoff
-from habitus.history.timelines import Timelines
+from habitus.history.event_index import Timelines
+from habitus.history.window import Past, resolve_cutoff
+from habitus.instants import Instant, format_instant, parse_instant
+from habitus.io.logs import ReadOptions
 from habitus.methods import Method
 from habitus.outputs import LAST_TRAINED_ON, table_metadata
 from habitus.progress import console, progress_bar
+from habitus.ranges import in_chunks
+from habitus.store.parts import Spread
+from habitus.store.spans import Span
+from habitus.store.store import Store
 from habitus.training.devices import load_ahead
 
 if TYPE_CHECKING:
@@ -145,7 +145,7 @@ def select_users(
         return store.users.select(["user"]).filter(past.lengths > 0), past[past.lengths > 0], cutoff
 
     # Imported here, so that embedding a whole store needs no DuckDB.
-    from habitus.events.user_tables import read_user_table
+    from habitus.io.user_tables import read_user_table
 
     wanted = read_user_table(users, "list of users", options, "rows", store.users["user"].type)
     places = wanted.places(store.users["key"], "list of users")

@@ -5,13 +5,13 @@ import torch
 from scipy.linalg import orthogonal_procrustes
 
 from habitus.errors import HabitusError
-from habitus.events.instants import parse_instant
-from habitus.events.parts import LABELS
-from habitus.history.past import Past
 from habitus.history.vocabulary import Vocabulary
+from habitus.history.window import Past
+from habitus.instants import parse_instant
 from habitus.methods import Config
 from habitus.model.drift import movement, sample
 from habitus.model.trained import Model
+from habitus.store.parts import LABELS
 
 
 def check_same_network(parent: Model, method: str, config: Config) -> None:

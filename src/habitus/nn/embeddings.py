@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from habitus.history.batch import Batch, owners_of
-from habitus.nn.growth import carry_rows
+from habitus.nn.transfer import carry_rows
 
 
 def look_up(table: nn.Embedding, rows: Tensor, weights: Tensor | None = None) -> Tensor:

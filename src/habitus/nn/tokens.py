@@ -5,10 +5,10 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from habitus.events.parts import LABELS
 from habitus.history.batch import Batch
 from habitus.history.vocabulary import Vocabulary
 from habitus.nn.embeddings import CodeEmbedding
+from habitus.store.parts import LABELS
 
 STD = 0.1
 AGES, OCTAVES = 96, 32  # how many codes `age_code` and `octave_code` give

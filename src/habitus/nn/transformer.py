@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
-from habitus.nn.grouped import Grouped
+from habitus.nn.bucketing import Grouped
 
 
 class Dropout(nn.Dropout):

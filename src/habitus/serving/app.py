@@ -25,15 +25,15 @@ from pydantic_core import to_json
 from starlette.requests import ClientDisconnect
 
 from habitus.errors import HabitusError
-from habitus.events.instants import format_instant, parse_instant
-from habitus.events.memory import id_key, store_of
-from habitus.events.parts import LABELS, LONGEST_NAME
-from habitus.history.past import Past
+from habitus.history.window import Past
+from habitus.instants import format_instant, parse_instant
 from habitus.model.neighbours import directions, nearest
 from habitus.model.trained import Model
 from habitus.model.vectors import LATER_MODEL
 from habitus.serving.docs import add_docs
 from habitus.serving.guard import Guard
+from habitus.store.in_memory import id_key, store_of
+from habitus.store.parts import LABELS, LONGEST_NAME
 
 MOST_USERS, MOST_NEIGHBOURS = 1000, 1000
 # FastAPI's own spans hold each request's path, and with it a user's id.

@@ -9,9 +9,9 @@ from typing import Any, Unpack
 import torch
 
 from habitus.errors import HabitusError, require_extra
-from habitus.events.instants import Instant
-from habitus.events.logs import ReadOptions
-from habitus.history.past import Past, resolve_cutoff
+from habitus.history.window import Past, resolve_cutoff
+from habitus.instants import Instant
+from habitus.io.logs import ReadOptions
 from habitus.model.trained import Model, as_model
 from habitus.model.vectors import refuse_later_model
 from habitus.outputs import PathLike

@@ -7,15 +7,15 @@ from torch.nn import functional as F
 from habitus.history.batch import Batch
 from habitus.history.vocabulary import Vocabulary
 from habitus.methods.base import Negatives
-from habitus.methods.baselines.shared import (
+from habitus.methods.baselines.base import (
     EncoderConfig,
     SequenceConfig,
     SequenceMethod,
     SequenceModel,
 )
-from habitus.nn.item_head import ItemHead
+from habitus.methods.baselines.item_head import ItemHead
+from habitus.nn.distributed import whole
 from habitus.nn.pooling import AttentionPooling
-from habitus.nn.shards import whole
 from habitus.nn.tokens import Tokens, choose_run, choose_share, shuffled
 from habitus.nn.transformer import dropping
 

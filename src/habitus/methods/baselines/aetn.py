@@ -5,15 +5,15 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from habitus.history.action_roles import ROLES
 from habitus.history.batch import Batch
-from habitus.history.roles import ROLES
-from habitus.history.usage import CHANGES, LAUNCHES, RETENTION
+from habitus.history.usage_view import CHANGES, LAUNCHES, RETENTION
 from habitus.history.vocabulary import Vocabulary
-from habitus.methods.baselines.shared import Baseline, EncoderConfig
+from habitus.methods.baselines.base import Baseline, EncoderConfig
+from habitus.methods.baselines.item_head import ItemHead
 from habitus.methods.usage_config import UsageConfig
 from habitus.nn.bags import unit_sum
-from habitus.nn.item_head import ItemHead
-from habitus.nn.item_losses import ItemCounts, ItemScorer, positive_weight_for
+from habitus.nn.losses.items import ItemCounts, ItemScorer, positive_weight_for
 from habitus.nn.tokens import AGES, Tokens, age_code, choose_count
 
 MASKED_APPS = 3

@@ -4,16 +4,16 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from habitus.events.parts import LABELS
 from habitus.history.batch import Batch
 from habitus.history.vocabulary import Vocabulary
 from habitus.methods.base import Negatives
-from habitus.methods.baselines.shared import SequenceConfig, SequenceMethod, SequenceModel
+from habitus.methods.baselines.base import SequenceConfig, SequenceMethod, SequenceModel
 from habitus.nn.bags import distinct_items
 from habitus.nn.embeddings import CodeEmbedding
-from habitus.nn.item_losses import ItemCounts, ItemScorer, positive_weight_for
+from habitus.nn.losses.items import ItemCounts, ItemScorer, positive_weight_for
 from habitus.nn.ragged import sum_by
 from habitus.nn.tokens import STD, label_sizes
+from habitus.store.parts import LABELS
 
 
 class AutoencoderConfig(SequenceConfig):

@@ -10,14 +10,14 @@ from torch import Tensor
 from habitus.history.batch import Batch
 from habitus.history.vocabulary import Vocabulary
 from habitus.methods.base import Negatives
-from habitus.methods.baselines.shared import (
+from habitus.methods.baselines.base import (
     EncoderConfig,
     SequenceConfig,
     SequenceMethod,
     SequenceModel,
 )
-from habitus.nn.contrast import contrast
-from habitus.nn.item_head import ItemHead
+from habitus.methods.baselines.item_head import ItemHead
+from habitus.nn.losses.contrastive import contrast
 from habitus.nn.pooling import last_state
 from habitus.nn.tokens import Tokens, choose_share
 

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from habitus.history.batch import Batch
 from habitus.history.vocabulary import Vocabulary
-from habitus.methods.baselines.shared import (
+from habitus.methods.baselines.base import (
     EncoderConfig,
     SequenceConfig,
     SequenceMethod,

@@ -10,15 +10,15 @@ from torch.nn import functional as F
 
 from habitus.errors import HabitusError
 from habitus.history.batch import Batch
-from habitus.history.examples import Examples
-from habitus.history.past import Past
-from habitus.history.slices import Slices
-from habitus.history.timelines import Timelines
+from habitus.history.event_index import Timelines
+from habitus.history.sampler import Examples
 from habitus.history.views import TimedView
 from habitus.history.vocabulary import Vocabulary
-from habitus.methods.baselines.shared import SequenceConfig, SequenceMethod, SequenceModel
-from habitus.nn.recurrent import FieldGRU
-from habitus.nn.shards import whole
+from habitus.history.window import Past
+from habitus.methods.baselines.base import SequenceConfig, SequenceMethod, SequenceModel
+from habitus.methods.baselines.recurrent import FieldGRU
+from habitus.methods.baselines.subsequence_sampler import Slices
+from habitus.nn.distributed import whole
 from habitus.nn.tokens import OCTAVES, label_sizes, octave_code
 
 MARGIN, HARDEST = 0.5, 5

@@ -5,8 +5,8 @@ from torch import Tensor, nn
 
 from habitus.history.batch import Batch
 from habitus.history.vocabulary import Vocabulary
-from habitus.methods.baselines.shared import SequenceConfig, SequenceMethod, SequenceModel
-from habitus.nn.contrast import contrast
+from habitus.methods.baselines.base import SequenceConfig, SequenceMethod, SequenceModel
+from habitus.nn.losses.contrastive import contrast
 from habitus.nn.pooling import joined
 from habitus.nn.ragged import softmax_by, sum_by
 from habitus.nn.tokens import Tokens

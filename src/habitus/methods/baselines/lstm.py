@@ -7,10 +7,10 @@ from torch import Tensor, nn
 from habitus.history.batch import Batch
 from habitus.history.vocabulary import Vocabulary
 from habitus.methods.base import Negatives
-from habitus.methods.baselines.shared import SequenceConfig, SequenceMethod, SequenceModel
-from habitus.nn.item_head import ItemHead
+from habitus.methods.baselines.base import SequenceConfig, SequenceMethod, SequenceModel
+from habitus.methods.baselines.item_head import ItemHead
+from habitus.methods.baselines.recurrent import Recurrent
 from habitus.nn.pooling import last_state, mean_state
-from habitus.nn.recurrent import Recurrent
 from habitus.nn.tokens import Tokens
 
 

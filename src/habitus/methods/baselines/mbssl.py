@@ -14,21 +14,21 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from habitus.events.parts import LABELS
 from habitus.history.batch import Batch
-from habitus.history.examples import Examples
-from habitus.history.past import Past
-from habitus.history.timelines import Timelines
+from habitus.history.event_index import Timelines
+from habitus.history.sampler import Examples
 from habitus.history.vocabulary import Vocabulary, check_names
+from habitus.history.window import Past
 from habitus.methods.base import Negatives
-from habitus.methods.baselines.shared import Baseline, SequenceConfig
+from habitus.methods.baselines.base import Baseline, SequenceConfig
+from habitus.methods.baselines.item_graph import NEIGHBOURS, ItemGraph
 from habitus.nn.bags import distinct_items
-from habitus.nn.contrast import contrast
 from habitus.nn.embeddings import CodeEmbedding, look_up
-from habitus.nn.item_graph import NEIGHBOURS, ItemGraph
-from habitus.nn.item_losses import ItemCounts, ItemScorer
+from habitus.nn.losses.contrastive import contrast
+from habitus.nn.losses.items import ItemCounts, ItemScorer
 from habitus.nn.ragged import pad_rows, sum_by
 from habitus.nn.tokens import STD, label_sizes
+from habitus.store.parts import LABELS
 
 BLEND, SWING_ITEMS, SPARED_SHARE, GRAPH_USERS = 0.7, 32, 0.05, 64
 

@@ -6,15 +6,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from habitus.history.action_roles import ROLES
 from habitus.history.batch import Batch
-from habitus.history.roles import ROLES
-from habitus.history.usage import CHANGES, LAUNCHES, RETENTION
+from habitus.history.usage_view import CHANGES, LAUNCHES, RETENTION
 from habitus.history.vocabulary import Vocabulary
-from habitus.methods.baselines.shared import Baseline, EncoderConfig
+from habitus.methods.baselines.base import Baseline, EncoderConfig
+from habitus.methods.baselines.item_head import ItemHead
 from habitus.methods.usage_config import UsageConfig
-from habitus.nn.contrast import contrast
-from habitus.nn.item_head import ItemHead
-from habitus.nn.item_losses import ItemCounts
+from habitus.nn.losses.contrastive import contrast
+from habitus.nn.losses.items import ItemCounts
 from habitus.nn.pooling import mean_state
 from habitus.nn.ragged import sum_by
 from habitus.nn.tokens import Tokens, choose_share

@@ -8,8 +8,8 @@ from torch.nn import functional as F
 from habitus.history.batch import Batch
 from habitus.history.vocabulary import Vocabulary
 from habitus.methods.base import Negatives
-from habitus.methods.baselines.shared import SequenceConfig, SequenceMethod, SequenceModel
-from habitus.nn.item_head import ItemHead
+from habitus.methods.baselines.base import SequenceConfig, SequenceMethod, SequenceModel
+from habitus.methods.baselines.item_head import ItemHead
 from habitus.nn.pooling import mean_state
 from habitus.nn.tokens import STD, Tokens, choose_share
 

@@ -7,13 +7,13 @@ from habitus.history.batch import Batch
 from habitus.history.views import TimedView
 from habitus.history.vocabulary import Vocabulary
 from habitus.methods.base import Negatives
-from habitus.methods.baselines.shared import (
+from habitus.methods.baselines.base import (
     EncoderConfig,
     SequenceConfig,
     SequenceMethod,
     SequenceModel,
 )
-from habitus.nn.item_head import ItemHead
+from habitus.methods.baselines.item_head import ItemHead
 from habitus.nn.pooling import AttentionPooling
 from habitus.nn.tokens import OCTAVES, Tokens, choose_count, octave_code
 

@@ -1,0 +1,1 @@
+"""Tests predictions on a later time: metrics, comparisons and the report."""

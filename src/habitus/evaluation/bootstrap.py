@@ -1,0 +1,82 @@
+"""AUC and R² under many weightings of the users at once: for intervals, tests and subgroups."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from scipy import sparse
+
+from habitus.evaluation.metrics import one_against_rest
+
+RESAMPLES, AT_ONCE = 500, 50
+# From weights [users, K] to the metric under each [K]: NaN where it has no value.
+Statistic = Callable[[np.ndarray], np.ndarray]
+
+
+def weighted(
+    users: np.ndarray, count: int, labels: np.ndarray, scores: np.ndarray, is_number: bool
+) -> Statistic:
+    """The headline metric of some rows, each of which has the weight of one of `count` users."""
+    if is_number:
+        return _r2(users, count, labels, scores[:, 0])
+    return mean_of([_auc(users, count, *pair) for pair in one_against_rest(labels, scores)])
+
+
+def mean_of(statistics: list[Statistic]) -> Statistic:
+    def mean(weights: np.ndarray) -> np.ndarray:
+        values = np.ma.masked_invalid([statistic(weights) for statistic in statistics])
+        return values.mean(axis=0).filled(np.nan)
+
+    return mean
+
+
+def resamples(users: int) -> Iterator[np.ndarray]:
+    """How often each user is drawn, with replacement, in each of some resamples."""
+    rng = np.random.default_rng(0)
+    for _ in range(RESAMPLES // AT_ONCE):
+        draws = rng.integers(users, size=(users, AT_ONCE)) * AT_ONCE + np.arange(AT_ONCE)
+        counts = np.bincount(draws.ravel(), minlength=draws.size)
+        yield counts.reshape(users, AT_ONCE).astype(np.float32)
+
+
+def estimate(value: float, draws: np.ndarray) -> dict[str, float | None]:
+    """With its 95% interval, and the two-sided p-value of its being zero."""
+    draws = draws[np.isfinite(draws)]
+    if not np.isfinite(value) or not len(draws):
+        return dict.fromkeys(("value", "low", "high", "p"))
+    low, high = np.quantile(draws, [0.025, 0.975])
+    p = 2 * (1 + min((draws <= 0).sum(), (draws >= 0).sum())) / (1 + len(draws))
+    return {"value": float(value), "low": float(low), "high": float(high), "p": min(1.0, float(p))}
+
+
+def _auc(users: np.ndarray, count: int, labels: np.ndarray, scores: np.ndarray) -> Statistic:
+    # A row's rank among the positives' scores is all that matters: even between, odd for a tie.
+    levels = np.unique(scores[labels == 1])
+    rank = np.searchsorted(levels, scores, "left") + np.searchsorted(levels, scores, "right")
+    positives, negatives = (
+        sparse.csc_array(
+            (np.ones(side.sum(), np.float32), (rank[side], users[side])),
+            (2 * len(levels) + 1, count),
+        )
+        for side in (labels == 1, labels != 1)
+    )
+
+    def auc(weights: np.ndarray) -> np.ndarray:
+        hits, misses = (positives @ weights)[1::2], (negatives @ weights).astype(float)
+        beaten = misses.cumsum(axis=0)[1::2] - misses[1::2] / 2
+        with np.errstate(invalid="ignore"):
+            return (hits * beaten).sum(axis=0) / (hits.sum(axis=0) * misses.sum(axis=0))
+
+    return auc
+
+
+def _r2(users: np.ndarray, count: int, labels: np.ndarray, scores: np.ndarray) -> Statistic:
+    centred = labels - labels.mean()
+    terms = (None, centred, centred**2, (scores - labels) ** 2)
+    by_user = np.array([np.bincount(users, term, count) for term in terms])
+
+    def r2(weights: np.ndarray) -> np.ndarray:
+        rows, total, squares, errors = by_user @ weights
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return 1 - errors / (squares - total**2 / rows)
+
+    return r2

@@ -1,0 +1,73 @@
+"""Renders an evaluation's findings as one page of HTML."""
+
+from itertools import cycle
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from habitus.evaluation.report import charts, tables
+from habitus.evaluation.report.tables import METRICS, Findings
+
+
+def render(findings: Findings) -> str:
+    environment = Environment(
+        loader=PackageLoader("habitus.evaluation.report", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"number": tables.number, "interval": tables.interval}
+    environment.filters["moment"] = lambda instant: instant.removesuffix("T00:00:00Z")
+    timelines = findings["portraits"]["timelines"] if findings["portraits"] else []
+    return environment.get_template("page.html").render(
+        **findings,
+        views=[_task_view(task) for task in findings["tasks"]],
+        papers_table=findings["as_papers"] and tables.papers_table(findings),
+        sources=sorted({source for timeline in timelines for source in timeline["days"]}),
+        earliest=min((days[0] for t in timelines for days in t["days"].values()), default=0) - 1e-3,
+        charts=charts,
+        tables=tables,
+    )
+
+
+def _task_view(task: Findings) -> dict[str, Any]:
+    """A task's colours, and its charts by title."""
+    sets, metric = task["sets"], METRICS[task["metric"]]
+    greys, hues = cycle(charts.GREYS), cycle(charts.PALETTE)
+    colours = {
+        name: charts.GREYS[-1]
+        if name == task["baseline"]
+        else charts.RULE
+        if name == "rule"
+        else next(greys if name in ("profile", "counts") else hues)
+        for name in sets
+    }
+    # Beyond the palette, curves would share colours; the table still has every set.
+    drawn = {colours[name]: name for name in reversed(sets)}
+    figures = {}
+    if task["positives"] is not None:
+        figures["Gain curve"] = charts.gain(
+            {c: (task["gain_shares"], sets[n]["recall"]) for c, n in drawn.items()}
+        )
+    if curves := task["by_label_count"]:
+        lines = {colours[name]: tuple(zip(*curve, strict=True)) for name, curve in curves.items()}
+        figures["By number of labels"] = charts.by_label_count(lines, metric)
+    groups = task["by_history"]
+    figures["By length of history"] = charts.by_history(
+        {c: (range(len(groups)), [g["sets"][n] for g in groups]) for c, n in drawn.items()},
+        ["\N{EN DASH}".join(f"{n:,}" for n in sorted(set(group["events"]))) for group in groups],
+        metric,
+    )
+    if task["positives"] is not None:
+        figures["Calibration"] = charts.calibration(
+            {c: sets[n]["calibration"] for c, n in drawn.items()}
+        )
+    ends = [
+        abs(found["gain"][end] or 0)
+        for name, found in sets.items()
+        for end in ("low", "high")
+        if name not in ("rule", "profile")
+    ]
+    reach = 1.05 * max(*ends, 1e-3)
+    return {"task": task, "metric": metric, "colours": colours, "figures": figures, "reach": reach}

@@ -1,1 +1,0 @@
-"""Reads a log, checks it, and stores it by user and time. Also the simulator."""

@@ -1,0 +1,135 @@
+"""A history as app usage: recent launches, installs and uninstalls, and what is installed."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from tempfile import TemporaryFile
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+import torch
+
+from habitus.history.action_roles import INSTALL, LAUNCH, SNAPSHOT, UNINSTALL, UNUSED
+from habitus.history.batch import Batch
+from habitus.history.event_index import Timelines, map_rows
+from habitus.history.views import View
+from habitus.history.window import Past
+from habitus.instants import DAY
+from habitus.ranges import expand_ranges, starts_run
+
+LAUNCHES, CHANGES, RETENTION = range(3)  # a batch's sequences
+MOST_SPELLS = 1024  # of a user's newest, from which retention is read
+
+
+class UsageIndex(NamedTuple):
+    """Sorted rows. A spell is the time for which one user has one item installed."""
+
+    launches: np.ndarray
+    changes: np.ndarray
+    spell_starts: np.ndarray
+    spell_ends: np.ndarray  # for each start, the row that ends it, or a later user's
+
+
+@dataclass(frozen=True)
+class UsageView(View):
+    layout = """Three sequences: launches within `launch_days`, installs and uninstalls within
+        `change_days`, and the event that installed each item that is still installed. The first
+        two keep at most their `length` and at least `least_length` of the newest events. `roles`
+        gives each action code's: 0 unused, 1 launch, 2 install, 3 uninstall, 4 snapshot. With no
+        install action, the first launch of an item is also its install."""
+    extra_inputs: ClassVar[dict[str, str]] = {
+        "role": "1 in the first sequence; in the others, 3 for an uninstall and otherwise 2."
+    }
+
+    roles: tuple[int, ...]  # of each action code
+    launch_days: float
+    change_days: float
+    launch_length: int
+    change_length: int
+    least_length: int  # of newest events that are kept however old they are
+
+    def inputs(self, timelines: Timelines, past: Past) -> Batch:
+        index = self._index(timelines)
+        launches, launchers = self._in_window(
+            index.launches, past, self.launch_days, self.launch_length
+        )
+        changes, changers = self._in_window(
+            index.changes, past, self.change_days, self.change_length
+        )
+        spells, holders = _newest(index.spell_starts, past, MOST_SPELLS)
+        # A spell whose end is not before the cutoff has, as far as was known then, no end.
+        is_open = index.spell_ends[spells] >= past.stops[holders]
+        rows = [
+            index.launches[launches],
+            index.changes[changes],
+            index.spell_starts[spells[is_open]],
+        ]
+        owners = np.concatenate(
+            [3 * launchers + LAUNCHES, 3 * changers + CHANGES, 3 * holders[is_open] + RETENTION]
+        )
+        in_order = np.concatenate(rows)[np.argsort(owners, kind="stable")]
+        lengths = np.bincount(owners, minlength=3 * len(past)).reshape(-1, 3)
+        batch = timelines.gather(past, in_order, lengths)
+        role = torch.tensor(self.roles)[batch.codes["action"]]
+        role[(batch.owners % 3 != LAUNCHES) & (role != UNINSTALL)] = INSTALL
+        return replace(batch, codes=batch.codes | {"role": role})
+
+    def future(self, timelines: Timelines, after: Past, cuts: np.ndarray) -> Batch:
+        """The launches in the window from each cut on, and as many as an input may hold."""
+        launches = self._index(timelines).launches
+        window = after.until(cuts + round(self.launch_days * DAY))
+        firsts, stops = np.searchsorted(launches, [window.starts, window.stops])
+        lengths = np.minimum(stops - firsts, self.launch_length)
+        rows = launches[expand_ranges(firsts, lengths)]
+        return timelines.gather(replace(after, cutoffs=cuts), rows, lengths[:, None])
+
+    def _in_window(
+        self, index: np.ndarray, past: Past, days: float, most: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        window = past.since(past.cutoffs - round(days * DAY))
+        firsts, stops = np.searchsorted(index, [window.starts, window.stops])
+        return _newest(index, past, np.minimum(np.maximum(stops - firsts, self.least_length), most))
+
+    def _index(self, timelines: Timelines) -> UsageIndex:
+        if self not in timelines.indexes:
+            with ExitStack() as stack:
+                files = [stack.enter_context(TemporaryFile()) for _ in UsageIndex._fields]
+                for rows in timelines.past.rows():
+                    for file, part in zip(files, self._index_users(timelines, rows), strict=True):
+                        file.write(part.data)
+                timelines.indexes[self] = UsageIndex(*map(map_rows, files))
+        return timelines.indexes[self]
+
+    def _index_users(self, timelines: Timelines, rows: np.ndarray) -> UsageIndex:
+        store = timelines.store
+        roles = np.array(self.roles)[timelines.codes_of("action", rows)]
+        roles[timelines.codes_of("source", rows) == 0] = UNUSED
+        installing = INSTALL if INSTALL in self.roles else LAUNCH
+
+        # An era starts with a user or with a snapshot, and no spell outlasts its era.
+        users = store.users_of(rows)
+        starts_era = np.diff(users, prepend=-1) != 0
+        listed = np.flatnonzero(roles == SNAPSHOT)
+        starts_era[listed[starts_run(users[listed], store.time[rows[listed]])]] = True
+        eras, era_ends = np.cumsum(starts_era) - 1, np.append(rows[starts_era][1:], len(store))
+
+        # Within an era and an item, only the events that flip "installed" matter.
+        items = store.column("item")[rows]
+        marks = np.flatnonzero(np.isin(roles, [installing, SNAPSHOT, UNINSTALL]) & (items > 0))
+        marks = marks[np.argsort(eras[marks] << 32 | items[marks], kind="stable")]
+        flips = marks[starts_run(eras[marks], items[marks], roles[marks] == UNINSTALL)]
+        is_last = np.roll(starts_run(eras[flips], items[flips]), -1)
+        ends = np.where(is_last, era_ends[eras[flips]], np.roll(rows[flips], -1))
+        opens = np.flatnonzero(roles[flips] != UNINSTALL)
+        opens = opens[np.argsort(flips[opens])]
+        starts = flips[opens]
+
+        is_change = (roles == INSTALL) | (roles == UNINSTALL)
+        is_change[starts] |= roles[starts] == LAUNCH
+        return UsageIndex(rows[roles == LAUNCH], rows[is_change], rows[starts], ends[opens])
+
+
+def _newest(index: np.ndarray, past: Past, most: np.ndarray | int) -> tuple[np.ndarray, np.ndarray]:
+    """The places in `index` of each entry's newest rows, and the entry that each is for."""
+    firsts, stops = np.searchsorted(index, [past.starts, past.stops])
+    lengths = np.minimum(stops - firsts, most)
+    return expand_ranges(stops - lengths, lengths), np.repeat(np.arange(len(past)), lengths)

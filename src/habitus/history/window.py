@@ -1,0 +1,120 @@
+"""The one place that knows what "before the cutoff" means."""
+
+import hashlib
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from habitus.errors import HabitusError
+from habitus.instants import Instant, format_instant, parse_instant
+from habitus.progress import console
+from habitus.ranges import expand_ranges, first_row_from, in_chunks
+from habitus.store.parts import CHUNK_ROWS, LABELS
+from habitus.store.spans import Span
+from habitus.store.store import Store
+
+END = "end"
+
+
+def resolve_cutoff(store: Store, instant: Instant | None) -> int:
+    """The cutoff in microseconds: by default, and for "end", just after the log's body."""
+    if instant is None or (isinstance(instant, str) and instant == END):
+        if (last := Span.of(store).last) < store.last_time:
+            console.print(
+                f"The log's body ends at {format_instant(last)}. The stray events from then to "
+                f"{format_instant(store.last_time)} are left out, unless a later cutoff is given."
+            )
+        return last + 1
+    cutoff = parse_instant(instant)
+    if cutoff <= store.first_time:
+        raise HabitusError(
+            f"No event is before the cutoff {format_instant(cutoff)}: the log runs from "
+            f"{format_instant(store.first_time)} to {format_instant(store.last_time)}."
+        )
+    return cutoff
+
+
+@dataclass(frozen=True)
+class Past:
+    """For each of a list of users, the rows from `starts` to `stops`: those before the cutoff."""
+
+    store: Store
+    starts: np.ndarray
+    stops: np.ndarray
+    cutoffs: np.ndarray
+
+    @classmethod
+    def before(
+        cls, store: Store, cutoffs: np.ndarray | int, users: np.ndarray | None = None
+    ) -> "Past":
+        """`users` are places in the store, or -1 for one who is not in it; by default, all."""
+        if users is None:
+            users = np.arange(len(store.offsets) - 1)
+        starts, ends = store.offsets[np.maximum(users, 0)], store.offsets[users + 1]
+        stops = first_row_from(store.time, starts, ends, cutoffs)
+        return cls(store, starts, stops, np.broadcast_to(cutoffs, len(users)))
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, which: np.ndarray | slice) -> "Past":
+        return Past(self.store, self.starts[which], self.stops[which], self.cutoffs[which])
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return self.stops - self.starts
+
+    def until(self, cutoffs: np.ndarray) -> "Past":
+        """Moves each cutoff back to an earlier one."""
+        stops = first_row_from(self.store.time, self.starts, self.stops, cutoffs)
+        return replace(self, stops=stops, cutoffs=np.minimum(cutoffs, self.cutoffs))
+
+    def since(self, times: np.ndarray) -> "Past":
+        """Leaves out what is before each of `times`."""
+        return replace(self, starts=first_row_from(self.store.time, self.starts, self.stops, times))
+
+    def count(self, rows: np.ndarray) -> np.ndarray:
+        """How many of some sorted rows each entry has."""
+        return np.searchsorted(rows, self.stops) - np.searchsorted(rows, self.starts)
+
+    def sample_rows(self, most: int = 1 << 16) -> np.ndarray:
+        """Rows spread evenly over the entries' pasts, from the first to the last."""
+        ends = np.cumsum(self.lengths)
+        places = np.linspace(0, ends[-1] - 1, min(most, ends[-1])).round().astype(np.int64)
+        entries = np.searchsorted(ends, places, "right")
+        return self.stops[entries] - (ends[entries] - places)
+
+    def fingerprint(self) -> str:
+        """Changes with any of these events, and with no other."""
+        store, digest = self.store, hashlib.sha256(self.lengths[self.lengths > 0].tobytes())
+        # By names and not codes, which later events can shift.
+        names = {
+            label: np.array(
+                [0, *(zlib.crc32(n.encode()) for n in store.names(label).to_pylist())], np.uint32
+            )
+            for label in LABELS
+        }
+        for rows in self.rows():
+            digest.update(store.time[rows].data)
+            digest.update(store.column("value")[rows].data)
+            for label, checksums in names.items():
+                digest.update(checksums[store.column(label)[rows]].data)
+        return digest.hexdigest()
+
+    def ranges(self) -> tuple[np.ndarray, np.ndarray]:
+        """The first row and the count of each user's rows that are in some entry's past."""
+        if (np.diff(self.starts) > 0).all():
+            return self.starts, self.lengths
+        starts, entry = np.unique(self.starts, return_inverse=True)
+        lengths = np.zeros_like(starts)
+        np.maximum.at(lengths, entry, self.lengths)
+        return starts, lengths
+
+    def rows(self) -> Iterator[np.ndarray]:
+        """Every row that is in some entry's past, once and in order, some whole users at a time."""
+        starts, lengths = self.ranges()
+        return (
+            expand_ranges(starts[some], lengths[some]) for some in in_chunks(lengths, CHUNK_ROWS)
+        )

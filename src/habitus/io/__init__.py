@@ -1,0 +1,1 @@
+"""Reads files and data frames into a store, and tables about users."""

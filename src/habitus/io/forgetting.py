@@ -1,0 +1,66 @@
+"""Removes users from a store, bytes included."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from habitus.io.logs import ReadOptions
+from habitus.io.user_tables import read_user_table
+from habitus.outputs import PathLike
+from habitus.staging import only_writer
+from habitus.store.erasures import Erasures
+from habitus.store.merging import merge
+from habitus.store.parts import STORE_FORMAT
+from habitus.store.spans import Span
+from habitus.store.store import Store
+
+OUT_OF_REACH = [
+    "the log's own files, from which a new store would have them again",
+    "the weights and vocabularies of models trained on their events",
+    "vectors, audiences and reports already written",
+    "copies and backups of the store, and a server that is running on it",
+    "disk blocks that the file system has freed but not yet reused",
+]
+
+
+def forget(store: Store | PathLike, users: Any, *, encoding: str | None = None) -> dict[str, Any]:
+    """Writes the store anew without `users` (ids, or a table or file), and deletes the old files.
+
+    Items and other names that only they had go too. No append brings their events back.
+    """
+    folder = store.folder if isinstance(store, Store) else Path(store)
+    first = Store(folder).parts[0]
+    options: ReadOptions = {
+        "columns": {"user": first.manifest["reading"]["columns"]["user"]},
+        "encoding": encoding,
+    }
+    wanted = read_user_table(users, "list of users", options, "ids", first.id_type)
+    keys = wanted.keys.unique()
+    with only_writer(folder):
+        before = Store(folder)
+        known = [key for part in before.parts for key in part.tables["users"]["key"].chunks]
+        wanted.places(pa.chunked_array(known), "list of users")
+        # Their events stay out up to the log's end, even those that no file has brought yet.
+        until = np.full(len(keys), max(Span.of(Store.of_part(p)).last for p in before.parts))
+        is_found = np.zeros(len(keys), bool)
+        for part in before.parts:
+            places = pc.index_in(keys, part.tables["users"]["key"]).fill_null(-1).to_numpy()
+            lasts = part.arrays["time"][part.arrays["offsets"][places + 1] - 1]
+            until = np.where(places < 0, until, np.maximum(until, lasts))
+            is_found |= places >= 0
+        # Even if none is found, since a part that a killed append left may hold them.
+        with STORE_FORMAT.write(folder) as (new, manifest):
+            manifest |= merge(before.parts, new, without=keys)
+            manifest |= Erasures.of(before.parts[0]).adding(keys, until).write(new)
+        events = len(Store(folder))
+    return {
+        "store": str(folder),
+        "users_removed": int(is_found.sum()),
+        "users_not_found": int((~is_found).sum()),
+        "events_removed": len(before) - events,
+        "events": events,
+        "not_reached": OUT_OF_REACH,
+    }

@@ -1,0 +1,1 @@
+"""Finds input files and opens each in DuckDB, whatever its format."""

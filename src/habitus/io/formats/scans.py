@@ -1,0 +1,245 @@
+"""Opens one input in DuckDB, whatever its format."""
+
+import codecs
+import csv
+import glob
+import io
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from habitus.errors import HabitusError
+from habitus.io.columns import Roles
+from habitus.io.formats.files import COMPRESSIONS, FORMATS, Input, compression_of, format_of
+from habitus.io.formats.frames import register_frame, with_periods
+from habitus.io.formats.quotes import check_quotes, mend_tsv
+from habitus.io.sql import (
+    Connection,
+    describe,
+    first_row,
+    identifier,
+    literal,
+    one_row,
+    spare_file,
+)
+from habitus.progress import console
+
+MOST_ROWS_ABOVE_HEADER, MOST_COLUMNS = 20, 5000
+
+
+@dataclass(frozen=True)
+class Scan:
+    name: str  # for messages
+    sql: str  # to select from
+    headers: list[str]
+    names: list[str]  # in the SQL, one for each header
+    types: list[str | None]  # as given; None if the format has no types
+    is_text: bool
+    rows_above: int = 0  # filled rows that come before the data: a title, and the header
+    overflow: str | None = None  # a column that is filled only in a row with too many cells
+    nested: dict[str, str] = field(default_factory=dict)  # the types of JSON's objects and lists
+
+
+def open_scans(
+    db: Connection, found: Input, roles: Roles, encoding: str | None, spare_name: str
+) -> Iterator[Scan]:
+    """None for an empty file, and one for each sheet of a workbook that has the columns."""
+    if not isinstance(found.given, Path):
+        yield _typed(db, found.name, register_frame(db, spare_name, found.given))
+        return
+    if not (form := format_of(file := found.given)):
+        raise HabitusError(
+            f"Cannot tell the format of {file}. Its name should end in one of "
+            f"{', '.join(FORMATS)}; text may also be compressed as {', '.join(COMPRESSIONS)}."
+        )
+    if file.stat().st_size == 0:
+        return
+    if form == "parquet":
+        yield _parquet(db, found.name, file)
+    elif form == "json":
+        yield _json(db, found.name, _as_utf8(db, file, encoding))
+    elif form == "csv":
+        yield from _csv(db, found.name, _as_utf8(db, file, encoding), roles)
+    else:
+        sheets = [
+            s
+            for name, text in _sheets(db, file)
+            for s in _csv(db, f"{file}, sheet {name!r}", text, roles, is_sheet=True)
+        ]
+        yield from [sheet for sheet in sheets if roles.is_header(sheet.headers)] or sheets[:1]
+
+
+def _parquet(db: Connection, name: str, file: Path) -> Scan:
+    scan = _typed(db, name, f"read_parquet({_path(file)}, hive_partitioning = false)")
+    sql = with_periods(scan.sql, pq.read_schema(file), has_durations=True)
+    return scan if sql == scan.sql else _typed(db, name, sql)
+
+
+def _typed(db: Connection, name: str, sql: str) -> Scan:
+    types = {n: "VARCHAR" if t.startswith("ENUM") else t for n, t in describe(db, sql).items()}
+    _check_width(name, len(types))
+    return Scan(name, sql, list(types), list(types), list(types.values()), is_text=False)
+
+
+def _as_utf8(db: Connection, file: Path, encoding: str | None) -> Path:
+    """A plain copy, with one kind of line ending."""
+    try:
+        is_utf8 = codecs.lookup(encoding or "utf-8").name == "utf-8"
+        copy = spare_file(db)
+        with (
+            io.TextIOWrapper(
+                pa.input_stream(str(file), compression_of(file)),
+                "utf-8-sig" if is_utf8 else encoding,
+            ) as text,
+            copy.open("w", encoding="utf-8", newline="") as out,
+        ):
+            shutil.copyfileobj(text, out, 1 << 20)
+    except LookupError:
+        raise HabitusError(
+            f"There is no encoding {encoding!r}. Try cp1252, utf-16 or gb18030."
+        ) from None
+    except UnicodeError:
+        raise HabitusError(
+            f"{file} is not {encoding or 'UTF-8'} text. Save it as UTF-8, or name its encoding, as "
+            "in --encoding cp1252 (Excel on Windows) or --encoding utf-16."
+        ) from None
+    except OSError as error:
+        if error.errno:
+            raise
+        raise HabitusError(f"Cannot read {file}: {error}") from None  # damaged compression
+    return copy
+
+
+def _sheets(db: Connection, file: Path) -> Iterator[tuple[str, Path]]:
+    """Each visible sheet as CSV."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    def cell(value: Any) -> Any:
+        # Past 15 digits a spreadsheet has rounded a number, and an id that shows it is refused.
+        if isinstance(value, int | float) and abs(value) >= 1e15:
+            return f"{value:.14E}"
+        return int(value) if isinstance(value, float) and value.is_integer() else value
+
+    try:
+        workbook = CalamineWorkbook.from_path(file)
+        for sheet in workbook.sheets_metadata:
+            name = sheet.name
+            if sheet.visible != SheetVisibleEnum.Visible:
+                console.print(f"The sheet {name!r} of {file} is hidden, and is left out.")
+                continue
+            rows, copy = (
+                workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(),
+                spare_file(db),
+            )
+            with copy.open("w", encoding="utf-8", newline="") as out:
+                csv.writer(out, quoting=csv.QUOTE_ALL, lineterminator="\n").writerows(
+                    map(cell, row) for row in rows
+                )
+            yield name, copy
+    except CalamineError as error:
+        raise HabitusError(f"Cannot read {file} as an Excel workbook: {error}") from None
+
+
+def _header(file: Path, roles: Roles) -> tuple[str | None, int]:
+    """The separator under which some top row names the roles, and that row's cells."""
+    with file.open(encoding="utf-8") as text:
+        for line in islice(text, MOST_ROWS_ABOVE_HEADER + 1):
+            for delimiter in ",;\t|":
+                if len(cells := line.split(delimiter, MOST_COLUMNS)) > 1 and roles.is_header(cells):
+                    return delimiter, len(cells)
+    return None, 0
+
+
+def _csv(
+    db: Connection, name: str, file: Path, roles: Roles, is_sheet: bool = False
+) -> Iterator[Scan]:
+    # Text in the rows can mislead the sniffer about the separator, but the header cannot.
+    delimiter, cells = (",", 0) if is_sheet else _header(file, roles)
+    if delimiter == "\t":
+        file = mend_tsv(file, cells - 1, spare_file(db))
+    with file.open("rb") as text:
+        first = text.readline(1 << 22)
+        has_quotes = b'"' in first or any(b'"' in b for b in iter(lambda: text.read(1 << 22), b""))
+    _check_width(
+        name, 1 + max(map(first.count, b",;\t|")) if b'"' not in first else first.count(b'","')
+    )
+    # Left to itself, the sniffer may take an apostrophe for a quote and # for a comment, and
+    # skips all that is above a longer row. Padding stops that, but where a quoted cell might
+    # hold a line break, it needs the serial reader.
+    options = "header = false, quote = '\"', comment = '', null_padding = true"
+    dialect = f"{_path(file)}, {options}, parallel = {not has_quotes}, all_varchar = true"
+    dialect += f", delim = {literal(delimiter)}" if delimiter else ""
+    separator, escape, found = one_row(
+        db, f"SELECT Delimiter, Escape, len(Columns) FROM sniff_csv({dialect})"
+    )
+    names = [f"c{place}" for place in range(found + 1)]
+    columns = ", ".join(f"{column}: 'VARCHAR'" for column in names)
+    escape = "\\" if escape == "\\" else '"'  # Spark's, or else everyone's
+    has_breaks = has_quotes and (is_sheet or check_quotes(name, file, separator, escape, found))
+    options += f", parallel = {not has_breaks}"
+    sql = (
+        f"read_csv({_path(file)}, {options}, auto_detect = false, hive_partitioning = false, "
+        f"delim = {literal(separator)}, escape = {literal(escape)}, columns = {{{columns}}})"
+    )
+    top = db.execute(f"SELECT * FROM {sql} LIMIT {MOST_ROWS_ABOVE_HEADER + 1}").fetchall()
+    rows = [[(cell or "").strip(" \xa0") for cell in row] for row in top]
+    if filled := [i for i, row in enumerate(rows) if any(row)]:
+        header = next((i for i in filled if roles.is_header(rows[i])), filled[0])
+        width = max(i for i, cell in enumerate(rows[header]) if cell) + 1
+        beyond = (
+            f"nullif(trim(concat({', '.join(names[width:])})), '')" if names[width:] else "NULL"
+        )
+        sql, above = f"(SELECT *, {beyond} AS beyond FROM {sql})", filled.index(header) + 1
+        yield Scan(
+            name, sql, rows[header][:width], names[:width], [None] * width, True, above, "beyond"
+        )
+
+
+def _json(db: Connection, name: str, file: Path) -> Scan:
+    # The whole file is searched for keys, since a rare one may first appear late.
+    start = f"read_json({_path(file)}, hive_partitioning = false, records = true"
+    detect = "sample_size = -1, field_appearance_threshold = 0, map_inference_threshold = -1"
+    types = describe(db, f"{start}, {detect})")
+    _check_width(name, len(types))
+    as_text = ", ".join(f"{literal(key)}: 'VARCHAR'" for key in types)
+    given: list[str | None] = [
+        None if t.endswith("INT") or t == "DOUBLE" else "VARCHAR" for t in types.values()
+    ]
+    nested = {key: t for key, t in types.items() if t.startswith(("STRUCT", "MAP")) or "]" in t}
+    sql = f"{start}, columns = {{{as_text}}})"
+    for key in (key for key, t in types.items() if t == "JSON"):  # whose values differ in type
+        if first_row(db, sql, f"{identifier(key)}[1] = '{{'", "1"):
+            nested[key] = "STRUCT in some rows"
+    return Scan(name, sql, list(types), list(types), given, is_text=True, nested=nested)
+
+
+def with_constants(scan: Scan, constants: dict[str, str | None]) -> Scan:
+    added = {
+        f"constant_{i}": header for i, header in enumerate(constants) if header not in scan.headers
+    }
+    cells = "".join(
+        f", {'NULL' if constants[h] is None else literal(str(constants[h]))}::VARCHAR AS {name}"
+        for name, h in added.items()
+    )
+    return replace(
+        scan,
+        sql=f"(SELECT *{cells} FROM {scan.sql})",
+        headers=[*scan.headers, *added.values()],
+        names=[*scan.names, *added],
+        types=[*scan.types, *[None] * len(added)],
+    )
+
+
+def _check_width(name: str, columns: int) -> None:
+    if columns > MOST_COLUMNS:
+        raise HabitusError(f"{name} has {columns:,} columns, and the limit is {MOST_COLUMNS:,}.")
+
+
+def _path(file: Path) -> str:
+    return literal(glob.escape(str(file.absolute())))

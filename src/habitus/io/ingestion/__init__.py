@@ -1,0 +1,1 @@
+"""Sorts checked rows into a store, or appends them to one."""

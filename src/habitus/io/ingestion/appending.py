@@ -1,0 +1,118 @@
+"""Adds events to a store, at a cost that follows their number and not the store's size."""
+
+import shutil
+from collections.abc import Mapping
+
+from habitus.errors import HabitusError
+from habitus.io.ingestion.overlaps import drop_overlaps
+from habitus.io.ingestion.sorting import write_part
+from habitus.io.logs import ReadOptions
+from habitus.io.parsing.rows import Rows, narrow
+from habitus.io.parsing.tables import INDEX_COLUMN, Table
+from habitus.io.sql import Connection, literal, one_row, sql_type_of
+from habitus.staging import keep_access, staged
+from habitus.store.erasures import Erasures
+from habitus.store.merging import merge
+from habitus.store.parts import (
+    APPENDED,
+    COLUMN_TYPES,
+    MOST_NAMES,
+    STORE_FORMAT,
+    Part,
+    check_name_count,
+)
+from habitus.store.store import Store
+
+# Parts are merged for good beyond these, so that the cost of that is spread over many appends.
+MOST_PARTS, MOST_APPENDED_SHARE = 64, 0.5
+
+
+def append_part(
+    db: Connection, tables: list[Table], rows: Rows, store: Store, options: ReadOptions
+) -> dict[str, int]:
+    """Returns what became of the rows."""
+    erased = fresh = 0
+    if rows.count:
+        erased = _drop_erased(db, Erasures.of(store.parts[0]))
+        fresh = drop_overlaps(db, tables, rows, options.get("overlap"), store)
+    if fresh:
+        places = db.execute("SELECT DISTINCT input FROM checked ORDER BY input").fetchall()
+        _check_columns([tables[place] for (place,) in places], store, options.get("columns") or {})
+        for label in MOST_NAMES.keys() & rows.roles:
+            new = db.sql(
+                f'SELECT DISTINCT "{label}" FROM checked WHERE "{label}" IS NOT NULL'
+            ).fetchall()
+            old = (name for part in store.parts for name in part.names(label).to_pylist())
+            check_name_count(label, len({*old, *(name for (name,) in new)}))
+        # A part that is not yet in the manifest is no part of the store, and is written over.
+        place = store.folder / APPENDED / str(len(store.parts) - 1)
+        shutil.rmtree(place, ignore_errors=True)
+        with STORE_FORMAT.write(place) as (folder, manifest):
+            id_type = sql_type_of(db, store.parts[0].id_type)
+            manifest |= write_part(db, tables, rows, folder, id_type)
+            keep_access(store.folder, folder)
+        _commit(store, Part.open(place, is_verified=True))
+    return {
+        "rows_read": rows.count + rows.skipped,
+        "rows_skipped": rows.skipped,
+        "already_in_store": rows.count - erased - fresh,
+        "erased": erased,
+        "appended": fresh,
+    }
+
+
+def _check_columns(tables: list[Table], store: Store, named: Mapping[str, str]) -> None:
+    """Refuses new events that have lost a column: to another name, or to a forgotten option."""
+    first = store.parts[0]
+    known = {name for part in store.parts for name in part.manifest["reading"]["unused_columns"]}
+    events = {
+        label: sum(first.tables[label]["events"].to_numpy()) if label in first.tables else 0
+        for label in ("source", "item", "category")
+    }
+    is_usual = {
+        "source": events["source"] == len(first),
+        "category": events["category"] >= 0.9 * events["item"]
+        and any("item" in table.types for table in tables),
+    }
+    for role in sorted(first.arrays.keys() & COLUMN_TYPES.keys() - named.keys()):
+        lacking = [table for table in tables if role not in table.types]
+        is_forgotten = is_usual.get(role) and len(lacking) == len(tables)
+        for table in lacking:
+            strange = [n for n in table.unused if n not in known and not INDEX_COLUMN.fullmatch(n)]
+            if strange or is_forgotten:
+                raise HabitusError(
+                    f"{table.name} has no {role} column, as the store has"
+                    + (f", but has {', '.join(map(repr, strange[:5]))}" if strange else "")
+                    + f". Append it with the store's options; or on its own, with --column "
+                    f"{role}=NAME, or with --column {role}= if there is none."
+                )
+
+
+def _drop_erased(db: Connection, erasures: Erasures) -> int:
+    """Narrows the view `checked` to the events that `forget` has not removed."""
+    if not len(erasures.table):
+        return 0
+    db.register("erasures", erasures.table)
+    db.execute(
+        'CREATE TABLE erased AS SELECT "user", until FROM (SELECT DISTINCT "user" FROM checked) '
+        f'JOIN erasures ON digest = sha256({literal(erasures.salt)} || "user")'
+    )
+    join = 'JOIN erased ON checked."user" = erased."user" AND "time" <= until'
+    (count,) = one_row(db, f"SELECT count(*) FROM checked SEMI {join}")
+    narrow(db, "before_erasure", f"FROM before_erasure AS checked ANTI {join}")
+    return count
+
+
+def _commit(store: Store, new: Part) -> None:
+    first, *later = parts = [*store.parts, new]
+    is_due = len(later) > MOST_PARTS or sum(map(len, later)) > MOST_APPENDED_SHARE * len(first)
+    if is_due or first.manifest["version"] < STORE_FORMAT.version:
+        with STORE_FORMAT.write(store.folder) as (folder, manifest):
+            manifest |= merge(parts, folder)
+        return
+    # Staged among the parts, where a kill leaves nothing that could be taken for the user's.
+    waiting, target = (f / STORE_FORMAT.manifest for f in (store.folder / APPENDED, store.folder))
+    with staged(waiting) as file:
+        STORE_FORMAT.write_manifest(first.manifest | {"appended": len(later)}, file)
+        keep_access(target, file)
+    waiting.replace(target)

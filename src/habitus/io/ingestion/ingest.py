@@ -1,0 +1,191 @@
+"""Reads a log into a store."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Unpack
+
+from habitus.errors import HabitusError
+from habitus.io.columns import HINTS_AT_ITEM, Roles, plain
+from habitus.io.ingestion.appending import append_part
+from habitus.io.ingestion.overlaps import drop_overlaps
+from habitus.io.ingestion.sorting import write_part
+from habitus.io.logs import ReadOptions, check_options
+from habitus.io.parsing.cells import label_text
+from habitus.io.parsing.rows import Rows, check_rows
+from habitus.io.parsing.tables import Table, open_tables
+from habitus.io.sql import Connection, connect, first_row, reading, union
+from habitus.outputs import PathLike
+from habitus.staging import only_writer, scratch_beside
+from habitus.store.merging import joined
+from habitus.store.parts import LABELS, STORE_FORMAT
+from habitus.store.store import SNAPSHOT_ACTION, Store
+
+NO_EVENTS = "The log has no events."
+FEWEST_CONSTANT_ROWS = 5
+
+
+def ingest(
+    log: Any,
+    output: PathLike,
+    *,
+    append: bool = False,
+    **options: Unpack[ReadOptions],
+) -> Store:
+    """Reads a log into a store at `output`, in bounded memory.
+
+    Args:
+        log: A file, glob, folder or data frame; a list of them; or a mapping from source to them.
+        append: Add to the store, if there is one. A file that is already in it is passed over.
+        options: See `ReadOptions`.
+    """
+    check_options(options)
+    refuse_stores(log)
+    if (overlap := options.get("overlap")) not in (None, "keep", "skip"):
+        raise HabitusError("--overlap is keep or skip.")
+    target = Path(output)
+    with claimed(target, append) as scratch, connect(scratch) as db:
+        if append and STORE_FORMAT.describes(target):
+            earlier = Store(target)
+            tables, rows = _read(db, log, options, earlier)
+            added = append_part(db, tables, rows, earlier, options)
+            store = Store(target)
+            store.last_append = added
+            return store
+        tables, rows = _read(db, log, options, None)
+        if not rows.count:
+            raise HabitusError(NO_EVENTS)
+        rows = replace(rows, repeated=rows.count - drop_overlaps(db, tables, rows, overlap))
+        with STORE_FORMAT.write(target) as (folder, manifest):
+            manifest |= write_part(db, tables, rows, folder)
+        return Store(target)
+
+
+def refuse_stores(log: Any) -> None:
+    if any(map(STORE_FORMAT.describes, log if isinstance(log, list | tuple) else [log])):
+        raise HabitusError("A store cannot be ingested or joined to others. Give the log's files.")
+
+
+@contextmanager
+def claimed(target: Path, append: bool = False) -> Iterator[Path]:
+    """Waits for any other writer of the store at `target`, and yields a scratch folder."""
+    STORE_FORMAT.check_replaceable(target)
+    turn = only_writer(target) if append or STORE_FORMAT.describes(target) else nullcontext()
+    with turn, scratch_beside(target.resolve()) as scratch:
+        yield scratch
+
+
+def _read(
+    db: Connection, log: Any, options: ReadOptions, store: Store | None
+) -> tuple[list[Table], Rows]:
+    columns, encoding = options.get("columns") or {}, options.get("encoding")
+    likely = store.parts[0].manifest["reading"]["columns"] if store else {}
+    roles = Roles(("user", "time"), (*LABELS, "value", "clock"), columns, likely)
+    tables = open_tables(db, log, roles, encoding)
+    if not ("item" in columns or options.get("has_items")) and options.get("categories") is None:
+        tables = _without_constant_item(db, tables, store)
+    if options.get("snapshot") is not None:
+        tables += _open_snapshots(db, options["snapshot"], columns, encoding)
+    if not tables:
+        return tables, Rows([], [], 0)
+    if options.get("categories") is not None:
+        _open_categories(db, options["categories"], columns, encoding)
+        tables = [_with_categories(db, table) for table in tables]
+    id_type, may_skip = store.parts[0].id_type if store else None, options.get("skip_bad_rows")
+    return tables, check_rows(db, tables, options.get("time_format"), bool(may_skip), id_type)
+
+
+def _without_constant_item(db: Connection, tables: list[Table], store: Store | None) -> list[Table]:
+    """An `app_id` that never changes names the product that was logged, and no item."""
+    holding = [table for table in tables if "item" in table.types]
+    known = joined(store.parts, "constants") if store else {}
+    if not holding or (store and not known):
+        return tables
+    if any(plain(table.columns["item"]) not in HINTS_AT_ITEM for table in holding):
+        return tables
+    names, rows = set(known.values()), 0
+    for table in holding:
+        name = label_text("item", table.types["item"])
+        with reading(table.name):
+            found = db.execute(
+                f"SELECT {name}, count(*) FROM {table.relation} GROUP BY ALL LIMIT 3"
+            )
+            counts = dict(found.fetchall())
+        names, rows = names | counts.keys() - {None}, rows + sum(counts.values())
+        if len(names) > 1 and known:
+            raise HabitusError(
+                f"{table.columns['item']!r} had one value in the store, and so is not its item, "
+                f"but {table.name} has others. Make the store anew from all the files, or leave "
+                "the column out with --column item="
+            )
+        if len(names) > 1:
+            return tables
+    if not names or (rows < FEWEST_CONSTANT_ROWS and not known):
+        return tables
+    for table in holding:
+        if others := Roles((), ("item",), {}).assign(table.name, table.unused):
+            raise HabitusError(
+                f"In {table.name}, {table.columns['item']!r} never changes, and so is hardly the "
+                f"item. Choose with --column item={table.unused[others['item']]}"
+            )
+    return [
+        replace(t.without(["item"]), constants={t.columns["item"]: min(names)})
+        if "item" in t.types
+        else t
+        for t in tables
+    ]
+
+
+def _open_snapshots(
+    db: Connection, snapshot: Any, columns: Mapping[str, str], encoding: str | None
+) -> Iterator[Table]:
+    roles = Roles(("user", "time", "item"), ("category",), named={}, likely=columns)
+    for table in open_tables(db, snapshot, roles, encoding, prefix="snapshot"):
+        yield _with_column(db, table, "action", f"'{SNAPSHOT_ACTION}'")
+
+
+def _open_categories(
+    db: Connection, given: Any, columns: Mapping[str, str], encoding: str | None
+) -> None:
+    tables = open_tables(
+        db, given, Roles(("item", "category"), (), {}, columns), encoding, "categories"
+    )
+    if not tables:
+        raise HabitusError("The table of categories is empty.")
+    selects = [
+        f"SELECT {label_text('item', t.types['item'])} AS name, "
+        f"{label_text('category', t.types['category'])} AS kind FROM {t.relation}"
+        for t in tables
+    ]
+    db.execute(
+        f"CREATE TABLE categories AS SELECT name, min(kind) AS kind, max(kind) AS other "
+        f"FROM ({union(selects)}) WHERE name IS NOT NULL GROUP BY name"
+    )
+    if clash := first_row(db, "categories", "kind <> other"):
+        item, *kinds = clash
+        raise HabitusError(
+            f"{tables[0].name} puts the item {item!r} in both {kinds[0]!r} and {kinds[1]!r}. "
+            "Give one category for each item."
+        )
+
+
+def _with_categories(db: Connection, table: Table) -> Table:
+    """An event's own category, if it has one, stands."""
+    if "item" not in table.types:
+        return table
+    own = label_text("category", table.types["category"]) if "category" in table.types else "NULL"
+    join = f"LEFT JOIN categories ON categories.name = {label_text('item', table.types['item'])}"
+    return _with_column(db, table, "category", f"coalesce({own}, categories.kind)", join)
+
+
+def _with_column(db: Connection, table: Table, role: str, cell: str, join: str = "") -> Table:
+    relation, kept = (
+        f"{table.relation}_{role}",
+        ", ".join(f'"{r}"' for r in table.types if r != role),
+    )
+    db.execute(
+        f'CREATE VIEW {relation} AS SELECT {kept}, {cell} AS "{role}" FROM {table.relation} {join}'
+    )
+    types, columns = table.types | {role: "VARCHAR"}, {role: role} | table.columns
+    return replace(table, relation=relation, types=types, columns=columns)

@@ -1,0 +1,64 @@
+"""Looks up a store's events by the users and times of the table `new`, without merging it."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from habitus.io.sql import Connection
+from habitus.ranges import expand_ranges, first_row_from, in_chunks
+from habitus.store.parts import CHUNK_ROWS, LABELS, Part
+from habitus.store.store import Store
+
+
+def add_concurrent_rows(db: Connection, store: Store) -> None:
+    """Adds to `old` the stored events that have the user and the time of some new one."""
+    for part in store.parts:
+        moments = db.sql(
+            f'SELECT DISTINCT "user", "time" FROM new WHERE "time" BETWEEN '
+            f"{part.manifest['first_time']} AND {part.manifest['last_time']}"
+        ).to_arrow_table()
+        if not len(moments):
+            continue
+        times = moments["time"].to_numpy()
+        starts, lengths = _ranges(part, moments["user"], times, times)
+        for some in in_chunks(lengths, CHUNK_ROWS):
+            rows, users = expand_ranges(starts[some], lengths[some]), moments["user"][some]
+            found = {
+                "user": users.take(np.repeat(np.arange(len(users)), lengths[some])),
+                "time": part.arrays["time"][rows],
+            }
+            for label in LABELS:
+                codes = part.column(label)[rows].astype(np.int64)
+                found[label] = part.names(label).take(pa.array(codes - 1, mask=codes == 0))
+            db.register("found", pa.table(found | {"value": part.column("value")[rows]}))
+            db.execute("INSERT INTO old FROM found")
+
+
+def count_stored(db: Connection, store: Store, place: int, first: int, last: int) -> int:
+    """The events from `first` to `last` that an input could hold: of its users and sources."""
+    users, sources = (
+        db.sql(f'SELECT DISTINCT "{role}" FROM new WHERE input = {place}').to_arrow_table()[role]
+        for role in ("user", "source")
+    )
+    own = everything = 0
+    for part in store.parts:
+        is_own = pc.is_in(part.names("source"), sources).to_numpy(zero_copy_only=False)
+        is_own = np.append(sources.null_count > 0, is_own)
+        starts, lengths = _ranges(part, users, first, last)
+        everything += int(lengths.sum())
+        for some in in_chunks(lengths, CHUNK_ROWS):
+            rows = expand_ranges(starts[some], lengths[some])
+            own += int(is_own[part.column("source")[rows]].sum())
+    return own or everything
+
+
+def _ranges(
+    part: Part, users: pa.ChunkedArray, first: np.ndarray | int, last: np.ndarray | int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The first row and the count of each user's events from `first` to `last`."""
+    offsets, time = part.verify().arrays["offsets"], part.arrays["time"]
+    keys = part.tables["users"]["key"]
+    places = pc.index_in(users.cast(keys.type), keys).fill_null(-1).to_numpy()
+    stops = offsets[places + 1]
+    starts = first_row_from(time, offsets[places.clip(0)], stops, first)
+    return starts, first_row_from(time, starts, stops, last + 1) - starts

@@ -1,0 +1,1 @@
+"""Turns a table's columns into checked rows, in which every field has one type."""

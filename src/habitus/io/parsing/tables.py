@@ -1,0 +1,179 @@
+"""Opens files and data frames in DuckDB, as tables whose columns are named for their roles."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+from habitus.errors import HabitusError
+from habitus.io.columns import Roles
+from habitus.io.formats.files import Input, find_inputs
+from habitus.io.formats.scans import Scan, open_scans, with_constants
+from habitus.io.parsing.clocks import settle_time
+from habitus.io.sql import (
+    Connection,
+    clear_spare_files,
+    first_row,
+    id_text,
+    identifier,
+    literal,
+    one_row,
+    reading,
+)
+
+OTHER = "other_"  # starts the role of a column that is kept though it has none
+INDEX_COLUMN = re.compile(r"Unnamed: \d+|__index_level_\d+__")  # as pandas saves its row numbers
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str  # for messages
+    relation: str  # its name in SQL
+    types: dict[str, str]  # each role's SQL type
+    user_type: str | None  # the type that user ids were given in, if the format has types
+    columns: dict[str, str]  # each role's column in the input
+    unused: list[str]
+    copy: str | None  # the SQL table that holds its text
+    digest: str | None = None  # of a log's file, by which an append knows it again
+    constants: dict[str, str] = field(default_factory=dict)  # columns left out for being so
+
+    def without(self, roles: Sequence[str]) -> Self:
+        return replace(
+            self,
+            types={role: kind for role, kind in self.types.items() if role not in roles},
+            columns={role: name for role, name in self.columns.items() if role not in roles},
+            unused=[*self.unused, *(self.columns[role] for role in roles)],
+        )
+
+
+def open_tables(
+    db: Connection, inputs: Any, roles: Roles, encoding: str | None, prefix: str = "table"
+) -> list[Table]:
+    """Opens every input that has rows."""
+    tables = []
+    for index, found in enumerate(find_inputs(inputs)):
+        with reading(found.name):
+            for sheet, scan in enumerate(
+                open_scans(db, found, roles, encoding, f"{prefix}_frame_{index}")
+            ):
+                table = _name_columns(db, found, scan, roles, f"{prefix}_{index}_{sheet}")
+                if first_row(db, table.relation, "true", "1"):
+                    digest = _digest(found, sheet) if "time" in roles.required else None
+                    tables.append(replace(table, digest=digest))
+        clear_spare_files(db)
+    return tables
+
+
+def user_type(db: Connection, tables: Sequence[Table], keys: str, guess: str = "BIGINT") -> str:
+    """The type to return user ids in: as given, or else `guess` if that changes no id.
+
+    `keys` is a relation with the ids as text in its column `key`.
+    """
+    given = {table.user_type for table in tables} - {None}
+    if "VARCHAR" in given:
+        return "VARCHAR"
+    kind = str(given.pop()) if len(given) == 1 else guess
+    return kind if keeps_ids(db, keys, kind) else "VARCHAR"
+
+
+def keeps_ids(db: Connection, keys: str, sql_type: str) -> bool:
+    there_and_back = id_text(f"try_cast(key AS {sql_type})", sql_type)
+    return one_row(db, f"SELECT bool_and(key IS NOT DISTINCT FROM {there_and_back}) FROM {keys}")[0]
+
+
+def _digest(found: Input, sheet: int) -> str | None:
+    if not isinstance(found.given, Path):
+        return None
+    with found.given.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256")
+    digest.update(repr((sheet, sorted(found.partitions.items()))).encode())
+    return digest.hexdigest()
+
+
+def _name_columns(db: Connection, found: Input, scan: Scan, roles: Roles, relation: str) -> Table:
+    own_names = scan.names
+    scan = with_constants(scan, found.partitions)
+    positions = roles.assign(scan.name, scan.headers)
+    if "clock" in roles.optional:
+        positions |= settle_time(db, scan, roles, positions)
+    for position, header in enumerate(scan.headers if roles.keeps_others else ()):
+        if header and position not in positions.values() and not INDEX_COLUMN.fullmatch(header):
+            positions[OTHER + header.encode().hex()] = position
+    if found.source is not None:
+        positions.pop("source", None)
+    types = {
+        r: "VARCHAR" if scan.is_text else scan.types[i] or "VARCHAR" for r, i in positions.items()
+    }
+    columns = {role: scan.headers[position] for role, position in positions.items()}
+    cells = {}
+    for role, position in positions.items():
+        if not role.startswith(OTHER):
+            _check_plain(
+                scan.name, columns[role], role, scan.nested.get(columns[role], types[role])
+            )
+        cell = f"{identifier(scan.names[position])}::{types[role]}"
+        cells[role] = _trimmed(cell) if scan.is_text else cell
+    if found.source is not None:
+        cells["source"], types["source"], columns["source"] = (
+            literal(found.source),
+            "VARCHAR",
+            "source",
+        )
+    select = ", ".join(f'{cell} AS "{role}"' for role, cell in cells.items())
+    if not scan.is_text:
+        db.execute(f"CREATE VIEW {relation} AS SELECT {select} FROM {scan.sql}")
+    else:
+        # Text is parsed once and kept, spilling to disk. A row of empty cells is no row.
+        every = ", ".join(map(identifier, [*own_names, *filter(None, [scan.overflow])]))
+        first = _trimmed(identifier(own_names[0]))
+        filled = f"CASE WHEN {first} <> '' THEN true ELSE trim(concat({every})) <> '' END"
+        select += f", {scan.overflow or 'NULL'} AS beyond"
+        db.execute(f"CREATE TABLE {relation} AS SELECT {select} FROM {scan.sql} WHERE {filled}")
+        db.execute(f"DELETE FROM {relation} WHERE rowid < {scan.rows_above}")
+        if len(own := [role for role, i in positions.items() if i < len(own_names)]) > 1:
+            _drop_repeated_headers(db, relation, {role: columns[role] for role in own})
+        # Cells past the header mean that a separator inside a value has shifted the columns.
+        if row := first_row(db, relation, "beyond IS NOT NULL"):
+            raise HabitusError(
+                f"In {scan.name}, the row with {[cell or '' for cell in row]} has more cells than "
+                f"the header's {len(own_names)}. Put quotes around values that hold the separator."
+            )
+    return Table(
+        name=scan.name,
+        relation=relation,
+        types=types,
+        user_type=scan.types[positions["user"]] if "user" in positions else None,
+        columns=columns,
+        copy=relation if scan.is_text else None,
+        unused=[h for i, h in enumerate(scan.headers) if h and i not in positions.values()],
+    )
+
+
+def _check_plain(table: str, column: str, role: str, sql_type: str) -> None:
+    if sql_type.endswith("]") or sql_type.startswith(("STRUCT", "MAP")):
+        fields = re.findall(r'(?:^STRUCT\(|, )"?(\w+)', sql_type)
+        inner = "id" if "id" in fields else next(iter(fields), None)
+        raise HabitusError(
+            f"In {table}, {column!r} holds {sql_type[:200]}. Give one plain value in each column"
+            + (f", such as {column}.{inner}" if inner else "")
+            + f", or name another with --column {role}=NAME."
+        )
+
+
+def _drop_repeated_headers(db: Connection, relation: str, headers: dict[str, str]) -> None:
+    """As joining files with `cat` leaves them."""
+    tests = (
+        f'"{role}" IN ({literal(header)}, chr(65279) || {literal(header)})'
+        for role, header in list(headers.items())[:3]
+    )
+    db.execute(f"DELETE FROM {relation} WHERE {' AND '.join(tests)}")
+
+
+def _trimmed(cell: str) -> str:
+    # trim() is slow, so only the cells that need it pay for it.
+    padded = " OR ".join(
+        f"{end}({cell}, '{space}')" for end in ("prefix", "suffix") for space in " \xa0"
+    )
+    return f"CASE WHEN {padded} THEN trim({cell}) ELSE {cell} END"

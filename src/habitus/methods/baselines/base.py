@@ -1,0 +1,135 @@
+"""What the baselines share: their budget, and how one sequence's model meets several kinds."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+import torch
+from pydantic import Field, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from habitus.errors import HabitusError
+from habitus.history.batch import Batch
+from habitus.history.views import SequenceView
+from habitus.history.vocabulary import Vocabulary, check_names
+from habitus.history.window import Past
+from habitus.methods.base import Config, Method, Names, TransformerConfig
+from habitus.nn.tokens import shuffled
+from habitus.nn.transformer import Transformer
+
+MOST_DEFAULT_ACTIONS = 8
+# A schedule runs its course in this many epochs or examples, or in `minutes`, whichever is first.
+# It cannot follow `epochs`, which a resumed run may raise.
+SCHEDULE_EPOCHS, SCHEDULE_EXAMPLES = 2, 50_000
+
+
+class BaselineConfig(Config):
+    batch_size: PositiveInt = 32
+    learning_rate: PositiveFloat = 2e-3
+    table_rate: PositiveFloat = 2.0  # the embeddings' rate, as a multiple of it
+
+    def default_examples(self, events: int) -> int:
+        return SCHEDULE_EXAMPLES
+
+
+class EncoderConfig(BaselineConfig, TransformerConfig):
+    def transformer(self, layers: int | None = None, **options: Any) -> Transformer:
+        return super().transformer(layers, **options).start_as_mean()
+
+
+class Baseline(Method):
+    def __init__(self, config: BaselineConfig, vocabulary: Vocabulary) -> None:
+        super().__init__(config, vocabulary)
+        self.table_rate = config.table_rate
+
+    def rate_factor(self, parameter: str) -> float:
+        return self.table_rate if parameter.endswith("embedding.table.weight") else 1.0
+
+
+class SequenceConfig(BaselineConfig):
+    behaviours: Literal["merged", "source", "action"] = "merged"
+    actions: Names | None = None  # with behaviours=action, those that get a sequence
+    length: int = Field(default=256, gt=0, le=8192)
+    dim: int = Field(default=64, gt=0, le=4096)
+
+    def fitted(self, past: Past, vocabulary: Vocabulary) -> Self:
+        if self.behaviours != "action":
+            if self.actions:
+                raise HabitusError("`actions` needs behaviours=action.")
+            return self
+        names = vocabulary.names["action"].to_pylist()
+        if not names:
+            raise HabitusError("behaviours=action needs a log with actions.")
+        commonest = np.argsort(-vocabulary.events("action"), kind="stable")[:MOST_DEFAULT_ACTIONS]
+        actions = self.actions or [names[place] for place in commonest]
+        check_names("actions", actions, "action", names)
+        return self.model_copy(update={"actions": actions})
+
+    def kinds(self, vocabulary: Vocabulary) -> list[str]:
+        """The name of each sequence."""
+        named = {"merged": ["events"], "source": vocabulary.sources, "action": self.actions or []}
+        return named[self.behaviours]
+
+    def view(self, vocabulary: Vocabulary, kind: type[SequenceView] = SequenceView) -> SequenceView:
+        if self.behaviours == "merged":
+            return kind(self.length)
+        names = vocabulary.names[self.behaviours].to_pylist()
+        codes = tuple(1 + names.index(name) for name in self.kinds(vocabulary))
+        return kind(self.length, self.behaviours, codes)
+
+
+class SequenceModel(nn.Module, ABC):
+    """A model of one sequence for each user."""
+
+    top: ClassVar[tuple[str, ...]] = ()  # as a method's
+
+    def __init__(self, config: Any, vocabulary: Vocabulary) -> None:
+        super().__init__()
+        self.config, self.width = config, config.dim
+
+    @abstractmethod
+    def forward(self, events: Batch) -> Tensor:
+        """[B, width]"""
+
+    @abstractmethod
+    def losses(self, events: Batch, progress: float) -> dict[str, Tensor]:
+        """`progress` goes from 0 to 1, for a model with a schedule."""
+
+
+class SequenceMethod(Baseline):
+    """One model of all events in order of time, as in CM-PTM's paper; or as in MAFN's, a copy for
+    each kind of behaviour, with their vectors side by side."""
+
+    model_type: ClassVar[type[SequenceModel]]
+    view_type: ClassVar[type[SequenceView]] = SequenceView
+
+    progress: Tensor
+
+    def __init__(self, config: SequenceConfig, vocabulary: Vocabulary) -> None:
+        super().__init__(config, vocabulary)
+        self.view = config.view(vocabulary, self.view_type)
+        self.models = [self.model_type(config, vocabulary) for _ in config.kinds(vocabulary)]
+        self.copies = nn.ModuleList(self.models)  # registers them, but hides their type
+        self.width = sum(model.width for model in self.models)
+        self.top = tuple(
+            f"copies.{k}.{name}" for k, model in enumerate(self.models) for name in model.top
+        )
+        self.register_buffer("progress", torch.tensor(0.0))
+
+    def before_step(self, epochs: float, examples: int, time_share: float) -> None:
+        reached = max(epochs / SCHEDULE_EPOCHS, examples / SCHEDULE_EXAMPLES, time_share)
+        self.progress.clamp_(min=min(reached, 1.0))
+
+    def embed(self, batch: Batch) -> Tensor:
+        return torch.cat([model(events) for model, events in self._each(batch)], dim=1)
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        if self.training:  # Events of one time are stored by name, which would give items away.
+            batch = shuffled(batch, batch.ages != batch.ages.roll(1))
+        each = [model.losses(events, float(self.progress)) for model, events in self._each(batch)]
+        return {name: torch.stack([terms[name] for terms in each]).sum() for name in each[0]}
+
+    def _each(self, batch: Batch) -> list[tuple[SequenceModel, Batch]]:
+        if len(self.models) == 1:
+            return [(self.models[0], batch)]
+        return [(model, batch.sequence(k)) for k, model in enumerate(self.models)]

@@ -1,0 +1,1 @@
+"""CM-PTM. `model.py` follows the paper, equation by equation."""

@@ -1,0 +1,185 @@
+"""Counted features of a history: sums that fade at several time scales, recency and rhythm."""
+
+import math
+from collections import Counter
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from habitus.history.batch import Batch
+from habitus.history.views import NO_GAP_DAYS
+from habitus.history.vocabulary import Vocabulary
+from habitus.instants import format_days
+from habitus.nn.ragged import extreme_by, sum_by, sum_each
+
+# An event's weight falls by e over each of these shares of the log's span.
+SCALES = (3**-6, 3**-5, 3**-4, 3**-3, 3**-2, 3**-1, math.inf)
+MOST_KINDS, KINDS_IN_VECTOR = 24, 8
+# What each event adds to, and the scales at which that is also put in the vector.
+CHANNELS = {
+    "events": (1, 3, 4, 6),
+    "active days": (1, 3, 4, 6),
+    "new items": (4, 6),
+    "value": (1, 3, 4, 6),
+    "distinct times": (6,),
+    "active periods": (6,),
+    "log value": (),
+}
+TIMES = (
+    "days since the last event", "days since the first event", "mean age of events",
+    "spread of ages", "mean gap", "mean gap by length", "recent gap by length", "longest gap",
+)  # fmt: skip
+CLOCK = ("time of day", "time of week", "time of year since the first event")
+
+
+class Events(NamedTuple):
+    """A batch's N events, with what several parts need of them."""
+
+    batch: Batch
+    owners: Tensor  # [N]
+    kinds: Tensor  # [N]
+    weights: Tensor  # [N, scales]
+
+
+def signed_log(x: Tensor) -> Tensor:
+    return x.sign() * x.abs().log1p()
+
+
+class Tallies(nn.Module):
+    """A kind is a source and an action. The commonest are numbered from 1; 0 pools the rest."""
+
+    kind_of: Tensor
+    scales: Tensor
+    in_vector: Tensor  # the columns that are put in the vector
+
+    def __init__(
+        self, kinds: list[list[int]], vocabulary: Vocabulary, span: float, unit: float
+    ) -> None:
+        """`span` is in days, and `unit` is a typical value, or 0 if the log has none."""
+        super().__init__()
+        self.span, self.unit, self.kinds = span, unit, len(kinds) + 1
+        kind_of = torch.zeros(vocabulary.size("source") + 1, vocabulary.size("action") + 1).long()
+        for kind, (source, action) in enumerate(kinds, start=1):
+            kind_of[source, action] = kind
+        self.register_buffer("kind_of", kind_of, persistent=False)
+        self.register_buffer("scales", span * torch.tensor(SCALES), persistent=False)
+        actions = ["", *vocabulary.names["action"].to_pylist()]
+        self.kind_names = ["other"] + [
+            ":".join(filter(None, [vocabulary.sources[source - 1], actions[action]])) or "any"
+            for source, action in kinds
+        ]
+        columns = self._columns()
+        self.width = len(columns)
+        kept = [place for place, (_, is_kept) in enumerate(columns) if is_kept]
+        self.register_buffer("in_vector", torch.tensor(kept), persistent=False)
+        self.names = [name for name, is_kept in columns if is_kept]
+
+    def events(self, batch: Batch) -> Events:
+        # The floor keeps out subnormal numbers, which are slow.
+        weights = torch.outer(batch.ages, -1 / self.scales).clamp_(min=-30).exp_()
+        return Events(batch, batch.owners, self.kinds_of(batch), weights)
+
+    def kinds_of(self, batch: Batch) -> Tensor:
+        return self.kind_of[batch.codes["source"], batch.codes["action"]]
+
+    def channels(self, batch: Batch) -> list[Tensor]:
+        """[N] each. An event after a gap shorter than a day adds that part of a day."""
+        gap, day = batch.numbers["gap"], min(1, self.span / 64)
+        value = batch.numbers["value"] / self.unit if self.unit else torch.zeros_like(gap)
+        value = value.clamp(-1e9, 1e9)
+        return [
+            torch.ones_like(gap), (gap / day).clamp(max=1), batch.numbers["first"], value,
+            gap.sign(), (gap / (self.span / 32)).clamp(max=1), signed_log(value),
+        ]  # fmt: skip
+
+    def log_days(self, days: Tensor) -> Tensor:
+        return (days / self.scales[0]).log1p()
+
+    def forward(self, events: Events) -> Tensor:
+        """[B, width], all on log scales but the clock."""
+        batch, owners, kinds, weights = events
+        channels = self.channels(batch)
+        sums = sum_each(batch, weights, channels)
+        count, days, _, _, times, _, _ = sums[:, :, -1].unbind(1)
+
+        cells, cell_count = owners * self.kinds + kinds, batch.size * self.kinds
+        by_kind = sum_by(cells, cell_count, weights)
+        value = sum_by(cells, cell_count, channels[-1]) / (by_kind[:, -1] + 0.1)
+        recency = extreme_by(cells, cell_count, batch.ages, "amin", 2 * self.span)
+        by_kind, recency, value = (
+            x.unflatten(0, (-1, self.kinds)) for x in (by_kind, recency, value)
+        )
+
+        day, week = (2 * math.pi / period * batch.numbers["week"] for period in (1, 7))
+        clock = torch.stack([day.cos(), day.sin(), week.cos(), week.sin()], dim=1)
+        rhythm = [recency.amin(1), *self._rhythm(events, count.clamp(min=1), days)]
+        year = 2 * math.pi / 365.25 * rhythm[1][:, None]
+        return torch.cat([
+            signed_log(sums).flatten(1), self.log_days(torch.stack(rhythm, dim=1)),
+            sum_each(batch, clock, channels[4:5])[:, 0] / (times[:, None] + 1),
+            year.cos(), year.sin(), by_kind.log1p().flatten(1), self.log_days(recency), value,
+        ], dim=1)  # fmt: skip
+
+    def _rhythm(self, events: Events, count: Tensor, days: Tensor) -> list[Tensor]:
+        """[B] each: all of TIMES but the first."""
+        batch, owners, _, weights = events
+        size, ages, gap = batch.size, batch.ages, batch.numbers["gap"]
+        gap = gap * (gap < NO_GAP_DAYS)
+        mean_age = sum_by(owners, size, ages) / count
+        variance = sum_by(owners, size, (ages - mean_age[owners]) ** 2) / count
+        gaps, squares = sum_each(batch, weights, [gap, gap**2]).unbind(1)
+        by_length = squares / (gaps + self.scales[0])
+        return [
+            extreme_by(owners, size, ages, "amax", 0), mean_age, variance.sqrt(),
+            gaps[:, -1] / (days - 1).clamp(min=1), by_length[:, -1], by_length[:, 4],
+            extreme_by(owners, size, gap, "amax", 0),
+        ]  # fmt: skip
+
+    def _columns(self) -> list[tuple[str, bool]]:
+        """Each column's name, and whether it is put in the vector."""
+        over = [
+            f"fading over {format_days(self.span * s)}" if s < math.inf else "in all"
+            for s in SCALES
+        ]
+        # With one kind, its tallies repeat the totals.
+        shown = [
+            (name, 0 < k <= KINDS_IN_VECTOR and self.kinds > 2)
+            for k, name in enumerate(self.kind_names)
+        ]
+        has_value = self.unit > 0
+        return [
+            *(
+                (f"{channel}, {scale}", s in kept and (has_value or channel != "value"))
+                for channel, kept in CHANNELS.items()
+                for s, scale in enumerate(over)
+            ),
+            *((name, place < 5) for place, name in enumerate(TIMES)),
+            *((f"{name} ({wave})", True) for name in CLOCK for wave in ("cos", "sin")),
+            *(
+                (f"{kind} events, {scale}", is_shown and s in (3, 6))
+                for kind, is_shown in shown
+                for s, scale in enumerate(over)
+            ),
+            *((f"days since the last {kind} event", is_shown) for kind, is_shown in shown),
+            *(
+                (f"mean value of {kind} events", has_value and 0 < k <= 6)
+                for k, kind in enumerate(self.kind_names)
+            ),
+        ]
+
+
+def commonest_kinds(vocabulary: Vocabulary) -> list[list[int]]:
+    """Source and action codes. Action 0 stands for a source's events that name none."""
+    sources, actions = vocabulary.usage["source"], vocabulary.usage["action"]
+    events = Counter(
+        {(int(s), 0): int(n) for s, n in zip(sources.codes, sources.events, strict=True)}
+    )
+    for source, action, count in zip(actions.sources, actions.codes, actions.events, strict=True):
+        events[int(source) + 1, int(action)] = count
+        events[int(source) + 1, 0] -= count
+    kinds = [kind for kind, count in events.most_common() if count]
+    # A small source often says what the large ones cannot, so each gets a place first.
+    leaders = {source: (source, action) for source, action in reversed(kinds)}
+    kinds.sort(key=lambda kind: leaders[kind[0]] != kind)
+    return [list(kind) for kind in kinds[:MOST_KINDS]] or [[1, 0]]

@@ -1,0 +1,208 @@
+"""What a user uses, as topics of items and of categories; and what is known of each item."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from habitus.history.vocabulary import Vocabulary
+from habitus.methods.forecast.decayed_counts import Events, signed_log
+from habitus.methods.forecast.topics import Topics
+from habitus.nn.ragged import extreme_by, size_from, sum_by
+from habitus.nn.transfer import carry_in_place
+
+LATELY, SEASON = 4, 5  # places among the tallies' scales
+FIRSTS_SHARE = 0.25  # of the watched items
+
+
+class Tastes(nn.Module):
+    """The most used names each have a row, from 1. Row 0 pools the rest, and unseen ones."""
+
+    item_row: Tensor  # of each code
+    category_row: Tensor
+    item_category: Tensor  # of each item row, at its last use
+    item_kind: Tensor
+    item_users: Tensor
+    watched: Tensor  # the rows of the items with most repeats lately, and then most first uses
+
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        most_rows: tuple[int, int],
+        first_sizes: Sequence[int],
+        topics: int,
+        most_watched: int,
+        room: int,
+    ) -> None:
+        """The pairs are for items and categories. `first_sizes`, the vocabulary's when it was
+        first trained, fix the width; topics and watched items are together within `room`."""
+        super().__init__()
+        self.names = vocabulary.names
+        self.register_buffer("item_row", _rows(vocabulary, "item", most_rows[0]))
+        self.register_buffer("category_row", _rows(vocabulary, "category", most_rows[1]))
+        self.item_rows, self.category_rows = int(self.item_row.max()), int(self.category_row.max())
+        items, categories = map(min, first_sizes, most_rows)
+        self.lasting = Topics(self.item_rows, min(items, topics))
+        self.broad = Topics(self.item_rows, min(items, topics // 2))
+        self.recent = Topics(self.item_rows, min(items, topics // 4))
+        self.of_categories = Topics(self.category_rows, min(categories, topics // 2))
+        self.width = sum(topics.width for topics, _ in self._parts().values())
+        for name in ("item_category", "item_kind", "item_users"):
+            self.register_buffer(name, torch.zeros(self.item_rows + 1, dtype=torch.int64))
+        watched = min(most_watched, room - self.width)
+        self.firsts = min(round(FIRSTS_SHARE * watched), items)
+        self.repeats = min(watched - self.firsts, items)
+        self.register_buffer("watched", torch.zeros(self.repeats + self.firsts, dtype=torch.int64))
+
+    def forward(self, events: Events) -> tuple[Tensor, Tensor]:
+        """[B, width] twice: as shares of what the user did, and as the vector has them.
+
+        There the fine topics are amounts, which say more of what a user will adopt. Shares say
+        more of who they are.
+        """
+        size = events.batch.size
+        owners, rows, counts = self._item_counts(events)
+        lasting, length = self.lasting(owners, size, rows, counts[:, -1])
+        broad, _ = self.broad(owners, size, rows, counts[:, -1])
+        recent, recent_length = self.recent(owners, size, rows, counts[:, LATELY])
+        owners, rows, counts = self._category_counts(events)
+        categories, category_length = self.of_categories(owners, size, rows, counts)
+        shares = [
+            lasting / (length + 1e-3),
+            broad / (length + 1e-3),
+            recent / (recent_length + 1),
+            categories / (category_length + 1e-3),
+        ]
+        shown = [signed_log(lasting), *shares[1:]]
+        return 4 * torch.cat(shares, 1), torch.cat(shown, 1)
+
+    def traits(self, loadings: Tensor, users: Tensor) -> Tensor:
+        """[M, topics + 1]: what the network is told of an item with so many users."""
+        users = users[:, None].float()
+        direction = F.normalize(loadings, dim=1) * 4 * users / (users + 10)
+        return torch.cat([direction, users.log1p() / 3 - 1.5], dim=1)
+
+    def loadings_from(self, first_users: Events) -> Tensor:
+        """[topics]: the loadings that an item would have had, had the topics seen these users."""
+        return self(first_users)[0][:, : self.lasting.width].sum(0) @ self.lasting.unmixing
+
+    def fit(self, histories: Iterable[Events]) -> None:
+        lasting, recent, categories, importance = [], [], [], []
+        for events in histories:
+            size, codes = events.batch.size, events.batch.codes
+            owners, rows, counts = self._item_counts(events)
+            shape = size, self.item_rows + 1
+            lasting.append(_matrix(owners, rows, counts[:, -1], shape))
+            recent.append(_matrix(owners, rows, counts[:, LATELY], shape))
+            categories.append(
+                _matrix(*self._category_counts(events), (size, self.category_rows + 1))
+            )
+            # Users who left long ago should not shape the topics of those who are still here.
+            importance.append(extreme_by(events.owners, size, events.weights[:, SEASON], "amax", 0))
+            # Through NumPy, where the last of several writes to a place is the one that stays.
+            used = self.item_row[codes["item"]].numpy()
+            self.item_category.numpy()[used] = self.category_row[codes["category"]].numpy()
+            self.item_kind.numpy()[used] = events.kinds.numpy()
+        weights, ever, lately = (
+            torch.cat(importance).numpy(),
+            sparse.vstack(lasting),
+            sparse.vstack(recent),
+        )
+        self.lasting.fit(ever, weights)
+        self.broad.fit(ever, weights)
+        self.recent.fit(lately, weights)
+        self.of_categories.fit(sparse.vstack(categories), weights)
+        self.item_users.copy_(torch.from_numpy(ever.count_nonzero(axis=0)))
+        if self.watched.any():  # by an earlier model, whose dimensions keep their meaning
+            return
+        items, fresh = ever.indices, lately.data / ever.data  # near 1 if every use was recent
+        came_back = np.minimum(lately.data, 1) * np.minimum(ever.data - 1, 1) * (1 - fresh)
+        repeats, firsts = (
+            1 + np.argsort(-np.bincount(items, users, ever.shape[1])[1:], kind="stable")
+            for users in (came_back, fresh**3)
+        )
+        self.watched.copy_(
+            torch.from_numpy(np.append(repeats[: self.repeats], firsts[: self.firsts]))
+        )
+
+    def carry_over(self, old: "Tastes") -> None:
+        """Names keep their rows. Once all are taken, a new name may take a rarer one's."""
+        ranks = {"item": self.item_row.clone(), "category": self.category_row.clone()}
+        carry_in_place(self, old)
+        for label in ranks:
+            rank, known = ranks[label], old.get_buffer(f"{label}_row")
+            rows, count = F.pad(known, (0, len(rank) - len(known))), int(rank.max())
+            priority = torch.where(rank > 0, rank, count + 1 + (rows == 0))
+            priority[torch.isin(rows, old.watched) & (label == "item")] = 0
+            is_kept = F.pad(priority[1:].argsort(stable=True).argsort() < count, (1, 0))
+            rows = rows * is_kept
+            free = torch.arange(1, count + 1)[~torch.isin(torch.arange(1, count + 1), rows)]
+            rows[is_kept & (rows == 0)] = free
+            self.get_buffer(f"{label}_row").copy_(rows)
+            for topics, of_label in self._parts().values():
+                if of_label == label:
+                    topics.idf[free], topics.loadings[free] = 0, 0
+
+    def rows_taken_over(self, old: "Tastes", label: str) -> Tensor:
+        rows, known = (tastes.get_buffer(f"{label}_row") for tastes in (self, old))
+        return rows[rows != F.pad(known, (0, len(rows) - len(known)))]
+
+    def topic_names(self) -> dict[str, list[str]]:
+        """Each topic is named for its three strongest members."""
+        return {
+            part: [
+                ", ".join(self._names(label, 1 + column[1:].topk(min(3, len(column) - 1)).indices))
+                for column in topics.loadings.T
+            ]
+            for part, (topics, label) in self._parts().items()
+        }
+
+    def watched_names(self) -> list[str]:
+        return self._names("item", self.watched)
+
+    def _parts(self) -> dict[str, tuple[Topics, str]]:
+        return {
+            "item topics": (self.lasting, "item"),
+            "broad item topics": (self.broad, "item"),
+            "recent item topics": (self.recent, "item"),
+            "category topics": (self.of_categories, "category"),
+        }
+
+    def _names(self, label: str, rows: Tensor) -> list[str]:
+        row_of = self.get_buffer(f"{label}_row")
+        codes = extreme_by(row_of, len(row_of), torch.arange(len(row_of)).to(row_of), "amax", 0)
+        return self.names[label].take(codes[rows].cpu().numpy() - 1).to_pylist()
+
+    def _item_counts(self, events: Events) -> tuple[Tensor, Tensor, Tensor]:
+        """For each pair of example and item: the example, the item's row and its faded counts."""
+        pair, items = events.batch.codes["pair"], events.batch.codes["item"]
+        count = size_from(F.pad(pair, (1, 0)).max() + 1, least=1)
+        lasts = extreme_by(pair, count, torch.arange(pair.shape[0], device=pair.device), "amax", -1)
+        is_present = lasts >= 0
+        lasts = lasts[is_present]
+        counts = sum_by(pair, count, events.weights)[is_present]
+        return events.owners[lasts], self.item_row[items[lasts]], counts
+
+    def _category_counts(self, events: Events) -> tuple[Tensor, Tensor, Tensor]:
+        width = self.category_rows + 1
+        cells = events.owners * width + self.category_row[events.batch.codes["category"]]
+        counts = sum_by(cells, events.batch.size * width, events.weights[:, -1])
+        used = counts.nonzero()[:, 0]
+        return used // width, used % width, counts[used]
+
+
+def _rows(vocabulary: Vocabulary, label: str, most: int) -> Tensor:
+    ranks = 1 + vocabulary.ranks(label)
+    return torch.from_numpy(np.append(0, ranks * (ranks <= most)))
+
+
+def _matrix(
+    rows: Tensor, columns: Tensor, values: Tensor, shape: tuple[int, int]
+) -> sparse.csr_array:
+    named = (columns > 0).numpy()
+    return sparse.csr_array(
+        (values.numpy()[named], (rows.numpy()[named], columns.numpy()[named])), shape
+    )

@@ -1,0 +1,1 @@
+"""MAFN. `model.py` follows the paper, equation by equation."""

@@ -1,0 +1,55 @@
+"""MAFN's settings."""
+
+from typing import Any, ClassVar, Literal, Self
+
+from pydantic import Field, PositiveFloat, PositiveInt, field_validator
+
+from habitus.history.vocabulary import Vocabulary
+from habitus.history.window import Past
+from habitus.methods.base import Names
+from habitus.methods.usage_config import PAPER_DAYS, UsageConfig
+from habitus.nn.losses.items import positive_weight_for
+
+TASKS = ("dist", "re", "sem", "user")
+
+
+class MAFNConfig(UsageConfig):
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "paper": {
+            "dim": 64,
+            "heads": 2,
+            "layers": 2,
+            "codebook_size": 32,
+            "short_length": 512,
+            "long_length": 512,
+            "least_length": 0,
+            **PAPER_DAYS,
+            "batch_size": 256,
+            "learning_rate": 0.01,
+            "positive_weight": 300.0,
+        }
+    }
+
+    batch_size: PositiveInt = 128
+    codebook_size: int = Field(default=32, gt=0, le=65_536)
+    log_counts: bool = False
+    first_stage_epochs: float | None = Field(default=None, ge=0)
+    positive_weight: PositiveFloat | None = None  # left to the log
+    # The variants of Table 4.
+    interests: Literal["both", "short", "long"] = "both"
+    fusion: Literal["codebook", "quantised", "concat", "attention", "gate"] = "codebook"
+    masked: Names = Field(default=[])
+
+    @field_validator("masked")
+    @classmethod
+    def _known_tasks(cls, tasks: list[str]) -> list[str]:
+        if not set(tasks) <= set(TASKS):
+            raise ValueError(f"the tasks are {', '.join(TASKS)}")
+        return sorted(set(tasks))
+
+    def default_examples(self, events: int) -> int:
+        return 100_000
+
+    def fitted(self, past: Past, vocabulary: Vocabulary) -> Self:
+        weight = self.positive_weight or positive_weight_for(vocabulary)
+        return super().fitted(past, vocabulary).model_copy(update={"positive_weight": weight})

@@ -1,0 +1,108 @@
+"""Losses that score every item by its shared embedding, estimated from a sample of the items."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from habitus.history.vocabulary import Vocabulary
+from habitus.nn.distributed import whole_mean
+from habitus.nn.embeddings import CodeEmbedding, look_up
+
+NEVER = -1e4  # a logit with no weight; unlike -inf, a row of them has a gradient
+
+
+def positive_weight_for(vocabulary: Vocabulary) -> float:
+    """MAFN's code weighs positives 300 among 10,404 apps; fewer items need less."""
+    return min(max(vocabulary.size("item") / 35, 1.0), 300.0)
+
+
+class ItemCounts(NamedTuple):
+    """A sparse matrix: how often each of some rows has each item."""
+
+    rows: Tensor
+    items: Tensor
+    counts: Tensor
+
+    @classmethod
+    def of(cls, rows: Tensor, items: Tensor) -> "ItemCounts":
+        """Missing and unseen items are left out."""
+        pairs, counts = (rows * 2**32 + items)[items > 0].unique(return_counts=True)
+        return cls(pairs // 2**32, pairs % 2**32, counts.float())
+
+
+class ItemScorer(nn.Module):
+    """Scores item a as `context · E[a] + bias[a]`, for each row's own items and a shared sample.
+
+    Each item is in the sample by a known chance, and stands for 1 / chance items like it. With
+    `negatives="all"`, or few items, the sample is every item and the losses are exact.
+    """
+
+    chance: Tensor
+
+    def __init__(self, vocabulary: Vocabulary, negatives: int | Literal["all"], bias: bool) -> None:
+        super().__init__()
+        events = torch.tensor(np.append(0, vocabulary.events("item")) + 0.5, dtype=torch.float32)
+        frequency, weight = events / events[1:].sum().clamp(min=1), events[1:] ** 0.75
+        chance = torch.ones_like(weight)
+        if negatives != "all" and len(weight) > 2 * negatives:
+            chance = negatives * weight / weight.sum()
+        self.register_buffer("chance", chance.clamp(max=1), persistent=False)
+        log_frequency = frequency.log()[:, None]
+        self.bias = (
+            nn.Embedding.from_pretrained(log_frequency, False, sparse=True) if bias else None
+        )
+
+    def cross_entropy(self, embedding: CodeEmbedding, contexts: Tensor, own: ItemCounts) -> Tensor:
+        """KL(p ‖ softmax), where p is a row's share of counts; a mean over the rows with any."""
+        totals = own.counts.new_zeros(len(contexts)).index_add(0, own.rows, own.counts)
+        p = own.counts / totals[own.rows]
+        logits, others, _ = self._logits(embedding, contexts, own, correct=True)
+        log_others = others.logsumexp(1).clamp(min=NEVER)
+        top = log_others.detach().scatter_reduce(0, own.rows, logits.detach(), "amax")
+        mass = (log_others - top).exp().index_add(0, own.rows, (logits - top[own.rows]).exp())
+        log_softmax = logits - (top + mass.log())[own.rows]
+        return whole_mean((p * (p.log() - log_softmax)).sum(), totals.count_nonzero())
+
+    def name(self, embedding: CodeEmbedding, contexts: Tensor, items: Tensor) -> Tensor:
+        """The cross-entropy of one item for each row."""
+        own = ItemCounts.of(torch.arange(len(items), device=items.device), items)
+        return self.cross_entropy(embedding, contexts, own)
+
+    def squared_error(
+        self, embedding: CodeEmbedding, contexts: Tensor, own: ItemCounts, other_weight: float
+    ) -> Tensor:
+        """Against 1 for a row's own items and 0 for all others; divided by the count of own."""
+        logits, others, chance = self._logits(embedding, contexts, own, correct=False)
+        missed = (others.square() * (others != NEVER) / chance).sum()
+        return whole_mean((1 - logits).square().sum() + other_weight * missed, len(logits))
+
+    def binary_cross_entropy(
+        self, embedding: CodeEmbedding, contexts: Tensor, own: ItemCounts, positive_weight: float
+    ) -> Tensor:
+        """A mean over all rows and items, where a row's own items are the positives."""
+        logits, others, chance = self._logits(embedding, contexts, own, correct=False)
+        total = positive_weight * F.softplus(-logits).sum() + (F.softplus(others) / chance).sum()
+        return total / (len(contexts) * max(1, len(self.chance)))
+
+    def _logits(
+        self, embedding: CodeEmbedding, contexts: Tensor, own: ItemCounts, correct: bool
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Those of the own items; [rows, sample] of the others; and the sample's chances."""
+        is_drawn = torch.rand_like(self.chance) < self.chance
+        items = torch.cat([own.items, 1 + is_drawn.nonzero()[:, 0]])
+        chance = self.chance[is_drawn]
+        bias = (
+            look_up(self.bias, items[:, None])[:, 0] if self.bias else chance.new_zeros(len(items))
+        )
+        sizes = [len(own.items), len(chance)]
+        own_vectors, vectors = embedding(item=items).split(sizes)
+        own_bias, bias = bias.split(sizes)
+        logits = (contexts.index_select(0, own.rows) * own_vectors).sum(1) + own_bias
+        others = F.linear(contexts, vectors, bias - chance.log() if correct else bias).float()
+        hit = is_drawn[own.items - 1]
+        with torch.no_grad():  # their gradient is zero anyway, and need not be copied to say so
+            others[own.rows[hit], is_drawn.cumsum(0)[own.items[hit] - 1] - 1] = NEVER
+        return logits.float(), others, chance

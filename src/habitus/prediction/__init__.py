@@ -1,0 +1,1 @@
+"""The Predictor: named blocks of features, heads and calibration."""

@@ -1,0 +1,187 @@
+"""Trains a model further on one task's labels, through a small head that is then dropped."""
+
+import copy
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal, Unpack
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from habitus.errors import HabitusError
+from habitus.history.batch import Batch
+from habitus.history.event_index import Timelines
+from habitus.history.sampler import Draw, Examples
+from habitus.history.views import View
+from habitus.history.window import Past
+from habitus.instants import format_instant, parse_instant
+from habitus.methods import Config, Method
+from habitus.methods.settings import make_config
+from habitus.model.folder import MODEL_FORMAT
+from habitus.model.trained import Model, as_model
+from habitus.outputs import PathLike, check_not_input
+from habitus.prediction.deep_heads import Perceptron, label_loss
+from habitus.tasks.base import Convert, Rows, Task, TimedTask
+from habitus.tasks.context import Study, TaskOptions, open_study
+from habitus.tasks.labels import GivenTask
+from habitus.tasks.splits import (
+    Split,
+    check_classes,
+    dividing_cutoff,
+    is_reserved,
+    thinned,
+    training_rows,
+)
+from habitus.training.devices import choose_device, own_randomness
+from habitus.training.distributed import Team
+from habitus.training.trainer import Trainer
+
+EPOCHS, FEWEST_STEPS, BATCH_ROWS, ITEM_WIDTH, SCALING_ROWS = 5, 300, 128, 16, 2048
+HEAD_RATE = {"top": 3.0, "all": 10.0}  # the head's, as a multiple of the model's
+RATE = {"top": 1e-3, "all": 3e-4}
+
+
+class Labelled(Examples):
+    def __init__(self, past: Past, timelines: Timelines, facts: dict[str, np.ndarray]) -> None:
+        self.past, self.per_epoch = past, np.ones(len(past), np.int64)
+        self._timelines, self._facts = timelines, facts
+
+    def batch(self, draw: Draw, view: View, rng: np.random.Generator) -> Batch:
+        facts = {name: torch.from_numpy(fact[draw.users]) for name, fact in self._facts.items()}
+        return replace(view.inputs(self._timelines, self.past[draw.users]), facts=facts)
+
+
+class Supervised(Method):
+    """A head on [vector; the embedding of the item that the row is about], as in MAFN's code."""
+
+    def __init__(self, model: Model, sample: np.ndarray, outputs: int, tune: str) -> None:
+        super().__init__(model.config, model.vocabulary)
+        self.base, self.view, self.tune = copy.deepcopy(model.method), model.method.view, tune
+        self.base.requires_grad_(True)
+        if tune == "top":
+            tables = [
+                m.weight
+                for m in self.base.modules()
+                if isinstance(m, nn.Embedding | nn.EmbeddingBag)
+            ]
+            for name, weights in self.base.named_parameters():
+                is_top = (
+                    name.startswith(self.base.top)
+                    if self.base.top
+                    else all(weights is not t for t in tables)
+                )
+                weights.requires_grad_(is_top)
+        spread = sample.std(axis=0)
+        self.scale = nn.Buffer(
+            torch.from_numpy(np.stack([sample.mean(axis=0), spread + 0.25 * spread.mean() + 1e-6]))
+        )
+        items = torch.zeros(model.vocabulary.size("item") + 1, ITEM_WIDTH)
+        self.items = nn.Embedding.from_pretrained(items, freeze=False, sparse=True)
+        self.head = Perceptron(model.method.width + ITEM_WIDTH, outputs)
+
+    def embed(self, batch: Batch) -> Tensor:
+        return self.base.vector(batch)
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        vectors = (self.embed(batch) - self.scale[0]) / self.scale[1]
+        inputs = torch.cat(
+            [nn.functional.dropout(vectors, 0.2, self.training), self.items(batch.facts["item"])],
+            dim=1,
+        )
+        return {"task": label_loss(self.head(inputs), batch.facts["label"])}
+
+    def rate_factor(self, parameter: str) -> float:
+        return 1.0 if parameter.startswith("base.") else HEAD_RATE[self.tune]
+
+
+def finetune(
+    model: Model | PathLike,
+    log: Any,
+    task: Any,
+    *,
+    output: PathLike | None = None,
+    tune: Literal["top", "all"] | str | None = None,
+    epochs: int | None = None,
+    learning_rate: float | None = None,
+    seed: int = 0,
+    device: str | None = None,
+    **options: Unpack[TaskOptions],
+) -> Model:
+    """Returns a model that `evaluate` can test at the same `at`: it has seen none of those labels.
+
+    Args:
+        tune: "top" or "all" of the weights; by default the method's own choice.
+        options: As for `evaluate`.
+    """
+    if output:
+        check_not_input(Path(output), [model, log])
+        MODEL_FORMAT.check_replaceable(Path(output))
+    model, where = as_model(model), choose_device(device)
+    tune = tune or model.method.default_tune
+    if tune not in RATE:
+        raise HabitusError(f"--tune is top or all, not {tune!r}.")
+    with open_study(log, [task], is_tested=True, **options) as study, own_randomness(where):
+        chosen = study.task(task)
+        rows, seen_until, is_by_user = _lessons(study, chosen, seed)
+        if study.is_dated:
+            model.check_fair(study.store, study.cutoff)
+        past = study.people.past(rows.people, rows.cutoffs)
+        model.check_matches(past)
+        labels = (
+            rows.labels
+            if chosen.classes
+            else (rows.labels - rows.labels.mean()) / rows.labels.std()
+        )
+        items = model.vocabulary.translation(study.store, "item")[rows.items] * isinstance(
+            chosen, Convert
+        )
+        examples = Labelled(
+            past, Timelines(past, model.vocabulary), {"label": labels, "item": items}
+        )
+        enough = max(EPOCHS, math.ceil(FEWEST_STEPS * BATCH_ROWS / len(rows)))
+        config = make_config(Config, {
+            "seed": seed, "batch_size": BATCH_ROWS, "validation_share": 0.2, "patience": 4,
+            "learning_rate": RATE[tune] if learning_rate is None else learning_rate,
+            "epochs": enough if epochs is None else epochs,
+        })  # fmt: skip
+        torch.manual_seed(seed)
+        sample = model.apply(past[:: 1 + len(past) // SCALING_ROWS], device)
+        network = Supervised(model, sample, len(chosen.classes or "1"), tune)
+        held_out = examples.held_out(config.validation_share, seed)
+        weights, facts = Trainer(network, examples, held_out, config, Team(where)).run(lambda: None)
+        network.load_state_dict(weights)
+
+    last_event = max(parse_instant(model.training["last_event"]), seen_until - 1)
+    brief = {name: fact for name, fact in facts.items() if name != "checks"}
+    training = model.training | {
+        "last_event": format_instant(last_event),
+        "saw_labels": is_by_user or model.training.get("saw_labels", False),
+        "finetuning": {"task": chosen.name, "tune": tune, "rows": len(rows), **brief},
+    }
+    method = network.base.cpu().eval()
+    tuned = Model(method, model.config, model.vocabulary, max(model.cutoff, seen_until), training)
+    if output:
+        tuned.save(output)
+    return tuned
+
+
+def _lessons(study: Study, task: Task, seed: int) -> tuple[Rows, int, bool]:
+    """The rows to train on, the time that they tell nothing from, and whether they were chosen
+    by user and not by time."""
+    cutoff = dividing_cutoff(study, task)
+    if isinstance(task, TimedTask):
+        rows = training_rows(study, task)
+    else:
+        assert isinstance(task, GivenTask)
+        rows = task.rows
+        rows = rows[
+            ~is_reserved(study, rows)
+            if cutoff is None
+            else rows.cutoffs + study.windows.horizon <= cutoff
+        ]
+    check_classes(task, rows, "train")
+    everything = np.arange(len(rows))
+    rows = rows[thinned(task, rows, Split(everything, everything), seed).train]
+    return rows, cutoff or int(rows.cutoffs.max()), cutoff is None

@@ -1,0 +1,57 @@
+"""A few events as a store in memory, in well under the time that DuckDB takes to start."""
+
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from habitus.store.parts import LABELS, Part
+from habitus.store.store import Store
+
+WHOLE = r"-?\d+\.0"  # how pandas saves a column of whole numbers that has nulls
+FORMULA = r"'*[=+\-@\t\r]"  # starts an id that Habitus's CSV writes behind a further '
+
+
+def id_key(given: str | float | None) -> str:
+    """As `sql.id_text`: 42, 42.0 and '42' are one id. A missing one is ''."""
+    if isinstance(given, float) and given.is_integer():
+        return str(int(given))
+    return "" if given is None else str(given)
+
+
+def _name(given: str | float | None) -> str:
+    """As `cells.label_text`."""
+    text = "" if given == r"\N" else id_key(given)
+    is_whole = text.endswith(".0") and re.fullmatch(WHOLE, text)
+    return text[:-2] if is_whole else unicodedata.normalize("NFC", text)
+
+
+def store_of(times: np.ndarray, columns: Mapping[str, Sequence[Any]]) -> Store:
+    """What `ingest` makes of these microseconds, and of `user`, `value` and the labels.
+
+    Users stay in the order in which they first appear.
+    """
+    key_of = {user: id_key(user) for user in dict.fromkeys(columns["user"])}
+    places = {key: place for place, key in enumerate(dict.fromkeys(key_of.values()))}
+    users = np.array([places[key_of[user]] for user in columns["user"]])
+    arrays, tables = {"time": times}, {"users": pa.table({"key": pa.array(places, pa.string())})}
+    for label in LABELS:
+        name_of = {given: _name(given) for given in set(columns[label])}
+        code_of = {name: code for code, name in enumerate(sorted({"", *name_of.values()}))}
+        codes = {given: code_of[name] for given, name in name_of.items()}
+        arrays[label] = np.fromiter(map(codes.__getitem__, columns[label]), np.int64)
+        events = np.bincount(arrays[label])[1:]
+        tables[label] = pa.table(
+            [pa.array(list(code_of)[1:], pa.string()), events], ["name", "events"]
+        )
+    with np.errstate(over="ignore"):
+        values = np.array(columns["value"], float).astype(np.float32)
+    arrays["value"] = np.where(np.isfinite(values), values, np.float32("nan"))
+    order = np.lexsort([*reversed(arrays.values()), users])
+    arrays = {name: column[order] for name, column in arrays.items()}
+    arrays["offsets"] = np.append(0, np.bincount(users).cumsum())
+    span = {"first_time": int(times.min()), "last_time": int(times.max())}
+    return Store.of_part(Part(span, arrays, tables))

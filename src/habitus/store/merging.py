@@ -1,0 +1,175 @@
+"""Merges a store's parts into what ingesting all their events at once would give."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from habitus.errors import HabitusError
+from habitus.ranges import expand_ranges, in_chunks
+from habitus.store.erasures import Erasures
+from habitus.store.parts import (
+    CHUNK_ROWS,
+    COLUMN_TYPES,
+    LABELS,
+    Part,
+    Spread,
+    check_name_count,
+    users_table,
+    write_arrow,
+    write_columns,
+)
+
+
+def merge(
+    parts: Sequence[Part],
+    folder: Path,
+    without: pa.Array | None = None,
+    spread: Spread = map,
+    is_lasting: bool = True,
+) -> dict[str, Any]:
+    """Writes the columns, less the users whose keys are `without`. Returns the manifest's facts."""
+    for part in parts:
+        unknown = part.verify().manifest.get("schema", {}).keys() - COLUMN_TYPES.keys()
+        if unknown and is_lasting:
+            raise HabitusError(
+                f"The store has a column {min(unknown)!r} that this Habitus would lose. Upgrade it."
+            )
+    users = _users(parts)
+    if without is not None:
+        users = users.filter(pc.invert(pc.is_in(users["key"], without)))
+    if not len(users):
+        raise HabitusError("No user would be left. Delete the store's folder instead.")
+    # Each part's users, as places among the merged ones; -1 for those left out.
+    places = [
+        pc.index_in(part.tables["users"]["key"], users["key"]).fill_null(-1).to_numpy()
+        for part in parts
+    ]
+    lengths = np.zeros(len(users) + 1, np.int64)
+    for part, place in zip(parts, places, strict=True):
+        np.add.at(lengths, place, np.diff(part.arrays["offsets"]))
+    lengths = lengths[:-1]
+
+    present = {name for part in parts for name in part.arrays}
+    dtypes: dict[str, np.dtype[Any]] = {"time": np.dtype(np.int64)}
+    recodings: list[dict[str, np.ndarray]] = [{} for _ in parts]
+    for label in (label for label in LABELS if label in present):
+        names = _names(parts, places, label)
+        check_name_count(label, len(names))
+        write_arrow(names.to_reader(), folder / label)
+        dtypes[label] = np.min_scalar_type(len(names))
+        for part, recoding in zip(parts, recodings, strict=True):
+            codes = pc.index_in(part.names(label), names["name"]).fill_null(-1).to_numpy() + 1
+            recoding[label] = np.append(0, codes).astype(dtypes[label])
+    if "value" in present:
+        dtypes["value"] = np.dtype(np.float32)
+    write_arrow(users.to_reader(), folder / "users")
+    np.save(folder / "offsets.npy", np.append(0, np.cumsum(lengths)))
+
+    span: list[int] = []
+
+    # A part's users are in the merged order too, so a range of them is found by bisection.
+    reached = [np.maximum.accumulate(place) for place in places]
+    sides = list(zip(parts, places, reached, recodings, strict=True))
+
+    def shard(some: slice) -> dict[str, np.ndarray]:
+        return _in_order([_piece(*side, some, dtypes) for side in sides])
+
+    def chunks() -> Iterator[dict[str, np.ndarray]]:
+        for chunk in spread(shard, in_chunks(lengths, CHUNK_ROWS)):
+            span.extend(map(int, (chunk["time"].min(), chunk["time"].max())))
+            yield chunk
+
+    duplicates = write_columns(chunks(), dtypes, int(lengths.sum()), folder)
+    readings = [part.manifest["reading"] for part in parts]
+    skipped = sum(reading["rows_skipped"] for reading in readings)
+    repeated = sum(reading.get("rows_in_overlaps", 0) for reading in readings)
+    reading = {
+        "rows_read": int(lengths.sum()) + skipped + repeated,
+        "rows_skipped": skipped,
+        "rows_in_overlaps": repeated,
+        "duplicates": duplicates,
+        "columns": {role: name for r in reversed(readings) for role, name in r["columns"].items()},
+        "unused_columns": sorted({name for r in readings for name in r["unused_columns"]}),
+    }
+    return {
+        "schema": {name: COLUMN_TYPES[name] for name in dtypes},
+        "first_time": min(span),
+        "last_time": max(span),
+        "reading": reading,
+        "inputs": joined(parts, "inputs"),
+        "constants": joined(parts, "constants"),
+        **Erasures.of(parts[0]).write(folder),
+    }
+
+
+def joined(parts: Sequence[Part], entry: str) -> dict[str, Any]:
+    """A mapping that each part's manifest may have."""
+    return {key: value for part in parts for key, value in part.manifest.get(entry, {}).items()}
+
+
+def _users(parts: Sequence[Part]) -> pa.Table:
+    """In the order that `ingest` gives them, and in their type if the parts agree on one."""
+    tables = [part.tables["users"] for part in parts]
+    types = {table["user"].type for table in tables}
+    keys = pa.chunked_array([chunk for table in tables for chunk in table["key"].chunks])
+    ids = keys
+    if len(types) == 1 or all(pa.types.is_signed_integer(kind) for kind in types):
+        ids = pa.concat_tables(tables, promote_options="permissive")["user"]
+    elif all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in types):
+        with suppress(pa.ArrowInvalid):
+            ids = keys.cast(pa.int64())
+    ids = ids.cast(pa.large_string()) if ids.type == pa.string() else ids
+    users = pa.table({"user": ids, "key": keys}).take(pc.index_in(keys.unique(), keys))
+    order = pa.table({"length": pc.binary_length(users["key"]), "key": users["key"]})
+    users = users.take(pc.sort_indices(order, [("length", "ascending"), ("key", "ascending")]))
+    return users_table(*users.columns)
+
+
+def _names(parts: Sequence[Part], places: list[np.ndarray], label: str) -> pa.Table:
+    """With their events. A name that only the users who are left out had goes with them."""
+    tables = []
+    for part, place in zip(parts, places, strict=True):
+        if label in part.tables:
+            offsets, gone = part.arrays["offsets"], np.flatnonzero(place < 0)
+            codes = part.column(label)[expand_ranges(offsets[gone], np.diff(offsets)[gone])]
+            table = part.tables[label]
+            events = table["events"].to_numpy() - np.bincount(codes, minlength=len(table) + 1)[1:]
+            tables.append(pa.table({"name": table["name"], "events": events}))
+    names = pa.concat_tables(tables).group_by("name").aggregate([("events", "sum")])
+    names = names.select(["name", "events_sum"]).rename_columns(["name", "events"])
+    return names.filter(pc.field("events") > 0).sort_by("name")
+
+
+def _piece(
+    part: Part,
+    place: np.ndarray,
+    reached: np.ndarray,
+    recoding: dict[str, np.ndarray],
+    some: slice,
+    dtypes: dict[str, Any],
+) -> dict[str, np.ndarray]:
+    own = np.arange(*np.searchsorted(reached, [some.start, some.stop]))
+    own, offsets = own[place[own] >= 0], part.arrays["offsets"]
+    lengths = offsets[own + 1] - offsets[own]
+    rows = expand_ranges(offsets[own], lengths)
+    columns = {name: part.column(name)[rows] for name in dtypes}
+    coded = {label: codes[columns[label]] for label, codes in recoding.items()}
+    return {"user": np.repeat(place[own], lengths), **columns, **coded}
+
+
+def _in_order(pieces: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """Each part is in order, so only users whose parts overlap in time need a full sort."""
+    chunk = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+    parts = np.repeat(np.arange(len(pieces)), [len(piece["user"]) for piece in pieces])
+    order = np.argsort(chunk["user"], kind="stable")
+    users, times = chunk["user"][order], chunk["time"][order]
+    overlaps = (np.diff(users) == 0) & (np.diff(parts[order]) != 0) & (np.diff(times) <= 0)
+    tangled = np.flatnonzero(np.isin(users, users[1:][overlaps]))
+    keys = [column[order[tangled]] for column in chunk.values()]
+    order[tangled] = order[tangled][np.lexsort(keys[::-1])]
+    return {name: column[order] for name, column in chunk.items()}

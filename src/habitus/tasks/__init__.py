@@ -1,0 +1,1 @@
+"""A question about users, and its table of labels at a cutoff."""

@@ -1,0 +1,118 @@
+"""Which events show that a user is there, and how often users usually are."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from habitus.history.window import Past
+from habitus.ranges import expand_ranges, in_chunks, starts_run
+from habitus.store.parts import CHUNK_ROWS
+from habitus.store.store import SNAPSHOT_ACTION, Store
+from habitus.tasks.names import find_code
+
+# Not `message`, `push` or `sent` alone: in many logs those are what users do.
+MAIL = (
+    r"((marketing|promo|direct) ?)?(e ?mail|mail(er|ing)?|newsletter|campaign|notification"
+    r"|push ?notification|reminder)s?"
+)
+SENDABLE = rf"({MAIL}|(push|sms|coupon|offer|promo|promotion|catalog|catalogue|letter)s?)"
+SENT = r"(send|sent|deliver(ed|y)?|received?|bounced?|dropped|issued|mailed|targeted)"
+PASSIVE = re.compile(
+    rf"{MAIL}|{SENDABLE} ?{SENT}|{SENT} ?{SENDABLE}|received?|delivered|bounced|e?mailed|notified"
+)
+SAMPLED_USERS, SAMPLED_EVENTS, FEWEST_USERS = 2000, 1000, 10
+
+
+class Activity:
+    def __init__(self, store: Store, actions: Sequence[str], passive: Sequence[str]) -> None:
+        """If any `actions` are given, only they count. `passive` are actions or sources that are
+        sent to a user, besides those with the usual names; '' among them turns those off."""
+        self.store, self.is_selective = store, bool(actions)
+        sources, names = (["", *store.names(label).to_pylist()] for label in ("source", "action"))
+        is_passive = np.zeros((len(sources), len(names)), bool)
+        self.recognised: list[str] = []
+        if "" not in passive:
+            is_passive[:, [_is_sent(name) for name in names]] = True
+            self.recognised = [name for name in names if _is_sent(name)]
+            for code in (
+                c for c, source in enumerate(sources) if re.fullmatch(SENDABLE, _words(source))
+            ):
+                for action, name in enumerate(names):
+                    if not is_passive[code, action] and _is_sent(f"{sources[code]} {name}"):
+                        is_passive[code, action] = True
+                        if name or not store.has("action"):
+                            self.recognised.append(f"{sources[code]} {name}".strip())
+        for name in filter(None, passive):
+            if source := store.code("source", name):
+                is_passive[source] = True
+            else:
+                is_passive[:, find_code(store, "action", name)] = True
+        self._is_passive, self._is_active = is_passive, ~is_passive
+        if snapshot := store.code("action", SNAPSHOT_ACTION):  # taken of a device, not by its user
+            self._is_active[:, snapshot] = False
+        if actions:
+            self._is_active[:] = False
+            self._is_active[:, [find_code(store, "action", name) for name in actions]] = True
+
+    def is_active(self, rows: np.ndarray) -> np.ndarray:
+        return self._is_active[self._kinds(rows)]
+
+    def is_passive(self, rows: np.ndarray) -> np.ndarray:
+        return self._is_passive[self._kinds(rows)]
+
+    def count(self, past: Past) -> np.ndarray:
+        return past.lengths - past.count(self._inactive)
+
+    def faded(
+        self, past: Past, half_lives: Sequence[float], only: np.ndarray | None = None
+    ) -> np.ndarray:
+        """[entries, half-lives]: the log of a count of events, among some sorted rows or else the
+        entry's activity, in which each event fades with its age."""
+        parts = []
+        for some in (past[part] for part in in_chunks(past.lengths + 1, CHUNK_ROWS)):
+            rows = expand_ranges(some.starts, some.lengths)
+            owners = np.repeat(np.arange(len(some)), some.lengths)
+            counts = self.is_active(rows) if only is None else np.isin(rows, only)
+            ages = some.cutoffs[owners] - self.store.time[rows]
+            weights = (counts * 0.5 ** (ages / half_life) for half_life in half_lives)
+            parts.append(np.column_stack([np.bincount(owners, w, len(some)) for w in weights]))
+        return np.log(np.concatenate(parts) + 1e-12)
+
+    def usual_gap(self, cutoff: int, same_visit: int) -> float:
+        """The typical user's typical time between visits; 0 if too few have come twice."""
+        past = Past.before(self.store, cutoff)
+        past = past[past.lengths > 1]
+        past = past[:: 1 + len(past) // SAMPLED_USERS]
+        lengths = np.minimum(past.lengths, SAMPLED_EVENTS)
+        rows, owners = expand_ranges(past.stops - lengths, lengths), np.arange(len(past))
+        is_active = self.is_active(rows)
+        owners, times = np.repeat(owners, lengths)[is_active], self.store.time[rows[is_active]]
+        is_gap = (np.diff(owners) == 0) & (np.diff(times) > same_visit)
+        owners, gaps = owners[1:][is_gap], np.diff(times)[is_gap]
+        firsts = np.flatnonzero(starts_run(owners))
+        if len(firsts) < FEWEST_USERS:
+            return 0
+        middles = (firsts + np.append(firsts[1:], len(gaps)) - 1) // 2
+        return float(np.median(gaps[np.lexsort((gaps, owners))][middles]))
+
+    def _kinds(self, rows: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
+        return self.store.column("source")[rows], self.store.column("action")[rows]
+
+    @cached_property
+    def _inactive(self) -> np.ndarray:
+        firsts = [] if self._is_active.all() else range(0, len(self.store), CHUNK_ROWS)
+        parts = [
+            first + np.flatnonzero(~self._is_active[self._kinds(slice(first, first + CHUNK_ROWS))])
+            for first in firsts
+        ]
+        return np.concatenate([np.zeros(0, np.int64), *parts])
+
+
+def _words(name: str) -> str:
+    return re.sub(r"[\W_]+", " ", name).strip().casefold()
+
+
+def _is_sent(name: str) -> bool:
+    return bool(PASSIVE.fullmatch(_words(name)))

@@ -1,0 +1,31 @@
+"""Finds a name that the user has typed among the log's."""
+
+import difflib
+
+from habitus.errors import HabitusError
+from habitus.store.parts import CHUNK_ROWS
+from habitus.store.store import Store
+
+
+def find_code(store: Store, label: str, name: str, remedy: str = "") -> int:
+    if code := store.code(label, name):
+        return code
+    names = store.names(label)[:CHUNK_ROWS].to_pylist()
+    if not names:
+        raise HabitusError(f"The log has no {label} column, so no {label} {name!r}.")
+    folded = {known.casefold(): known for known in names}
+    nearest = [folded[n] for n in difflib.get_close_matches(name.casefold(), folded, 5, cutoff=0)]
+    raise HabitusError(
+        f"The log has no {label} {name!r}. The nearest are {', '.join(map(repr, nearest))}.{remedy}"
+    )
+
+
+def refuse_category(store: Store, task: str, name: str) -> None:
+    """Taken for an item that nobody has, a category would have its own buyers as adopters."""
+    if not store.code("item", name):
+        for category in store.names("category").to_pylist():
+            if category.casefold() == name.casefold():
+                raise HabitusError(
+                    f"{category!r} is a category, and {task} takes an item. Name one of its items, "
+                    "or read the categories as the items: --column item=NAME_OF_THEIR_COLUMN."
+                )

@@ -1,0 +1,153 @@
+"""Which of a task's rows train a head and which test it, for each seed."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from habitus.errors import HabitusError
+from habitus.instants import format_instant
+from habitus.progress import console
+from habitus.store.spans import Span
+from habitus.tasks.base import Rows, Task, TimedTask
+from habitus.tasks.context import Study
+from habitus.tasks.labels import GivenTask
+
+FOLDS = 5
+RARE, NEGATIVES_PER_POSITIVE = 0.1, 2
+LATEST_SHARE = 0.25  # of labels with their own cutoffs, tested on when no --at is given
+
+
+class Split(NamedTuple):
+    train: np.ndarray
+    test: np.ndarray
+    kept_share: float = 1  # of the negatives, in training
+
+
+@dataclass(frozen=True)
+class Plan:
+    task: Task
+    rows: Rows
+    splits: list[Split]
+    train_cutoff: int
+    test_cutoff: int  # the earliest
+
+    @property
+    def is_by_time(self) -> bool:
+        return self.train_cutoff < self.test_cutoff
+
+
+def plan_task(
+    study: Study,
+    task: Task,
+    seeds: int,
+    *,
+    reserved_only: bool,
+    most_users: int | None = None,
+    vectors_from: int | None = None,
+) -> Plan:
+    """With `reserved_only`, a task split by user is tested on the fifth that fine-tuning leaves.
+    A timed task is split by user if there are no vectors yet at its training cutoff."""
+    cutoff = dividing_cutoff(study, task)
+    if isinstance(task, TimedTask):
+        study.windows.check_closed(Span.of(study.store), study.cutoff)
+        rows = task.rows(study.cutoff)
+        if vectors_from is not None and study.train_cutoff < vectors_from and len(rows):
+            cutoff = None
+        else:
+            rows = Rows.joined([training_rows(study, task), rows])
+    else:
+        assert isinstance(task, GivenTask)
+        rows = task.rows
+    if most_users and len(users := np.unique(rows.people)) > most_users:
+        console.print(f"{task.name}: taking {most_users:,} of {len(users):,} users (--most-users).")
+        drawn = users[np.argsort(study.people.lots(users, "sample"))[:most_users]]
+        rows = rows[np.isin(rows.people, drawn)]
+    if cutoff is None:
+        splits = _by_user(study, task, rows, seeds, reserved_only)
+        cutoffs = (int(rows.cutoffs.min()),) * 2
+    else:
+        is_timed = isinstance(task, TimedTask)
+        cutoffs = study.train_cutoff if is_timed else cutoff - study.windows.horizon, cutoff
+        sides = rows.cutoffs <= cutoffs[0], rows.cutoffs >= cutoff
+        splits = [Split(np.flatnonzero(sides[0]), np.flatnonzero(sides[1]))] * seeds
+    for split in splits:
+        check_classes(task, rows[split.train], "train")
+        check_classes(task, rows[split.test], "test")
+    splits = [thinned(task, rows, split, seed) for seed, split in enumerate(splits)]
+    # Features are computed only for the rows that some seed uses.
+    used = np.unique(np.concatenate([part for split in splits for part in split[:2]]))
+    splits = [
+        Split(np.searchsorted(used, s.train), np.searchsorted(used, s.test), s.kept_share)
+        for s in splits
+    ]
+    return Plan(task, rows[used], splits, *cutoffs)
+
+
+def training_rows(study: Study, task: TimedTask) -> Rows:
+    cutoff = study.train_cutoff
+    if cutoff <= study.span.first:
+        raise HabitusError(
+            f"Heads would train at {format_instant(cutoff)}, a horizon before the cutoff, but the "
+            f"log starts at {format_instant(study.span.first)}. Give a later --at or a "
+            "shorter --horizon."
+        )
+    return task.rows(cutoff)
+
+
+def dividing_cutoff(study: Study, task: Task) -> int | None:
+    """The test cutoff, unless the task has no rows on one side of it and must be split by user."""
+    if not isinstance(task, GivenTask):
+        return study.cutoff
+    cutoffs, cutoff = task.rows.cutoffs, study.cutoff
+    if not study.is_dated:
+        cutoff = int(np.quantile(cutoffs, 1 - LATEST_SHARE, method="higher"))
+    return cutoff if cutoffs.min() + study.windows.horizon <= cutoff <= cutoffs.max() else None
+
+
+def is_reserved(study: Study, rows: Rows) -> np.ndarray:
+    return study.people.lots(rows.people, "reserved") < 1 / FOLDS
+
+
+def thinned(task: Task, rows: Rows, split: Split, seed: int) -> Split:
+    """Where positives are rare, keeps two negatives for each, as the paper does."""
+    is_positive = rows.labels[split.train] == 1
+    if len(task.classes or ()) != 2 or is_positive.mean() >= RARE:
+        return split
+    negatives = split.train[~is_positive]
+    count = NEGATIVES_PER_POSITIVE * is_positive.sum()
+    kept = np.random.default_rng(seed).choice(negatives, count, replace=False)
+    train = np.sort(np.append(split.train[is_positive], kept))
+    return split._replace(train=train, kept_share=int(count) / len(negatives))
+
+
+def check_classes(task: Task, rows: Rows, purpose: str) -> None:
+    if len(np.unique(rows.labels)) > 1:
+        return
+    found = f"{len(rows):,} rows with one value"
+    if task.classes:
+        counts = np.bincount(rows.labels.astype(int), minlength=len(task.classes))
+        found = ", ".join(f"{n:,} {name!r}" for name, n in zip(task.classes, counts, strict=True))
+    when = f" at {format_instant(rows.cutoffs[0])}" if len(rows) else ""
+    remedy = (
+        "Try a longer --horizon or another --at."
+        if isinstance(task, TimedTask)
+        else "Give more labels."
+    )
+    raise HabitusError(f"{task.name} has only one class to {purpose} on{when}: {found}. {remedy}")
+
+
+def _by_user(study: Study, task: Task, rows: Rows, seeds: int, reserved_only: bool) -> list[Split]:
+    """Each seed tests on another fifth of the users."""
+    if reserved_only:
+        tests = [is_reserved(study, rows)] * seeds
+    else:
+        users, user = np.unique(rows.people, return_inverse=True)
+        # Dealt out in turn within each class, so that every fifth has its share of a rare one.
+        label = np.zeros(len(users))
+        np.maximum.at(label, user, rows.labels if task.classes else 0)
+        tests = []
+        for seed in range(seeds):
+            order = np.lexsort((study.people.lots(users, f"folds {seed // FOLDS}"), label))
+            tests.append((np.argsort(order) % FOLDS == seed % FOLDS)[user])
+    return [Split(np.flatnonzero(~is_test), np.flatnonzero(is_test)) for is_test in tests]

@@ -1,0 +1,119 @@
+"""Everyone that a task is about, and their profiles."""
+
+from hashlib import blake2b
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from habitus.errors import HabitusError
+from habitus.history.window import Past
+from habitus.instants import DAY, format_instant
+from habitus.io.user_tables import UserTable
+from habitus.store.store import Store
+
+MOST_LEVELS = 32  # of a profile's text column, each of which becomes a feature
+
+
+class People:
+    """Numbers users: first the store's, in its order, and then any that only a table names."""
+
+    def __init__(self, store: Store) -> None:
+        self.store, self.in_store = store, len(store.users)
+        self.keys = store.users["key"].combine_chunks()
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def find(self, keys: pa.Array) -> np.ndarray:
+        """Each id's number. Those not yet known are given one."""
+        strangers = keys.filter(pc.invert(pc.is_in(keys, self.keys))).unique().sort()
+        self.keys = pa.concat_arrays([self.keys, strangers.cast(self.keys.type)])
+        return pc.index_in(keys, self.keys).to_numpy().astype(np.int64)
+
+    def ids(self, people: np.ndarray) -> pa.Array:
+        """In the log's type, unless that would change some id."""
+        given = self.store.users["user"].combine_chunks()
+        strangers = self.keys[self.in_store :]
+        try:
+            cast = strangers.cast(given.type) if len(strangers) else given[:0]
+        except pa.ArrowException:
+            return self.keys.take(people)
+        is_same = not len(strangers) or cast.cast(strangers.type).equals(strangers)
+        return (pa.concat_arrays([given, cast]) if is_same else self.keys).take(people)
+
+    def past(self, people: np.ndarray, cutoffs: np.ndarray | int) -> Past:
+        return Past.before(self.store, cutoffs, np.where(people < self.in_store, people, -1))
+
+    def lots(self, people: np.ndarray, purpose: str) -> np.ndarray:
+        """A number in [0, 1) from each id alone, so the same in every run and for every log."""
+        salt = purpose.encode()
+        digests = b"".join(
+            blake2b(key.encode(), digest_size=4, person=salt).digest()
+            for key in self.keys.take(people).to_pylist()
+        )
+        return np.frombuffer(digests, "<u4") / 2**32
+
+
+class Profile:
+    def __init__(self, table: UserTable, people: People) -> None:
+        self.people, self.columns, self._keys = people, table.columns, table.keys
+        if len(table.keys.unique()) < len(table.keys):
+            counts = table.keys.value_counts()
+            twice = counts.filter(pc.greater(counts.field("counts"), 1)).field("values")[0]
+            raise HabitusError(
+                f"The profile has several rows for the user {twice.as_py()!r}. Give one for each."
+            )
+        if not pc.any(pc.is_in(table.keys, people.keys[: people.in_store])).as_py():
+            raise HabitusError(
+                f"None of the profile's users, such as {table.keys[0].as_py()!r}, is in the log, "
+                f"whose ids are like {people.keys[0].as_py()!r}."
+            )
+        if nested := [name for name, column in self.columns.items() if column.type.num_fields]:
+            raise HabitusError(
+                f"The profile's {nested[0]!r} holds lists. Give vectors with --embeddings."
+            )
+
+    def column(self, name: str, people: np.ndarray) -> pa.Array:
+        """A date is its number of days since 1970."""
+        column = self.columns[name].take(pc.index_in(self.people.keys.take(people), self._keys))
+        if pa.types.is_timestamp(column.type):
+            return pc.divide(column.cast(pa.int64()).cast(pa.float64(), safe=False), DAY)
+        return column
+
+    def features(self, people: np.ndarray, cutoffs: np.ndarray, without: str | None) -> np.ndarray:
+        """Numbers as they are, and a column for each of the commonest values of a text."""
+        blocks = [np.zeros((len(people), 0))]
+        for name in (name for name in self.columns if name != without):
+            column = self.column(name, people)
+            if pa.types.is_timestamp(self.columns[name].type):
+                days = column.to_numpy(zero_copy_only=False)
+                blocks.append(self._known_by(name, days, people, cutoffs)[:, None])
+                continue
+            if pa.types.is_floating(column.type):
+                blocks.append(column.to_numpy(zero_copy_only=False)[:, None].clip(-1e30, 1e30))
+                continue
+            counts = pa.table(self.columns[name].drop_null().value_counts())
+            counts = counts.sort_by([("counts", "descending"), ("values", "ascending")])
+            levels = counts["values"].combine_chunks()[:MOST_LEVELS]
+            codes = pc.index_in(column, levels).fill_null(-1).to_numpy()
+            blocks.append(codes[:, None] == np.arange(len(levels)))
+        return np.hstack(blocks, dtype=np.float32)
+
+    def _known_by(
+        self, name: str, days: np.ndarray, people: np.ndarray, cutoffs: np.ndarray
+    ) -> np.ndarray:
+        """A sign-up may follow the cutoff, or a user's first event by a little, and is then not
+        yet known. Any other date from the cutoff on says what the user went on to do."""
+        is_later = days >= cutoffs / DAY
+        past = self.people.past(people[is_later], cutoffs[is_later])
+        first_days = past.store.time[past.starts] / DAY
+        if (leaks := (past.lengths > 0) & (days[is_later] > first_days + 1)).any():
+            row = np.flatnonzero(is_later)[leaks][0]
+            raise HabitusError(
+                f"The profile's {name!r} has dates after the cutoff {format_instant(cutoffs[row])} "
+                f"for users who were active before it, such as "
+                f"{self.people.keys[people[row]].as_py()!r}, so it could give their future away. "
+                "Remove the column, or give the profile as it stood then."
+            )
+        return np.where(is_later, np.nan, days)

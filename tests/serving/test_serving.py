@@ -1,0 +1,207 @@
+"""The real server, on loopback."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import contextmanager
+from http.client import HTTPConnection
+from urllib.parse import quote
+
+import numpy as np
+import pandas as pd
+import pytest
+from browsers import open_browser
+from logs import CUTOFF, QUICK, matrix, stored_rows
+from selenium.webdriver.support.wait import WebDriverWait
+
+import habitus
+from habitus import HabitusError
+from habitus.store.in_memory import store_of
+
+AT, ODD_USER, TOKEN = "2023-07-21T00:00:00Z", "secret/用户 7", "a-long-random-token"
+EVENT = {"user": "secret", "time": AT, "source": "games", "item": "secret item"}
+
+
+@contextmanager
+def running(*arguments, start=("-m", "habitus"), **environment):
+    """Yields a function that makes a request. Nothing about any user may reach the logs."""
+    command = [sys.executable, *start, "serve", *arguments, "--port", "0", "--json"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, env=os.environ | environment, **pipes) as server:
+        try:
+            address = json.loads(server.stdout.readline())["url"].removeprefix("http://")
+            assert address.startswith("127.0.0.1:")
+
+            def ask(path, body=None, **headers):
+                connection = HTTPConnection(address, timeout=30)
+                body = json.dumps(body) if isinstance(body, dict) else body
+                headers = {"Content-Type": "application/json"} | headers
+                connection.request("GET" if body is None else "POST", path, body, headers)
+                response = connection.getresponse()
+                text = response.read().decode()
+                return response.status, json.loads(text) if text.startswith("{") else text
+
+            ask.port, ask.process = int(address.partition(":")[2]), server
+            yield ask
+        finally:
+            server.send_signal(signal.SIGINT)
+        logs = "".join(server.communicate())
+    assert "secret" not in logs and "Traceback" not in logs
+
+
+@pytest.fixture(scope="module")
+def served(log, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("served")
+    log = log.assign(user=log.user.astype(str).replace({"7": ODD_USER, "8": "9/similar"}))
+    habitus.ingest(log, folder / "store")
+    model = habitus.pretrain(log, output=folder / "model", until=CUTOFF, **QUICK)
+    with running(folder / "model", folder / "store", "--at", AT, "--most-bytes", "400000") as ask:
+        yield ask, model, log, folder
+
+
+def test_posted_stored_and_batch_vectors_agree(served):
+    ask, model, log, _ = served
+    batch = model.embed(log, at=AT)
+    expected = dict(zip(batch["user"].to_pylist(), matrix(batch), strict=True))
+    events = json.loads(
+        log.sample(frac=1, random_state=0).to_json(orient="records", date_format="iso")
+    )
+    status, answer = ask("/embed", {"events": events, "at": AT})
+    assert (status, answer["model"], answer["at"]) == (200, model.id, AT)
+    posted = {user["user"]: user["embedding"] for user in answer["users"]}
+    assert posted.keys() == set(log.user)
+    for user, vector in expected.items():
+        np.testing.assert_allclose(posted[user], vector, atol=1e-4)
+    np.testing.assert_allclose(
+        ask(f"/users/{quote(ODD_USER, safe='')}")[1]["embedding"], expected[ODD_USER], atol=1e-4
+    )
+    assert ask("/users/secret")[0] == ask("/users/secret/similar")[0] == 404
+    neighbours = ask(f"/users/{quote(ODD_USER)}/similar?top=4")[1]["users"]
+    assert [n["user"] for n in neighbours] == habitus.similar(batch, ODD_USER, 4)[
+        "user"
+    ].to_pylist()
+
+
+def test_events_in_memory_are_stored_as_ingest_stores_them(log, tmp_path):
+    items = log.item.replace({"1": "1.0", "2": "cafe\u0301", "3": "café", "4": ""})
+    log = log.assign(item=items, value=log.value.mask(log.value > 90, np.inf).mask(log.value < 9))
+    shuffled = log.sample(frac=1, random_state=0).sort_values("user", kind="stable")
+    columns = shuffled.astype(object).where(shuffled.notna(), None).to_dict("list")
+    in_memory = store_of(shuffled.time.to_numpy("datetime64[us]").astype(int), columns)
+    pd.testing.assert_frame_equal(
+        stored_rows(in_memory), stored_rows(habitus.ingest(log, tmp_path))
+    )
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"events": []},
+        {"events": [EVENT | {"time": "03/04/2023 secret"}]},
+        {"events": [EVENT | {"time": 1e30}]},
+        {"events": [EVENT | {"time": "0001-01-01T00:00+08:00"}]},
+        {"events": [EVENT | {"user": None}]},
+        {"events": [EVENT | {"item": ["secret"]}]},
+        {"events": [EVENT | {"item": "\ud800"}]},
+        {"events": [EVENT | {"item_id": "secret"}]},
+        {"events": [EVENT | {"value": "much"}]},
+        {"events": [EVENT | {"source": "secret"}]},
+        {"events": [EVENT], "at": "soon"},
+        {"events": [EVENT], "at": "2023-07-10"},  # which the model was trained past
+        {"events": [EVENT | {"time": "9999-12-31T23:59:59.999999"}]},
+        '{"events": [secret',
+    ],
+)
+def test_bad_events_get_422(served, body):
+    status, answer = served[0]("/embed", body)
+    assert status == 422 and answer["detail"]
+
+
+def test_odd_events_get_a_finite_vector(served):
+    events = [
+        EVENT | {"value": float("inf"), "item": 4.0},
+        EVENT | {"user": 7, "time": "9999-12-31"},
+    ]
+    users = served[0]("/embed", {"events": events, "at": "2023-07-22"})[1]["users"]
+    assert [user["user"] for user in users] == ["secret", 7]
+    assert np.isfinite([user["embedding"] for user in users]).all()
+
+
+def test_large_bodies_get_413(served):
+    ask, body = served[0], json.dumps({"events": [EVENT] * 4500}).encode()
+    assert ask("/embed", body)[0] == ask("/embed", iter([body[:9], body[9:]]))[0] == 413
+    assert ask("/embed", {"events": [EVENT | {"user": user} for user in range(1001)]})[0] == 413
+
+
+def test_health_docs_and_metrics(served):
+    ask = served[0]
+    assert ask("/healthz") == (200, {"status": "ok", "model": served[1].id})
+    assert {"/embed", "/users/{id}", "/users/{id}/similar"} < ask("/openapi.json")[1][
+        "paths"
+    ].keys()
+    assert (ask("/docs")[0], ask("/users/secret")[0], ask("/secret")[0]) == (200, 404, 404)
+    metrics = ask("/metrics")[1]
+    assert 'habitus_request_seconds_count{route="/users/{id}",status="404"}' in metrics
+    assert "secret" not in metrics
+    assert ask("/users/1", Host="elsewhere.example")[0] == 403
+
+
+def test_another_address_needs_a_token_and_a_token_is_checked(served, monkeypatch):
+    monkeypatch.delenv("HABITUS_TOKEN", raising=False)
+    # The model is absent, so this could bind nothing even if the check were gone.
+    with pytest.raises(HabitusError, match="needs a bearer token"):
+        habitus.serve("absent", host="0.0.0.0")
+    with running(served[3] / "model", HABITUS_TOKEN=TOKEN) as ask:
+        body = {"events": [EVENT]}
+        assert ask("/embed", body)[0] == ask("/embed", body, Authorization="Bearer é")[0] == 401
+        assert ask("/embed", body, Authorization=f"Bearer {TOKEN}")[0] == ask("/healthz")[0] == 200
+        assert ask("/users/1", Authorization=f"Bearer {TOKEN}")[0] == 404
+
+
+def test_a_slash_in_an_id_is_part_of_the_id(served):
+    ask = served[0]
+    assert ask("/users/9%2Fsimilar")[1]["user"] == "9/similar"
+    assert len(ask("/users/9%2Fsimilar/similar")[1]["users"]) == 20
+    assert ask("/users/10%2Fsimilar")[0] == 404
+
+
+def test_the_docs_page_works_offline_with_the_token(served):
+    with running(served[3] / "model", served[3] / "store", HABITUS_TOKEN=TOKEN) as ask:
+        described = ask("/openapi.json")[1]
+        assert described["components"]["securitySchemes"]["token"]["scheme"] == "bearer"
+        assert described["paths"]["/embed"]["post"]["security"] == [{"token": []}]
+        with open_browser() as browser:
+            browser.get(f"http://localhost:{ask.port}/docs")
+            wait = WebDriverWait(browser, 20)
+            form = wait.until(lambda b: b.find_element("name", "/users/{id}"))
+            browser.find_element("id", "token").send_keys(TOKEN)
+            form.find_element("tag name", "input").send_keys("9/similar\n")
+            answer = wait.until(lambda _: form.find_element("tag name", "pre").text)
+            assert answer.startswith('200\n{"user":"9/similar","embedding":[')
+            assert browser.get_log("browser") == []
+
+
+TRACED = """
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider, export
+from habitus.cli import main
+provider = TracerProvider()
+provider.add_span_processor(export.SimpleSpanProcessor(export.ConsoleSpanExporter()))
+trace.set_tracer_provider(provider)
+main()
+"""
+
+
+def test_no_span_holds_an_id_and_a_stalled_request_does_not_hold_up_the_exit(served):
+    with running(served[3] / "model", served[3] / "store", start=("-c", TRACED)) as ask:
+        assert ask("/users/secret")[0] == 404
+        with socket.create_connection(("127.0.0.1", ask.port)) as stalled:
+            stalled.sendall(
+                b"POST /embed HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{"
+            )
+            assert ask("/healthz")[0] == 200
+            ask.process.terminate()
+            ask.process.wait(timeout=30)
