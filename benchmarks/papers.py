@@ -20,7 +20,7 @@ from papers_tables import print_tables
 from papers_tasks import LOGS, open_suite, svd_table
 
 import habitus
-from habitus.history.window import Past
+from habitus.history.window import HistoryWindow
 from habitus.instants import parse_instant
 
 UNTRAINED = "minutes=1e-9 learning_rate=1e-12 validation_share=0"
@@ -107,13 +107,15 @@ def length_shares(suite, folder, group):
     """For each model, the share of a dimension's variance that the history's length explains,
     as a mean over its dimensions."""
     store, shares = suite.store, {}
-    past = Past.before(store, parse_instant(suite.options["at"]))
-    past = past[past.lengths > 0]
-    past = past[:: 1 + len(past) // PROBED_USERS]
+    history = HistoryWindow.before(store, parse_instant(suite.options["at"]))
+    history = history[history.lengths > 0]
+    history = history[:: 1 + len(history) // PROBED_USERS]
     for model in map(habitus.load, sorted(folder.glob(f"{group}/models/*/"))):
-        vectors = pd.DataFrame(model.apply(past, None))
+        vectors = pd.DataFrame(model.apply(history, None))
         vectors = vectors.loc[:, vectors.std() > 0].rank()
-        shares[model.method.name] = (vectors.corrwith(pd.Series(past.lengths).rank()) ** 2).mean()
+        shares[model.method.name] = (
+            vectors.corrwith(pd.Series(history.lengths).rank()) ** 2
+        ).mean()
     return shares
 
 

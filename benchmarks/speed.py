@@ -14,7 +14,7 @@ from timeit import repeat
 
 from harness import habitus, print_table, run
 
-MOST_DIFFERENCE, COMPARED_USERS, COUNTED_USERS = 1e-3, 256, 10_000
+MAX_DIFFERENCE, COMPARED_USERS, COUNTED_USERS = 1e-3, 256, 10_000
 
 
 def differences(folder, store, device):
@@ -22,13 +22,13 @@ def differences(folder, store, device):
     import torch
 
     from habitus import Store, load
-    from habitus.history.window import Past
+    from habitus.history.window import HistoryWindow
 
     store, results = Store(store), []
-    past = Past.before(store, store.last_time + 1)[:COMPARED_USERS]
+    history = HistoryWindow.before(store, store.last_time + 1)[:COMPARED_USERS]
     for where in map(torch.device, ("cpu", device)):
         model = load(folder)
-        vectors = model.method.to(where).vector(model.batch(past).to(where))
+        vectors = model.method.to(where).vector(model.batch(history).to(where))
         vectors.square().sum().backward()
         grads = [w.grad.to_dense().ravel() for w in model.method.parameters() if w.grad is not None]
         results.append([vectors.detach().cpu(), torch.cat(grads).cpu()])
@@ -40,10 +40,10 @@ def floor(folder, store, device):
     import torch
 
     from habitus import Store, load
-    from habitus.history.window import Past
+    from habitus.history.window import HistoryWindow
 
     store, model = Store(store), load(folder)
-    batch = model.batch(Past.before(store, store.last_time + 1)[:COUNTED_USERS])
+    batch = model.batch(HistoryWindow.before(store, store.last_time + 1)[:COUNTED_USERS])
     dim, heads = model.config.dim, model.config.heads
     queries = 1 + batch.offsets.diff().view(len(batch), -1)
     keys = torch.stack([queries, queries.sum(1, keepdim=True) - queries])
@@ -87,7 +87,7 @@ def measure(args, scratch):
     if args.device != "cpu":
         rows = [[method, *(f"{gap:.1e}" for gap in own)] for method, own in gaps.items()]
         print_table(["Difference from the CPU", "Vectors", "Gradients"], rows)
-    if not all(gap < MOST_DIFFERENCE for own in gaps.values() for gap in own):
+    if not all(gap < MAX_DIFFERENCE for own in gaps.values() for gap in own):
         raise SystemExit(f"{args.device} disagrees with the CPU.")
 
 

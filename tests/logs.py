@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import torch
 
-from habitus.history.event_index import Timelines
-from habitus.history.next_event_sampler import NextEvents
-from habitus.history.sampler import Draw
+from habitus.history.event_index import EventIndex
+from habitus.history.next_event_sampler import NextEventSampler
+from habitus.history.sampler import BatchPlan
 from habitus.history.vocabulary import Vocabulary
-from habitus.history.window import Past
+from habitus.history.window import HistoryWindow
 from habitus.store.parts import LABELS
 
 START = pd.Timestamp("2023-07-01")
@@ -78,16 +78,16 @@ def stored_rows(store):
 
 
 def open_history(store, cutoff=CUTOFF, sources=None):
-    past = Past.before(store, cutoff.value // 1000)
-    vocabulary = Vocabulary.build(past, sources)
-    return past, vocabulary, Timelines(past, vocabulary)
+    history = HistoryWindow.before(store, cutoff.value // 1000)
+    vocabulary = Vocabulary.build(history, sources)
+    return history, vocabulary, EventIndex(history, vocabulary)
 
 
 def training_batch(store, view, sources=None):
-    past, _, timelines = open_history(store, sources=sources)
-    examples = NextEvents(past, timelines, "auto")
-    return examples.batch(
-        Draw(np.arange(min(len(examples.past), 40))), view, np.random.default_rng(0)
+    history, _, event_index = open_history(store, sources=sources)
+    sampler = NextEventSampler(history, event_index, "auto")
+    return sampler.batch(
+        BatchPlan(np.arange(min(len(sampler.history), 40))), view, np.random.default_rng(0)
     )
 
 

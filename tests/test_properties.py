@@ -66,7 +66,7 @@ def test_a_store_holds_what_a_plain_list_would(seed, steps):
                 habitus.forget(folder, [user := str(details[0])])
                 is_kept &= (world.user != user) | (world.time >= now)
             else:
-                patch.setattr(appending, "MOST_PARTS", 0)  # so that every later append merges
+                patch.setattr(appending, "MAX_PARTS", 0)  # so that every later append merges
             expected = world[is_kept & (world.time < now)][COLUMNS]
             assert rows_of(habitus.Store(folder)) == Counter(expected.itertuples(index=False))
 

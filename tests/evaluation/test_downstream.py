@@ -234,8 +234,8 @@ def test_an_audience_is_calibrated_and_blind_to_the_future(
 ):
     ranked = habitus.audience(model, store, task, output=tmp_path / "scores.parquet", **WINDOW)
     assert pq.read_table(tmp_path / "scores.parquet").to_pydict() == ranked.to_pydict()
-    past = simulated[0][simulated[0].time < AT]
-    assert habitus.audience(model, past, task, top=7, **WINDOW).equals(ranked[:7])
+    history = simulated[0][simulated[0].time < AT]
+    assert habitus.audience(model, history, task, top=7, **WINDOW).equals(ranked[:7])
 
     outcomes = (
         evaluated[0]

@@ -9,10 +9,10 @@ from logs import CUTOFF, START, open_history, stored_rows
 
 import habitus
 from habitus.history import window as past_module
-from habitus.history.next_event_sampler import NextEvents
-from habitus.history.sampler import Draw
+from habitus.history.next_event_sampler import NextEventSampler
+from habitus.history.sampler import BatchPlan
 from habitus.history.views import SequenceView
-from habitus.history.window import Past
+from habitus.history.window import HistoryWindow
 from habitus.store.parts import LABELS
 
 
@@ -33,8 +33,8 @@ def small_chunks(monkeypatch):
 
 @pytest.mark.parametrize("by_source", [True, False])
 def test_a_batch_holds_the_newest_events_before_the_cutoff(store, by_source):
-    past, vocabulary, timelines = open_history(store)
-    batch = SequenceView(7, "source" if by_source else None).inputs(timelines, past)
+    history, vocabulary, event_index = open_history(store)
+    batch = SequenceView(7, "source" if by_source else None).inputs(event_index, history)
     rows, expected = stored_rows(store), []
     for user in store.users["key"].to_pylist():
         own = rows[(rows.user == user) & (rows.time < CUTOFF)]
@@ -47,14 +47,16 @@ def test_a_batch_holds_the_newest_events_before_the_cutoff(store, by_source):
 def test_rows_of_repeated_and_absent_users_come_once(store):
     rng = np.random.default_rng(0)
     cutoffs = rng.integers(store.first_time, store.last_time, 100)
-    past = Past.before(store, cutoffs, rng.integers(-1, 30, 100))
-    expected = {row for pair in zip(past.starts, past.stops, strict=True) for row in range(*pair)}
-    assert np.concatenate(list(past.rows())).tolist() == sorted(expected)
+    history = HistoryWindow.before(store, cutoffs, rng.integers(-1, 30, 100))
+    expected = {
+        row for pair in zip(history.starts, history.stops, strict=True) for row in range(*pair)
+    }
+    assert np.concatenate(list(history.rows())).tolist() == sorted(expected)
 
 
 def test_the_vocabulary_counts_each_source_before_the_cutoff(log, store):
-    past, vocabulary, _ = open_history(store)
-    table = vocabulary.not_counting(past[:10]).table.to_pandas()
+    history, vocabulary, _ = open_history(store)
+    table = vocabulary.not_counting(history[:10]).table.to_pandas()
     found = table[table.label == "item"].set_index(["source", "name"]).events
     places = log.source.map({"centre": 0, "games": 1, "shop": 2})
     known = log.assign(source=places, counts=log.user >= 10)[log.time < CUTOFF]
@@ -64,10 +66,12 @@ def test_the_vocabulary_counts_each_source_before_the_cutoff(log, store):
 
 @pytest.mark.parametrize("cuts", ["auto", "last"])
 def test_inputs_precede_the_cut_and_targets_follow_it(store, cuts):
-    past, vocabulary, timelines = open_history(store)
-    examples = NextEvents(past, timelines, cuts)
+    history, vocabulary, event_index = open_history(store)
+    sampler = NextEventSampler(history, event_index, cuts)
     view = SequenceView(1000)
-    batch = examples.batch(Draw(np.arange(len(examples.past))), view, np.random.default_rng(0))
+    batch = sampler.batch(
+        BatchPlan(np.arange(len(sampler.history))), view, np.random.default_rng(0)
+    )
     rows = stored_rows(store).query("time < @CUTOFF")
     users = [own for _, own in rows.groupby("user", sort=False) if own.time.nunique() > 1]
     assert len(users) == len(batch)
@@ -86,10 +90,10 @@ def test_inputs_precede_the_cut_and_targets_follow_it(store, cuts):
 def test_every_event_of_a_basket_is_as_likely_to_be_next(tmp_path):
     times = [START] + [START + pd.Timedelta(days=1)] * 4
     log = pd.DataFrame({"user": 1, "time": times, "item": list("zabcd"), "source": list("xxxxy")})
-    past, _, timelines = open_history(habitus.ingest(log, tmp_path))
-    examples = NextEvents(past, timelines, "last")
+    history, _, event_index = open_history(habitus.ingest(log, tmp_path))
+    sampler = NextEventSampler(history, event_index, "last")
     view = SequenceView(4, "source")
-    targets = examples.batch(Draw(np.zeros(3000, int)), view, np.random.default_rng(0)).targets
+    targets = sampler.batch(BatchPlan(np.zeros(3000, int)), view, np.random.default_rng(0)).targets
     assert Counter(targets.codes["item"][:, 0].tolist()) == pytest.approx(
         {1: 1000, 2: 1000, 3: 1000}, rel=0.1
     )
@@ -97,11 +101,11 @@ def test_every_event_of_a_basket_is_as_likely_to_be_next(tmp_path):
 
 
 def test_small_logs_give_several_cuts_a_user_and_large_ones_one(store, monkeypatch):
-    past, _, timelines = open_history(store)
+    history, _, event_index = open_history(store)
 
     def epoch(cuts):
-        examples = NextEvents(past, timelines, cuts)
-        return examples.per_epoch
+        sampler = NextEventSampler(history, event_index, cuts)
+        return sampler.per_epoch
 
     assert epoch("auto").mean() > 10
     assert epoch(3).max() == 3

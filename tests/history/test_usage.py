@@ -63,7 +63,7 @@ def test_the_view_is_a_replay_of_the_log(actions, tmp_path, monkeypatch):
     monkeypatch.setattr("habitus.history.window.CHUNK_ROWS", 100)
     log, rng = random_log(users=25), np.random.default_rng(0)
     store = habitus.ingest(log.assign(action=rng.choice(actions, len(log))), tmp_path)
-    past, vocabulary, timelines = open_history(store)
+    history, vocabulary, event_index = open_history(store)
     roles = assign_roles(NOT_NAMED, vocabulary)
     view = UsageView(tuple(role_of_actions(roles, vocabulary)), 3, 9, 4, 5, least_length=2)
     items = [None, *vocabulary.names["item"].to_pylist()]
@@ -84,13 +84,13 @@ def test_the_view_is_a_replay_of_the_log(actions, tmp_path, monkeypatch):
         ]
 
     for cutoff in (CUTOFF, START + pd.Timedelta(days=8)):
-        cuts = np.full(len(past), cutoff.value // 1000)
+        cuts = np.full(len(history), cutoff.value // 1000)
         expected = [sequence for own in users for sequence in replay(own, cutoff, roles)]
-        assert sequences(view.inputs(timelines, past.until(cuts))) == expected
+        assert sequences(view.inputs(event_index, history.until(cuts))) == expected
 
     end = cutoff + pd.Timedelta(days=3)
     for own, found in zip(
-        users, sequences(view.future(timelines, past.since(cuts), cuts)), strict=True
+        users, sequences(view.future(event_index, history.since(cuts), cuts)), strict=True
     ):
         later = own[
             (own.time >= cutoff)

@@ -12,13 +12,13 @@ from torch.nn import functional as F
 import habitus
 from habitus import HabitusError
 from habitus.history.batch import Batch
-from habitus.history.sampler import Draw
+from habitus.history.sampler import BatchPlan
 from habitus.history.usage_view import CHANGES, LAUNCHES, RETENTION
 from habitus.history.views import SequenceView
 from habitus.methods import find_method
 from habitus.methods.baselines import adaptssr, coles, gru_kernel, mbssl, mfn
 from habitus.methods.baselines.recurrent import FieldGRU
-from habitus.methods.baselines.subsequence_sampler import Slices
+from habitus.methods.baselines.subsequence_sampler import SubsequenceSampler
 from habitus.nn import tokens
 from habitus.nn.bags import distinct_items
 from habitus.nn.transformer import Transformer
@@ -28,11 +28,11 @@ from habitus.store.parts import LABELS
 def build(store, name, **settings):
     """A method with random weights everywhere, and a batch for it."""
     torch.manual_seed(0)
-    past, vocabulary, timelines = open_history(store)
+    history, vocabulary, event_index = open_history(store)
     kind = find_method(name)
-    config = kind.config_type(dim=8, **settings).fitted(past, vocabulary)
+    config = kind.config_type(dim=8, **settings).fitted(history, vocabulary)
     method = kind(config, vocabulary).eval()
-    method.prepare(config.examples(past, timelines), timelines)
+    method.prepare(config.sampler(history, event_index), event_index)
     for weights in method.parameters():
         weights.data += 0.2 * torch.randn_like(weights)
     for table in (
@@ -193,7 +193,7 @@ def test_ptum(store):
     model = method.models[0]
     seen, found = calls(model.tokens), method.losses(batch)
     shown, hidden = seen[0][0]
-    gaps = (1 + 86_400 * shown.numbers["gap"]).log2().long().clamp(max=31) + 1
+    gaps = (1 + 86_400 * shown.numeric["gap"]).log2().long().clamp(max=31) + 1
     pairs = {"masked": [], "next": []}
     for whole, span in zip(spans(batch), spans(shown), strict=True):
         items = batch.codes["item"][whole].tolist()
@@ -275,10 +275,10 @@ def test_augmentations_keep_to_each_sequence():
     for _ in range(30):
         view, hidden = adaptssr.augmented(events)
         items = view.codes["item"]
-        assert events.owners[items].equal(view.owners)
+        assert events.segment_ids[items].equal(view.segment_ids)
         if len(items) < len(rows):
             assert view.offsets.diff().tolist() == [0, 1, 2, 4, 0, 8]
-            assert (items.diff()[view.owners.diff() == 0] == 1).all()
+            assert (items.diff()[view.segment_ids.diff() == 0] == 1).all()
         elif hidden is None:
             assert items.sort().values.equal(rows) and 0 < (items != rows).sum() <= 3 + 6 + 12
         kinds.add((len(items), hidden is None))
@@ -377,12 +377,12 @@ def test_the_fused_gru_is_torchs(monkeypatch):
 
 
 def test_slices_are_runs_of_one_users_past(store):
-    past, _, timelines = open_history(store)
-    slices, view = Slices(past, timelines, 1, 5, (3, 9), 4), SequenceView(1000)
-    assert len(slices.past) == (past.lengths >= 4).sum()
-    batch = slices.batch(Draw(np.arange(len(slices.past))), view, np.random.default_rng(0))
+    history, _, event_index = open_history(store)
+    slices, view = SubsequenceSampler(history, event_index, 1, 5, (3, 9), 4), SequenceView(1000)
+    assert len(slices.history) == (history.lengths >= 4).sum()
+    batch = slices.batch(BatchPlan(np.arange(len(slices.history))), view, np.random.default_rng(0))
     assert set(batch.offsets.diff().tolist()) == set(range(3, 10))
-    whole = view.inputs(timelines, slices.past)
+    whole = view.inputs(event_index, slices.history)
     for k, span in enumerate(spans(batch)):
         own = whole.ages[spans(whole)[k // 5]]
         assert (own.unfold(0, span.stop - span.start, 1) == batch.ages[span]).all(1).any()
@@ -502,11 +502,11 @@ def test_mbssl(store, monkeypatch):
 
 def test_mbssls_graph_is_two_hops_of_the_users_one(store):
     method, _ = build(store, "mbssl", length=64)
-    past, vocabulary, timelines = open_history(store)
-    batch = method.view.inputs(timelines, method.config.examples(past, timelines).past)
+    history, vocabulary, event_index = open_history(store)
+    batch = method.view.inputs(event_index, method.config.sampler(history, event_index).history)
     events = batch.sequence(method.target)
     edges = torch.zeros(len(events), vocabulary.size("item") + 1)
-    edges[events.owners, events.codes["item"]] = (events.codes["item"] > 0).float()
+    edges[events.segment_ids, events.codes["item"]] = (events.codes["item"] > 0).float()
     edges /= (edges.sum(0).clamp(min=1) * edges.sum(1, keepdim=True).clamp(min=1)).sqrt()
     paths = (edges.T @ edges).fill_diagonal_(0)
     strongest = paths.topk(8).values

@@ -67,7 +67,7 @@ def test_the_two_poolings_agree_on_long_and_sharp_attention(
     torch.manual_seed(sequences)
     lengths = (150 ** torch.rand(40 * sequences)).long()
     scores = 3 * int(lengths.view(40, -1).sum(1).square().sum())  # most, not all, of what is kept
-    monkeypatch.setattr(attention_kernel, "MOST_KEPT_FLOATS", room * scores)
+    monkeypatch.setattr(attention_kernel, "MAX_KEPT_FLOATS", room * scores)
     offsets = torch.cat([torch.zeros(1, dtype=torch.int64), lengths.cumsum(0)])
     tokens = torch.randn(int(offsets[-1]), 8, requires_grad=True)
     w_q, w_k = ((x * torch.randn(sequences, 2, 3, 8, 4)).requires_grad_() for x in (sharpness, 0.5))

@@ -11,10 +11,10 @@ from sklearn.metrics import log_loss, roc_auc_score
 import habitus
 from habitus.instants import DAY
 from habitus.methods.forecast.decayed_counts import SCALES
-from habitus.methods.forecast.sampler import Moments
-from habitus.methods.forecast.scorer import Odds, ranking_loss
+from habitus.methods.forecast.sampler import CutoffSampler
+from habitus.methods.forecast.scorer import ItemLogits, ranking_loss
 from habitus.methods.forecast.topics import Topics
-from habitus.methods.forecast.view import WholeView
+from habitus.methods.forecast.view import FullHistoryView
 
 
 @pytest.fixture(scope="module")
@@ -28,38 +28,40 @@ def test_the_counted_dimensions_are_what_their_names_say(model, log):
     assert len(names) == model.method.width <= 256 and 0 < names.learned.mean() < 1
 
     span, unit = model.config.span_days, model.config.value_unit
-    past = log[log.time < CUTOFF].sort_values("time")
-    age = (CUTOFF - past.time) / pd.Timedelta(days=1)
+    history = log[log.time < CUTOFF].sort_values("time")
+    age = (CUTOFF - history.time) / pd.Timedelta(days=1)
     fading, shortest = np.exp(-age / (span * SCALES[3])), span * SCALES[0]
     over = names.name[1].removeprefix("events, ")
-    is_first = ~past.duplicated(["user", "item"]) & past.item.notna()
+    is_first = ~history.duplicated(["user", "item"]) & history.item.notna()
 
     def total(x):
-        return pd.Series(x, past.index).groupby(past.user).sum()
+        return pd.Series(x, history.index).groupby(history.user).sum()
 
     expected = {
         "events, in all": total(1),
         f"events, {over}": total(fading),
-        f"value, {over}": total(fading * past.value / unit),
+        f"value, {over}": total(fading * history.value / unit),
         "new items, in all": total(is_first),
-        "distinct times, in all": past.groupby("user").time.nunique(),
-        f"shop:click events, {over}": total(fading * (past.source == "shop")),
-        "days since the last event": age.groupby(past.user).min() / shortest,
-        "days since the first event": age.groupby(past.user).max() / shortest,
-        "spread of ages": age.groupby(past.user).std(ddof=0) / shortest,
+        "distinct times, in all": history.groupby("user").time.nunique(),
+        f"shop:click events, {over}": total(fading * (history.source == "shop")),
+        "days since the last event": age.groupby(history.user).min() / shortest,
+        "days since the first event": age.groupby(history.user).max() / shortest,
+        "spread of ages": age.groupby(history.user).std(ddof=0) / shortest,
     }
     for name, values in expected.items():
         np.testing.assert_allclose(vectors[name], np.log1p(values), atol=1e-4, err_msg=name)
     for place, row in names[names.part == "repeat forecasts"].iterrows():
-        assert ((vectors.iloc[:, place] > 0) == (total(past.item == row["name"]) > 0).values).all()
+        assert (
+            (vectors.iloc[:, place] > 0) == (total(history.item == row["name"]) > 0).values
+        ).all()
 
 
 def test_pairs_and_first_uses_hold_when_a_history_is_cut_short(store):
-    past, _, timelines = open_history(store)
-    whole, short = (WholeView(length, 1).inputs(timelines, past) for length in (1000, 5))
-    assert torch.equal(short.numbers["first"], whole.numbers["first"][whole.positions <= 5])
+    history, _, event_index = open_history(store)
+    whole, short = (FullHistoryView(length, 1).inputs(event_index, history) for length in (1000, 5))
+    assert torch.equal(short.numeric["first"], whole.numeric["first"][whole.positions <= 5])
     for batch in (whole, short):
-        events = pd.DataFrame({"owner": batch.owners, **batch.codes})
+        events = pd.DataFrame({"owner": batch.segment_ids, **batch.codes})
         assert (events.groupby("pair")[["owner", "item"]].nunique() == 1).all(axis=None)
         assert (events.groupby(["owner", "item"]).pair.nunique() == 1).all()
 
@@ -69,8 +71,8 @@ def test_the_chance_of_being_drawn_ignores_the_future(tmp_path):
     days = [range(0, 20, 2), range(0, 100, 2)]
     rows = [(user, START + pd.Timedelta(days=day)) for user in range(400) for day in days[user % 2]]
     store = habitus.ingest(pd.DataFrame(rows, columns=["user", "time"]), tmp_path)
-    past, _, timelines = open_history(store, START + pd.Timedelta(days=200))
-    moments, rng = Moments(past, timelines, 25, least_days=5), np.random.default_rng(0)
+    history, _, event_index = open_history(store, START + pd.Timedelta(days=200))
+    moments, rng = CutoffSampler(history, event_index, 25, least_days=5), np.random.default_rng(0)
     draws = moments.epoch(np.arange(400), 50, rng)
     day = np.array([(draw.cut - store.first_time) / DAY for draw in draws])
     goes_on = np.array([(draw.users % 2).mean() for draw in draws])
@@ -78,9 +80,9 @@ def test_the_chance_of_being_drawn_ignores_the_future(tmp_path):
     assert goes_on[day < 20].mean() == pytest.approx(0.5, abs=0.03)
     assert goes_on[day > 70].mean() > 0.8
 
-    batch = moments.batch(draws[0], WholeView(100, 10), rng)
+    batch = moments.batch(draws[0], FullHistoryView(100, 10), rng)
     assert batch.ages.min() > 0 >= batch.future.ages.max() and batch.future.ages.min() > -10
-    assert batch.facts["days_observed"][0] == pytest.approx(98 - day[0], abs=1e-3)
+    assert batch.metadata["days_observed"][0] == pytest.approx(98 - day[0], abs=1e-3)
 
 
 def test_the_ranking_loss_is_cross_entropy_at_each_groups_best_constant():
@@ -96,7 +98,7 @@ def test_the_ranking_loss_is_cross_entropy_at_each_groups_best_constant():
             rarer += int(min(y[inside].sum(), (~y[inside]).sum()))
         expected += total / (rarer + 1) / 2
     for shift in (0, torch.tensor([3, -2, 0]) * is_repeat):
-        assert ranking_loss(Odds(logits + shift, is_repeat), uses).item() == pytest.approx(
+        assert ranking_loss(ItemLogits(logits + shift, is_repeat), uses).item() == pytest.approx(
             expected, rel=1e-3
         )
 
@@ -113,8 +115,8 @@ def test_each_planted_group_of_items_gets_a_topic_of_its_own():
     strongest = topics.loadings[1:].argmax(1).numpy()
     assert len(set(zip(group[1:], strongest, strict=True))) == len(set(strongest)) == 4
 
-    owners, names = map(torch.tensor, counts.nonzero())
-    found, lengths = topics(owners, 600, names, torch.ones(len(names)))
+    segment_ids, names = map(torch.tensor, counts.nonzero())
+    found, lengths = topics(segment_ids, 600, names, torch.ones(len(names)))
     weights = torch.from_numpy(counts).log1p() * topics.idf
     torch.testing.assert_close(found, weights @ topics.loadings)
     # An item's users give back its loadings.

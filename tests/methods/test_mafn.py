@@ -28,9 +28,9 @@ def usage(log, tmp_path_factory):
 
 def build(store, **settings):
     torch.manual_seed(0)
-    past, vocabulary, _ = open_history(store)
+    history, vocabulary, _ = open_history(store)
     config = MAFNConfig(**{"dim": 16, "dropout": 0, "codebook_size": 6} | settings)
-    model = MAFN(config.fitted(past, vocabulary), vocabulary)
+    model = MAFN(config.fitted(history, vocabulary), vocabulary)
     batch = training_batch(store, model.view)
     model.before_step(epochs=1, examples=0, time_share=0)
     model.losses(batch)  # fills the codebook

@@ -37,7 +37,7 @@ def run(page, names):
 @pytest.fixture(scope="module", autouse=True)
 def short_training():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(loop, "MOST_DEFAULT_EPOCHS", 1)
+        patch.setattr(loop, "MAX_DEFAULT_EPOCHS", 1)
         patch.setattr(examples, "AUTO_EPOCH_EXAMPLES", 1)
         patch.setattr(habitus.methods, "_METHODS", dict(habitus.methods._METHODS))
         yield

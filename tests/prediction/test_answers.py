@@ -49,8 +49,8 @@ def test_a_model_that_was_trained_on_the_strays_too_is_still_of_use(log):
 def test_a_stray_in_1970_does_not_lengthen_a_short_logs_windows(log):
     short = log[log.time < START + 36 * DAY]
     dirty = pd.concat([short, short[:1].assign(time=pd.Timestamp(0))])
-    with open_study(dirty, ["adopt:item 1"], is_tested=False) as study:
-        assert study.windows.summary()["horizon"] == "3d"
+    with open_study(dirty, ["adopt:item 1"], is_tested=False) as context:
+        assert context.windows.summary()["horizon"] == "3d"
 
 
 def test_no_prediction_is_made_in_or_just_after_a_gap(log, model):
@@ -62,8 +62,8 @@ def test_no_prediction_is_made_in_or_just_after_a_gap(log, model):
 
 def test_a_window_that_holds_a_gap_teaches_nothing(log, model):
     broken, at = without(log, 100, 106), START + 113 * DAY
-    with open_study(broken, ["churn"], is_tested=False, at=at) as study:
-        assert study.train_cutoffs[0] == (START + 92 * DAY).value // 1000
+    with open_study(broken, ["churn"], is_tested=False, at=at) as context:
+        assert context.train_cutoffs[0] == (START + 92 * DAY).value // 1000
     expected = rank_audience(model, broken, "churn", at=at).summary["expected_positives"]
     assert expected == pytest.approx(real_leavers(broken, at)[1], rel=0.3)
     with pytest.raises(HabitusError, match=r"cannot be tested on, because of the gap.*2023-10-0"):
@@ -94,8 +94,8 @@ def test_what_is_sent_to_users_is_not_their_activity(log, model, sent, options):
     found = rank_audience(model, both, "churn", at=at, **options)
     assert set(found.table["user"].to_pylist()) == eligible
     assert found.summary["expected_positives"] == pytest.approx(leavers, rel=0.3)
-    with open_study(both, ["churn"], is_tested=False, at=at, **options) as study:
-        adopters = study.task("adopt:item 1").rows(study.cutoff).people
+    with open_study(both, ["churn"], is_tested=False, at=at, **options) as context:
+        adopters = context.task("adopt:item 1").rows(context.cutoff).people
     assert set(adopters) == set(range(300)) - set(
         log[(log.item == "item 1") & (log.time < at)].user
     )
@@ -103,8 +103,8 @@ def test_what_is_sent_to_users_is_not_their_activity(log, model, sent, options):
 
 def test_the_usual_passive_names_can_be_turned_off_and_a_misspelling_is_refused(log, model):
     mail = log.assign(action="email_sent")
-    with open_study(mail, ["churn"], is_tested=False, passive=[""]) as study:
-        assert len(study.task("churn").rows(study.cutoff)) > 100
+    with open_study(mail, ["churn"], is_tested=False, passive=[""]) as context:
+        assert len(context.task("churn").rows(context.cutoff)) > 100
     for option in ("actions", "passive"):
         with pytest.raises(HabitusError, match=r"no action 'purchse'.*'purchase'"):
             habitus.audience(model, log, "churn", **{option: ["purchse"]})

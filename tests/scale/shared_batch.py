@@ -7,14 +7,14 @@ import numpy as np
 import torch
 
 import habitus
-from habitus.history.event_index import Timelines
-from habitus.history.sampler import Draw
+from habitus.history.event_index import EventIndex
+from habitus.history.sampler import BatchPlan
 from habitus.history.vocabulary import Vocabulary
-from habitus.history.window import Past
+from habitus.history.window import HistoryWindow
 from habitus.methods import find_method
 from habitus.methods.baselines import bert4rec
 from habitus.methods.mafn import codebook
-from habitus.training.distributed import Team
+from habitus.training.distributed import DistributedContext
 from habitus.training.trainer import Trainer
 
 # With nothing left to chance, since each process draws its own.
@@ -33,14 +33,14 @@ bert4rec.LAST_ONLY_SHARE = 0
 codebook.Codebook._draw = lambda self, x: x[x[:, 0].argsort()[: len(self.entries)]]
 
 
-def step(store, case, team, users):
-    past = Past.before(store, store.last_time + 1)
-    vocabulary, kind = Vocabulary.build(past), find_method(case.split()[0])
-    config = kind.config_type(dim=8, cuts="last", **CASES[case]).fitted(past, vocabulary)
-    examples = config.examples(past, Timelines(past, vocabulary))
-    torch.manual_seed(team.rank)  # the leader's weights must win
+def step(store, case, distributed, users):
+    history = HistoryWindow.before(store, store.last_time + 1)
+    vocabulary, kind = Vocabulary.build(history), find_method(case.split()[0])
+    config = kind.config_type(dim=8, cuts="last", **CASES[case]).fitted(history, vocabulary)
+    sampler = config.sampler(history, EventIndex(history, vocabulary))
+    torch.manual_seed(distributed.rank)  # the leader's weights must win
     method = kind(config, vocabulary)
-    trainer = Trainer(method, examples, np.zeros(len(examples.past), bool), config, team)
+    trainer = Trainer(method, sampler, np.zeros(len(sampler.history), bool), config, distributed)
     found = {}
 
     def keep(*_):
@@ -51,17 +51,19 @@ def step(store, case, team, users):
                     found[f"rows of {name}"] = weights.grad.coalesce().indices()
 
     trainer.optimizer.step = keep
-    loss = trainer._step(trainer._load(Draw(users), np.random.default_rng(0)), 0)
+    loss = trainer._step(trainer._load(BatchPlan(users), np.random.default_rng(0)), 0)
     return found | method.state_dict(prefix="state of ") | {"loss": torch.tensor(loss)}
 
 
 store, folder = habitus.Store(sys.argv[1]), Path(sys.argv[2])
-team = Team.join(torch.device("cpu"))
+distributed = DistributedContext.join(torch.device("cpu"))
 batches = {case: (case, np.arange(21)) for case in CASES} | {"one": ("cm-ptm", np.arange(1))}
 results = {
-    "together": {name: step(store, *batch[:1], team, batch[1]) for name, batch in batches.items()}
+    "together": {
+        name: step(store, *batch[:1], distributed, batch[1]) for name, batch in batches.items()
+    }
 }
-if team.leads:
-    alone = Team(team.device)
+if distributed.leads:
+    alone = DistributedContext(distributed.device)
     results["alone"] = {name: step(store, b[0], alone, b[1]) for name, b in batches.items()}
-torch.save(results, folder / f"{team.rank}.pt")
+torch.save(results, folder / f"{distributed.rank}.pt")

@@ -23,7 +23,7 @@ def assert_same(store, log, tmp_path):
 
 @pytest.mark.parametrize(("seed", "most_parts"), [(0, 64), (1, 64), (2, 2)])
 def test_appending_in_any_parts_equals_one_ingest(seed, most_parts, tmp_path, monkeypatch):
-    monkeypatch.setattr(appending, "MOST_PARTS", most_parts)
+    monkeypatch.setattr(appending, "MAX_PARTS", most_parts)
     monkeypatch.setattr(merging, "CHUNK_ROWS", 100)
     rng, log = np.random.default_rng(seed), random_log(seed=seed)
     log = pd.concat([log.assign(value=log.value.mask(log.value > 90)), log[:10]], ignore_index=True)
@@ -88,7 +88,7 @@ def test_exports_that_overlap_are_stored_once_with_their_real_repeats(overlap, t
 
 @pytest.mark.parametrize("copied", [0, 20, 3000])
 def test_many_parts_of_one_time_are_screened_by_a_sample(copied, tmp_path, monkeypatch):
-    monkeypatch.setattr(overlaps, "MOST_UNSCREENED", 100)
+    monkeypatch.setattr(overlaps, "MAX_UNSCREENED", 100)
     monkeypatch.setattr(overlaps, "SMALL_INPUT", 100)
     log = pd.concat([shop_log(), shop_log()[::40]]).sample(frac=1, random_state=0)
     extra = log[:copied].assign(source="app")

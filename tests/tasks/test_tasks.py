@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from habitus import HabitusError
-from habitus.history.window import Past
+from habitus.history.window import HistoryWindow
 from habitus.instants import DAY
 from habitus.prediction.counts import Counts
 from habitus.tasks.context import open_study
@@ -24,12 +24,12 @@ def log_of(*rows):
 
 
 def labels(log, task, **options):
-    with open_study(log, [task], True, at=AT, **options) as study:
-        rows = study.task(task).rows(study.cutoff)
-        users = study.people.ids(rows.people).to_pylist()
+    with open_study(log, [task], True, at=AT, **options) as context:
+        rows = context.task(task).rows(context.cutoff)
+        users = context.people.ids(rows.people).to_pylist()
         if task.startswith("convert"):
             users = zip(
-                users, study.store.names("item").take(rows.items - 1).to_pylist(), strict=True
+                users, context.store.names("item").take(rows.items - 1).to_pylist(), strict=True
             )
         return dict(zip(users, rows.labels.tolist(), strict=True))
 
@@ -115,11 +115,11 @@ def test_attributes_and_labels(log, values, classes, codes, tmp_path):
     table = pd.DataFrame({"user": range(18), "label": values * 6, "other": 5})
     table.to_csv(tmp_path / "labels.csv", index=False)
     for spec in ("attribute:label", f"labels:{tmp_path / 'labels.csv'}", table):
-        with open_study(log, [spec], True, at="end", profile=table) as study:
-            task = study.task(spec)
+        with open_study(log, [spec], True, at="end", profile=table) as context:
+            task = context.task(spec)
             assert (task.classes, task.rows.labels.tolist()) == (classes, codes * 6)
             assert (
-                study.profile.features(task.rows.people, task.rows.cutoffs, "label").tolist()
+                context.profile.features(task.rows.people, task.rows.cutoffs, "label").tolist()
                 == [[5]] * 18
             )
 
@@ -131,10 +131,10 @@ def test_heads_train_on_closed_windows_with_two_negatives_for_each_positive():
         *((user, -3, "go", "launch") for user in users[:4]),
         *((user, 3, "go", "launch") for user in users[4:7]),
     )
-    with open_study(log, ["adopt:go"], True, at=AT, horizon="7d") as study:
-        plan = plan_task(study, study.task("adopt:go"), 2, reserved_only=False)
+    with open_study(log, ["adopt:go"], True, at=AT, horizon="7d") as context:
+        plan = plan_task(context, context.task("adopt:go"), 2, reserved_only=False)
     for train, test, kept_share in plan.splits:
-        assert set(plan.rows.cutoffs[train]) == {study.cutoff - 7 * DAY}
+        assert set(plan.rows.cutoffs[train]) == {context.cutoff - 7 * DAY}
         assert sorted(plan.rows.labels[train]) == [0] * 8 + [1] * 4
         assert (len(test), plan.rows.labels[test].sum(), kept_share) == (97, 3, 8 / 97)
     assert set(plan.splits[0].train) != set(plan.splits[1].train)
@@ -144,12 +144,12 @@ def test_labels_with_cutoffs_are_split_by_time_and_others_by_user(log):
     days = np.tile([2, 9, 10, 16], 30)
     table = pd.DataFrame({"user": np.arange(120) // 2, "label": np.arange(120) // 4 % 2})
     table["at"] = pd.Timestamp("2023-07-01") + pd.to_timedelta(days, "D")
-    with open_study(log, [table], True, at="end", horizon="7d") as study:
-        plan = plan_task(study, study.task(table), 1, reserved_only=False)
-        day = (plan.rows.cutoffs - study.store.first_time) // DAY
+    with open_study(log, [table], True, at="end", horizon="7d") as context:
+        plan = plan_task(context, context.task(table), 1, reserved_only=False)
+        day = (plan.rows.cutoffs - context.store.first_time) // DAY
         assert [set(day[part]) for part in plan.splits[0][:2]] == [{2, 9}, {16}]
 
-        plan = plan_task(study, study.task(table[["user", "label"]]), 5, reserved_only=False)
+        plan = plan_task(context, context.task(table[["user", "label"]]), 5, reserved_only=False)
         tested = [set(plan.rows.people[split.test]) for split in plan.splits]
         assert sorted(user for users in tested for user in users) == list(range(60))
         assert not any(
@@ -181,17 +181,17 @@ def test_windows_are_the_papers_or_shrink_with_the_log():
 def test_a_task_that_cannot_be_built_is_explained(task, options, message):
     with (
         pytest.raises(HabitusError, match=message),
-        open_study(ADOPTION, [task], True, **{"at": AT} | options) as study,
+        open_study(ADOPTION, [task], True, **{"at": AT} | options) as context,
     ):
-        plan_task(study, study.task(task), 1, reserved_only=False)
+        plan_task(context, context.task(task), 1, reserved_only=False)
 
 
 def test_counts_agree_with_pandas(log, store):
     cutoff, horizon = AT.value // 1000, 4
     counts = Counts(store, cutoff, horizon * DAY)
-    past = Past.before(store, cutoff)
+    history = HistoryWindow.before(store, cutoff)
     log = log[log.time < AT].assign(age=(AT - log.time) / pd.Timedelta(days=1))
-    found = counts.of_users(past)[past.lengths > 0]
+    found = counts.of_users(history)[history.lengths > 0]
     week = log[log.age <= horizon].groupby("user")
     users, clicks = log.groupby("user"), log[log.action == "click"]
     days = users.age.apply(lambda ages: pd.Series(np.unique(ages // 1)).diff().max())

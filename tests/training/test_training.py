@@ -13,7 +13,7 @@ import habitus
 import habitus.model.vectors
 from habitus import HabitusError
 from habitus.training import devices
-from habitus.training.distributed import Team
+from habitus.training.distributed import DistributedContext
 from habitus.training.optimizer import RowSparseAdam
 from habitus.training.trainer import Trainer
 
@@ -54,7 +54,7 @@ def test_validation_users_are_never_trained_on(store, monkeypatch, method):
     seen, losses = {True: set(), False: set()}, Trainer._losses
 
     def spy(self, loaded, training):
-        if self.standing.step or training:
+        if self.state.step or training:
             seen[training].update(loaded.draw.users)
         return losses(self, loaded, training)
 
@@ -145,7 +145,9 @@ def test_loading_ahead_changes_nothing(store, monkeypatch):
 @pytest.mark.parametrize("size", [2, 3, 8])
 def test_shards_split_a_batch_with_even_events(size):
     events = np.random.default_rng(0).lognormal(4, 1, 509).clip(max=768).astype(int)
-    shards = [Team(torch.device("cpu"), rank, size).shard(events) for rank in range(size)]
+    shards = [
+        DistributedContext(torch.device("cpu"), rank, size).shard(events) for rank in range(size)
+    ]
     assert sorted(np.concatenate([places for places, _ in shards])) == list(range(509))
     assert sum(share for _, share in shards) == pytest.approx(1)
     totals = [events[places].sum() for places, _ in shards]

@@ -24,7 +24,7 @@ from habitus.cluster.tasks import connected, cpus_of_nodes, gpus_for, spread  # 
 if TYPE_CHECKING:
     from habitus.model.trained import Model
 
-PARTS_PER_TASK_SLOT, MOST_INGEST_CPUS = 2, 8
+PARTS_PER_TASK_SLOT, MAX_INGEST_CPUS = 2, 8
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Cluster:
             if options.get(name) is not None:
                 options[name] = _absolute(options[name])
         with claimed(target) as scratch, connected(self.address):
-            cpus = min(*cpus_of_nodes(), MOST_INGEST_CPUS)
+            cpus = min(*cpus_of_nodes(), MAX_INGEST_CPUS)
             count = min(len(files), PARTS_PER_TASK_SLOT * sum(cpus_of_nodes()) // cpus)
             once = {"snapshot": options.pop("snapshot", None)}
             groups = [

@@ -9,7 +9,7 @@ from typing import Any, Unpack
 
 from habitus.errors import HabitusError
 from habitus.evaluation.evaluate import EVALUATION, Evaluation, Protocol, run_evaluation
-from habitus.history.window import Past
+from habitus.history.window import HistoryWindow
 from habitus.instants import format_instant
 from habitus.key_values import parse_pairs
 from habitus.methods import find_method
@@ -50,10 +50,10 @@ def compare(
         raise HabitusError("Name at least one method with --method.")
     if output:
         EVALUATION.check_replaceable(Path(output))
-    with open_study(log, tasks, is_tested=True, **options) as study:
-        plans = protocol.plans(study, tasks, reserved_only=False)
+    with open_study(log, tasks, is_tested=True, **options) as context:
+        plans = protocol.plans(context, tasks, reserved_only=False)
         cutoff = min(plan.train_cutoff for plan in plans)
-        events = Past.before(study.store, cutoff).fingerprint()
+        events = HistoryWindow.before(context.store, cutoff).fingerprint()
         models: dict[str, Model] = {}
         for spec, (method, settings) in variants.items():
             run = json.dumps([method, settings, cutoff, events], sort_keys=True)
@@ -65,10 +65,10 @@ def compare(
                 continue
             console.print(f"{spec}: pre-training until {format_instant(cutoff)}")
             models[spec] = pretrain(
-                study.store, method, output=folder, until=format_instant(cutoff), config=settings,
+                context.store, method, output=folder, until=format_instant(cutoff), config=settings,
                 resume=bool(folder and unfinished(folder).exists()), device=device,
             )  # fmt: skip
-        evaluation = run_evaluation(study, plans, models, protocol, device, as_papers=True)
+        evaluation = run_evaluation(context, plans, models, protocol, device, as_papers=True)
     if output:
         evaluation.save(output)
     return evaluation

@@ -18,7 +18,7 @@ from habitus.evaluation.report.tables import papers_table
 from habitus.evaluation.results import task_findings
 from habitus.evaluation.scoring import Sets, Source, score_task
 from habitus.evaluation.user_map import portraits
-from habitus.history.window import Past
+from habitus.history.window import HistoryWindow
 from habitus.instants import Instant, format_instant
 from habitus.model.trained import Model, as_model
 from habitus.outputs import FileSet, PathLike
@@ -26,7 +26,7 @@ from habitus.prediction.embeddings import Embeddings
 from habitus.prediction.features import Features
 from habitus.prediction.heads import check_head
 from habitus.progress import console
-from habitus.tasks.context import Study, TaskOptions, as_list, open_study
+from habitus.tasks.context import TaskContext, TaskOptions, as_list, open_study
 from habitus.tasks.splits import Plan, plan_task
 
 REPORT, METRICS, PREDICTIONS = "report.html", "metrics.json", "predictions.parquet"
@@ -48,17 +48,17 @@ class Protocol:
 
     def plans(
         self,
-        study: Study,
+        context: TaskContext,
         tasks: Sequence[Any],
         reserved_only: bool,
         vectors_from: int | None = None,
     ) -> list[Plan]:
-        built = {task.name: task for task in map(study.task, tasks)}
+        built = {task.name: task for task in map(context.task, tasks)}
         if len(built) < len(tasks):
             raise HabitusError("A task is named twice.")
         return [
             plan_task(
-                study,
+                context,
                 task,
                 self.seeds,
                 reserved_only=reserved_only,
@@ -163,21 +163,21 @@ def evaluate(
             (name or (Path(given).resolve().name if is_path else model.method.name), model)
         )
     is_tuned = any(isinstance(m, Model) and m.training.get("saw_labels") for _, m in sources)
-    with open_study(log, tasks, is_tested=True, **options) as study:
-        tables = [Embeddings(table, study, embeddings_at) for table in as_list(embeddings)]
+    with open_study(log, tasks, is_tested=True, **options) as context:
+        tables = [Embeddings(table, context, embeddings_at) for table in as_list(embeddings)]
         sources += [(table.name, table) for table in tables]
         is_tuned = is_tuned or any(table.saw_labels for table in tables)
         made = [int(table.at.min()) for table in tables]
-        vectors_from = max((at for at in made if at <= study.cutoff), default=None)
-        plans = protocol.plans(study, tasks, is_tuned, vectors_from)
-        evaluation = run_evaluation(study, plans, distinctly_named(sources), protocol, device)
+        vectors_from = max((at for at in made if at <= context.cutoff), default=None)
+        plans = protocol.plans(context, tasks, is_tuned, vectors_from)
+        evaluation = run_evaluation(context, plans, distinctly_named(sources), protocol, device)
     if output:
         evaluation.save(output)
     return evaluation
 
 
 def run_evaluation(
-    study: Study,
+    context: TaskContext,
     plans: list[Plan],
     sources: Mapping[str, Source],
     protocol: Protocol,
@@ -189,13 +189,13 @@ def run_evaluation(
     models = {name: source for name, source in sources.items() if isinstance(source, Model)}
     for source in sources.values():
         if isinstance(source, Model):
-            source.check_fair(study.store, test_cutoff, better=train_cutoff)
-            source.check_matches(Past.before(study.store, study.cutoff))
+            source.check_fair(context.store, test_cutoff, better=train_cutoff)
+            source.check_matches(HistoryWindow.before(context.store, context.cutoff))
         else:
             source.check(train_cutoff, test_cutoff)
 
-    features = Features(study, device)
-    sets = Sets.of(sources, study.profile is not None, as_papers)
+    features = Features(context, device)
+    sets = Sets.of(sources, context.profile is not None, as_papers)
     tasks, metrics = [], []
     predictions: list[pa.Table] = []
     for plan in plans:
@@ -205,18 +205,18 @@ def run_evaluation(
         )
         scored = score_task(plan, features, sources, sets, protocol.head, is_full=not as_papers)
         measured = scored.metrics(protocol.top)
-        tasks.append(task_findings(study, scored, sets, measured))
+        tasks.append(task_findings(context, scored, sets, measured))
         metrics += measured
-        predictions += scored.predictions(study.people)
+        predictions += scored.predictions(context.people)
     findings = {
-        "at": format_instant(study.cutoff),
-        "windows": study.windows.summary(),
-        "actions": as_list(study.options.get("actions")),
+        "at": format_instant(context.cutoff),
+        "windows": context.windows.summary(),
+        "actions": as_list(context.options.get("actions")),
         **asdict(protocol),
         "log": {
-            "events": len(study.store),
-            "users": study.people.in_store,
-            **study.store.accounting(),
+            "events": len(context.store),
+            "users": context.people.in_store,
+            **context.store.accounting(),
         },
         "simulated": False,
         "as_papers": as_papers,

@@ -10,11 +10,11 @@ from habitus.evaluation.metrics import Ranking, calibration_bins
 from habitus.evaluation.scoring import RULE, Scored, Sets
 from habitus.instants import format_instant
 from habitus.tasks.base import Task, TimedTask
-from habitus.tasks.context import Study
+from habitus.tasks.context import TaskContext
 
 GAIN_SHARES = np.append(0, np.geomspace(0.005, 1, 48))
 HISTORY_GROUPS = 4
-FEWEST_TO_TRAIN, FEWEST_TO_TEST = 20, 10  # rows outside the commonest class
+MIN_TO_TRAIN, MIN_TO_TEST = 20, 10  # rows outside the commonest class
 
 
 class _Estimates:
@@ -54,12 +54,12 @@ def _estimate(values: np.ndarray) -> dict[str, float | None]:
 
 
 def task_findings(
-    study: Study, scored: Scored, sets: Sets, metrics: list[dict[str, Any]]
+    context: TaskContext, scored: Scored, sets: Sets, metrics: list[dict[str, Any]]
 ) -> dict[str, Any]:
     plan, estimates = scored.plan, _Estimates(scored)
     task, names, baseline = plan.task, list(scored.scores), sets.baseline
     candidate = next(iter(sets.together.values()), baseline)
-    in_b = study.people.lots(estimates.users, "a/b") >= 0.5
+    in_b = context.people.lots(estimates.users, "a/b") >= 0.5
     *values, arm_a, arm_b = estimates.among(
         [*((name, None) for name in names), (baseline, ~in_b), (candidate, in_b)]
     )
@@ -91,7 +91,7 @@ def task_findings(
 
     return {
         "task": task.name,
-        "question": task.question.format(**study.windows.summary())
+        "question": task.question.format(**context.windows.summary())
         if isinstance(task, TimedTask)
         else task.question,
         "metric": "r2" if scored.is_number else "auc",
@@ -125,7 +125,7 @@ def task_findings(
         "by_label_count": {
             name: list(curve.items()) for name, curve in scored.by_label_count.items()
         },
-        "by_history": _by_history(study, estimates),
+        "by_history": _by_history(context, estimates),
         "ab_test": {
             "a": _arm(scored, baseline, estimates.users[~in_b], arm_a),
             "b": _arm(scored, candidate, estimates.users[in_b], arm_b),
@@ -142,8 +142,8 @@ def _is_too_little(task: Task, train: np.ndarray, test: np.ndarray) -> bool:
 
     scale = 1 if task.classes else 2
     return bool(
-        outside_commonest(train) < scale * FEWEST_TO_TRAIN
-        or outside_commonest(test) < scale * FEWEST_TO_TEST
+        outside_commonest(train) < scale * MIN_TO_TRAIN
+        or outside_commonest(test) < scale * MIN_TO_TEST
     )
 
 
@@ -160,8 +160,8 @@ def _curves(scored: Scored, name: str) -> dict[str, Any]:
     return {"recall": recall.round(4).tolist(), "calibration": calibration[:2].tolist()}
 
 
-def _by_history(study: Study, estimates: _Estimates) -> list[dict[str, Any]]:
-    events = study.people.past(estimates.users, estimates.cutoffs).lengths
+def _by_history(context: TaskContext, estimates: _Estimates) -> list[dict[str, Any]]:
+    events = context.people.history(estimates.users, estimates.cutoffs).lengths
     edges = np.quantile(events, np.linspace(0, 1, HISTORY_GROUPS + 1)[1:-1], method="lower")
     group = np.searchsorted(edges, events)
     masks = group[:, None] == np.unique(group)

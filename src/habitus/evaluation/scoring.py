@@ -17,16 +17,16 @@ from habitus.model.trained import Model
 from habitus.prediction.embeddings import Embeddings
 from habitus.prediction.features import Features
 from habitus.prediction.heads import fit_head
-from habitus.prediction.predictor import Ranker
+from habitus.prediction.predictor import Predictor
 from habitus.tasks.base import Churn, Convert, ItemTask
 from habitus.tasks.rules import simple_rule
 from habitus.tasks.splits import Plan, Split
-from habitus.tasks.users import People
+from habitus.tasks.users import UserIndex
 
 Source = Model | Embeddings
 RULE = "rule"  # its name among the sets of features
 LABEL_COUNTS, CURVE_SEEDS, CURVE_TEST_ROWS = (30, 100, 300, 1000, 3000, 10_000), 3, 8000
-MOST_FITS_AT_ONCE = 8  # each has a copy of its training rows
+MAX_FITS_AT_ONCE = 8  # each has a copy of its training rows
 ROWS_AT_ONCE = 8192
 
 
@@ -77,7 +77,7 @@ class Scored:
             for name, seed, test, scores in self.runs()
         ]
 
-    def predictions(self, people: People) -> Iterable[pa.Table]:
+    def predictions(self, people: UserIndex) -> Iterable[pa.Table]:
         """A task of several classes has a row for each, labelled 1 for the user's own."""
         task, items = self.plan.task, people.store.names("item").cast(pa.string())
         for name, seed, test, scores in self.runs():
@@ -122,7 +122,7 @@ def score_task(
                     f"vectors that were made at or before each row's cutoff, from "
                     f"{format_instant(rows.cutoffs[part].min())} on."
                 )
-    rule = [simple_rule(features.study, task, rows, blocks["context"])]
+    rule = [simple_rule(features.task_context, task, rows, blocks["context"])]
 
     def fit(name: str, split: Split, seed: int) -> np.ndarray:
         chosen = rule if name == RULE else [blocks[b] for b in ("context", *sets.blocks[name])]
@@ -141,7 +141,7 @@ def score_task(
         return Scored(plan, scores, {})
     for name, source in sources.items():
         if isinstance(source, Model) and isinstance(task, ItemTask | Churn):
-            ranker = Ranker(features, source, task)
+            ranker = Predictor(features, source, task)
             tested = np.unique(np.concatenate([split.test for split in plan.splits]))
             ranker.fit()  # once for all seeds, as `audience` has none
             ranked = ranker.score(rows[tested], ranker.forecast(rows[tested]))[:, None]
@@ -209,5 +209,5 @@ def _side_by_side(fit: Callable[..., np.ndarray], runs: list, head: str) -> list
     if head != "lightgbm":
         return [fit(*run) for run in runs]
     with threadpool_limits(1):
-        workers = min(cpu_count(), MOST_FITS_AT_ONCE)
+        workers = min(cpu_count(), MAX_FITS_AT_ONCE)
         return Parallel(workers, prefer="threads")(delayed(fit)(*run) for run in runs)

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 
-def owners_of(offsets: Tensor, rows: int) -> Tensor:
+def segment_ids_of(offsets: Tensor, rows: int) -> Tensor:
     """[rows]: the range that each is in. As `repeat_interleave`, but it also exports to ONNX."""
     ends = offsets.new_zeros(rows + 1).scatter_add_(0, offsets[1:], torch.ones_like(offsets[1:]))
     return ends.cumsum(0)[:rows]
@@ -35,8 +35,8 @@ class Batch:
     ages: Tensor  # [N] days before the cutoff
     targets: Targets | None = None
     future: "Batch | None" = None  # events from the cut on, if the view asks for them
-    numbers: dict[str, Tensor] = field(default_factory=dict)  # [N] each, if the view has any
-    facts: dict[str, Tensor] = field(default_factory=dict)  # [B] each, such as a label
+    numeric: dict[str, Tensor] = field(default_factory=dict)  # [N] each, if the view has any
+    metadata: dict[str, Tensor] = field(default_factory=dict)  # [B] each, such as a label
 
     def __len__(self) -> int:
         return self.size
@@ -51,18 +51,18 @@ class Batch:
         return torch.arange(self.ages.shape[0], device=self.ages.device)
 
     @cached_property
-    def owners(self) -> Tensor:
+    def segment_ids(self) -> Tensor:
         """[N]: the sequence that each event is in."""
-        return owners_of(self.offsets, self.ages.shape[0])
+        return segment_ids_of(self.offsets, self.ages.shape[0])
 
     @property
     def positions(self) -> Tensor:
         """[N]: each event's place in its sequence, from 1 at the newest."""
-        return self.offsets[self.owners + 1] - self.rows
+        return self.offsets[self.segment_ids + 1] - self.rows
 
     def sequence(self, k: int, last: int | None = None) -> "Batch":
         """Sequence k of every example, with those up to `last` joined on."""
-        place = self.owners % self.sequences
+        place = self.segment_ids % self.sequences
         kept = self.where((place >= k) & (place <= (last or k)))
         return replace(kept, offsets=kept.offsets[:: self.sequences], sequences=1)
 
@@ -71,8 +71,8 @@ class Batch:
         offsets = F.pad(keep.long().cumsum(0), (1, 0))[self.offsets]
         kept = keep.nonzero()[:, 0]
         codes = {label: column[kept] for label, column in self.codes.items()}
-        numbers = {name: column[kept] for name, column in self.numbers.items()}
-        return Batch(offsets, self.sequences, codes, self.ages[kept], numbers=numbers)
+        numeric = {name: column[kept] for name, column in self.numeric.items()}
+        return Batch(offsets, self.sequences, codes, self.ages[kept], numeric=numeric)
 
     def to(self, device: torch.device) -> "Batch":
         def move(codes: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -85,6 +85,6 @@ class Batch:
             self.ages.to(device),
             self.targets and Targets(self.targets.source.to(device), move(self.targets.codes)),
             self.future and self.future.to(device),
-            move(self.numbers),
-            move(self.facts),
+            move(self.numeric),
+            move(self.metadata),
         )

@@ -6,12 +6,12 @@ import numpy as np
 
 from habitus.errors import HabitusError
 from habitus.history.vocabulary import Vocabulary
-from habitus.history.window import Past
+from habitus.history.window import HistoryWindow
 from habitus.store.parts import LABELS
 from habitus.store.store import SNAPSHOT_ACTION
 
 # A log is taken for the wrong one when it is not tiny and a column matches less than this.
-LEAST_SHARE, FEWEST_EVENTS_TO_JUDGE = 0.02, 200
+MIN_SHARE, MIN_EVENTS_TO_JUDGE = 0.02, 200
 
 
 @dataclass(frozen=True)
@@ -21,12 +21,14 @@ class Coverage:
     unseen: dict[str, int]  # events with a name that it lacks
 
     @classmethod
-    def measure(cls, past: Past, vocabulary: Vocabulary, is_selective: bool) -> "Coverage":
+    def measure(
+        cls, history: HistoryWindow, vocabulary: Vocabulary, is_selective: bool
+    ) -> "Coverage":
         """`is_selective` says that other sources were left out on purpose, and do not count."""
-        store = past.store
+        store = history.store
         codes = {label: vocabulary.translation(store, label) for label in LABELS}
         counts = {label: np.zeros(len(codes[label]), np.int64) for label in LABELS}
-        for rows in past.rows():
+        for rows in history.rows():
             if is_selective:
                 rows = rows[codes["source"][store.column("source")[rows]] > 0]
             for label, count in counts.items():
@@ -50,7 +52,7 @@ class Coverage:
         named = {label: known + self.unseen[label] for label, known in self.known.items()}
         shares = {label: self.known[label] / count for label, count in named.items() if count}
         if shares.get("source") == 0 or any(
-            share < LEAST_SHARE and named[label] >= FEWEST_EVENTS_TO_JUDGE
+            share < MIN_SHARE and named[label] >= MIN_EVENTS_TO_JUDGE
             for label, share in shares.items()
         ):
             matched = ", ".join(f"{label} {share:.1%}" for label, share in shares.items())

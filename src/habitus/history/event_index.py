@@ -12,29 +12,36 @@ from torch import Tensor
 
 from habitus.history.batch import Batch
 from habitus.history.vocabulary import Vocabulary
-from habitus.history.window import Past
+from habitus.history.window import HistoryWindow
 from habitus.instants import DAY
 from habitus.store.parts import CHUNK_ROWS, LABELS
 
 
-class Timelines:
-    """The events of a `Past`, indexed by source (or another label) and put in a vocabulary's codes.
+class EventIndex:
+    """The events of a `HistoryWindow`, indexed by source (or another field), as vocabulary codes.
 
     Only rows of that past are in the index, so no batch can hold anything later. A source that
     the vocabulary lacks has no timeline.
     """
 
-    def __init__(self, past: Past, vocabulary: Vocabulary, label: str = "source") -> None:
-        self.past, self.store, self._vocabulary, self._label = past, past.store, vocabulary, label
+    def __init__(
+        self, history: HistoryWindow, vocabulary: Vocabulary, label: str = "source"
+    ) -> None:
+        self.history, self.store, self._vocabulary, self._label = (
+            history,
+            history.store,
+            vocabulary,
+            label,
+        )
         self.indexes: dict[Hashable, Any] = {}  # further ones, that views have built
         self._translations = {label: vocabulary.translation(self.store, label) for label in LABELS}
         self._bases = np.arange(vocabulary.size(label)) * len(self.store)
         self.knows_every_source = bool(self._translations["source"][self.store.source_codes].all())
 
-    def by(self, label: str) -> "Timelines":
+    def by(self, label: str) -> "EventIndex":
         """The same events, with a timeline for each name of another label."""
         if label != self._label and label not in self.indexes:
-            self.indexes[label] = Timelines(self.past, self._vocabulary, label)
+            self.indexes[label] = EventIndex(self.history, self._vocabulary, label)
         return self.indexes.get(label, self)
 
     def places(self, rows: np.ndarray) -> np.ndarray:
@@ -50,10 +57,10 @@ class Timelines:
     def codes(self, rows: np.ndarray) -> dict[str, Tensor]:
         return {label: torch.from_numpy(self.codes_of(label, rows)) for label in LABELS}
 
-    def gather(self, past: Past, rows: np.ndarray, lengths: np.ndarray) -> Batch:
+    def gather(self, history: HistoryWindow, rows: np.ndarray, lengths: np.ndarray) -> Batch:
         """The batch of `rows`, which are [B, K] `lengths` sequences laid end to end."""
         offsets = torch.from_numpy(np.append(0, np.cumsum(lengths)))
-        ages = (np.repeat(past.cutoffs, lengths.sum(axis=1)) - self.store.time[rows]) / DAY
+        ages = (np.repeat(history.cutoffs, lengths.sum(axis=1)) - self.store.time[rows]) / DAY
         return Batch(offsets, lengths.shape[1], self.codes(rows), torch.from_numpy(ages).float())
 
     def codes_of(self, label: str, rows: np.ndarray) -> np.ndarray:
@@ -66,14 +73,14 @@ class Timelines:
     @cached_property
     def _index(self) -> np.ndarray:
         """Sorted `source * len(store) + row`, kept on disk so that memory does not grow."""
-        past = self.past
+        history = self.history
         counts = np.zeros(len(self._bases) + 1, np.int64)
-        for rows in past.rows():
+        for rows in history.rows():
             counts += np.bincount(self._timelines_of(rows), minlength=len(counts))
         counts[0] = 0
         filled = np.cumsum(counts) - counts
         with TemporaryFile() as file:
-            for rows in past.rows():
+            for rows in history.rows():
                 sources = self._timelines_of(rows)
                 for code, base in enumerate(self._bases, start=1):
                     keys = rows[sources == code] + base

@@ -8,7 +8,7 @@ import numpy as np
 from habitus.errors import HabitusError
 from habitus.history.batch import Batch
 from habitus.history.views import View
-from habitus.history.window import Past
+from habitus.history.window import HistoryWindow
 
 Cuts = Literal["auto", "last"] | int
 
@@ -16,29 +16,29 @@ Cuts = Literal["auto", "last"] | int
 AUTO_EPOCH_EXAMPLES = 16_384
 
 
-class Draw(NamedTuple):
+class BatchPlan(NamedTuple):
     """What one batch is to be made of."""
 
-    users: np.ndarray  # places in the examples' `past`
+    users: np.ndarray  # places in the examples' `history`
     cut: int | None = None  # if they share one
 
 
-class Examples(ABC):
-    past: Past
+class Sampler(ABC):
+    history: HistoryWindow
     per_epoch: np.ndarray  # each user's examples in an epoch
 
     def held_out(self, share: float, seed: int) -> np.ndarray:
         """Marks the users to validate on. At least one is left to train on."""
-        users = len(self.past)
+        users = len(self.history)
         return np.random.default_rng(seed).permutation(users) < min(share * users, users - 1)
 
-    def epoch(self, users: np.ndarray, size: int, rng: np.random.Generator) -> list[Draw]:
+    def epoch(self, users: np.ndarray, size: int, rng: np.random.Generator) -> list[BatchPlan]:
         """The examples of `users`, as batches of `size` in random order."""
         order = rng.permutation(np.repeat(users, self.per_epoch[users]))
-        return [Draw(order[first : first + size]) for first in range(0, len(order), size)]
+        return [BatchPlan(order[first : first + size]) for first in range(0, len(order), size)]
 
     @abstractmethod
-    def batch(self, draw: Draw, view: View, rng: np.random.Generator) -> Batch: ...
+    def batch(self, draw: BatchPlan, view: View, rng: np.random.Generator) -> Batch: ...
 
 
 def cuts_per_user(cuts: Cuts, choices: np.ndarray) -> np.ndarray:

@@ -10,14 +10,14 @@ import torch
 
 from habitus.history.action_roles import INSTALL, LAUNCH, SNAPSHOT, UNINSTALL, UNUSED
 from habitus.history.batch import Batch
-from habitus.history.event_index import Timelines, map_rows
+from habitus.history.event_index import EventIndex, map_rows
 from habitus.history.views import View
-from habitus.history.window import Past
+from habitus.history.window import HistoryWindow
 from habitus.instants import DAY
 from habitus.ranges import expand_ranges, starts_run
 
 LAUNCHES, CHANGES, RETENTION = range(3)  # a batch's sequences
-MOST_SPELLS = 1024  # of a user's newest, from which retention is read
+MAX_SPELLS = 1024  # of a user's newest, from which retention is read
 
 
 class UsageIndex(NamedTuple):
@@ -47,62 +47,64 @@ class UsageView(View):
     change_length: int
     least_length: int  # of newest events that are kept however old they are
 
-    def inputs(self, timelines: Timelines, past: Past) -> Batch:
-        index = self._index(timelines)
+    def inputs(self, event_index: EventIndex, history: HistoryWindow) -> Batch:
+        index = self._index(event_index)
         launches, launchers = self._in_window(
-            index.launches, past, self.launch_days, self.launch_length
+            index.launches, history, self.launch_days, self.launch_length
         )
         changes, changers = self._in_window(
-            index.changes, past, self.change_days, self.change_length
+            index.changes, history, self.change_days, self.change_length
         )
-        spells, holders = _newest(index.spell_starts, past, MOST_SPELLS)
+        spells, holders = _newest(index.spell_starts, history, MAX_SPELLS)
         # A spell whose end is not before the cutoff has, as far as was known then, no end.
-        is_open = index.spell_ends[spells] >= past.stops[holders]
+        is_open = index.spell_ends[spells] >= history.stops[holders]
         rows = [
             index.launches[launches],
             index.changes[changes],
             index.spell_starts[spells[is_open]],
         ]
-        owners = np.concatenate(
+        segment_ids = np.concatenate(
             [3 * launchers + LAUNCHES, 3 * changers + CHANGES, 3 * holders[is_open] + RETENTION]
         )
-        in_order = np.concatenate(rows)[np.argsort(owners, kind="stable")]
-        lengths = np.bincount(owners, minlength=3 * len(past)).reshape(-1, 3)
-        batch = timelines.gather(past, in_order, lengths)
+        in_order = np.concatenate(rows)[np.argsort(segment_ids, kind="stable")]
+        lengths = np.bincount(segment_ids, minlength=3 * len(history)).reshape(-1, 3)
+        batch = event_index.gather(history, in_order, lengths)
         role = torch.tensor(self.roles)[batch.codes["action"]]
-        role[(batch.owners % 3 != LAUNCHES) & (role != UNINSTALL)] = INSTALL
+        role[(batch.segment_ids % 3 != LAUNCHES) & (role != UNINSTALL)] = INSTALL
         return replace(batch, codes=batch.codes | {"role": role})
 
-    def future(self, timelines: Timelines, after: Past, cuts: np.ndarray) -> Batch:
+    def future(self, event_index: EventIndex, after: HistoryWindow, cuts: np.ndarray) -> Batch:
         """The launches in the window from each cut on, and as many as an input may hold."""
-        launches = self._index(timelines).launches
+        launches = self._index(event_index).launches
         window = after.until(cuts + round(self.launch_days * DAY))
         firsts, stops = np.searchsorted(launches, [window.starts, window.stops])
         lengths = np.minimum(stops - firsts, self.launch_length)
         rows = launches[expand_ranges(firsts, lengths)]
-        return timelines.gather(replace(after, cutoffs=cuts), rows, lengths[:, None])
+        return event_index.gather(replace(after, cutoffs=cuts), rows, lengths[:, None])
 
     def _in_window(
-        self, index: np.ndarray, past: Past, days: float, most: int
+        self, index: np.ndarray, history: HistoryWindow, days: float, most: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        window = past.since(past.cutoffs - round(days * DAY))
+        window = history.since(history.cutoffs - round(days * DAY))
         firsts, stops = np.searchsorted(index, [window.starts, window.stops])
-        return _newest(index, past, np.minimum(np.maximum(stops - firsts, self.least_length), most))
+        return _newest(
+            index, history, np.minimum(np.maximum(stops - firsts, self.least_length), most)
+        )
 
-    def _index(self, timelines: Timelines) -> UsageIndex:
-        if self not in timelines.indexes:
+    def _index(self, event_index: EventIndex) -> UsageIndex:
+        if self not in event_index.indexes:
             with ExitStack() as stack:
                 files = [stack.enter_context(TemporaryFile()) for _ in UsageIndex._fields]
-                for rows in timelines.past.rows():
-                    for file, part in zip(files, self._index_users(timelines, rows), strict=True):
+                for rows in event_index.history.rows():
+                    for file, part in zip(files, self._index_users(event_index, rows), strict=True):
                         file.write(part.data)
-                timelines.indexes[self] = UsageIndex(*map(map_rows, files))
-        return timelines.indexes[self]
+                event_index.indexes[self] = UsageIndex(*map(map_rows, files))
+        return event_index.indexes[self]
 
-    def _index_users(self, timelines: Timelines, rows: np.ndarray) -> UsageIndex:
-        store = timelines.store
-        roles = np.array(self.roles)[timelines.codes_of("action", rows)]
-        roles[timelines.codes_of("source", rows) == 0] = UNUSED
+    def _index_users(self, event_index: EventIndex, rows: np.ndarray) -> UsageIndex:
+        store = event_index.store
+        roles = np.array(self.roles)[event_index.codes_of("action", rows)]
+        roles[event_index.codes_of("source", rows) == 0] = UNUSED
         installing = INSTALL if INSTALL in self.roles else LAUNCH
 
         # An era starts with a user or with a snapshot, and no spell outlasts its era.
@@ -128,8 +130,10 @@ class UsageView(View):
         return UsageIndex(rows[roles == LAUNCH], rows[is_change], rows[starts], ends[opens])
 
 
-def _newest(index: np.ndarray, past: Past, most: np.ndarray | int) -> tuple[np.ndarray, np.ndarray]:
+def _newest(
+    index: np.ndarray, history: HistoryWindow, most: np.ndarray | int
+) -> tuple[np.ndarray, np.ndarray]:
     """The places in `index` of each entry's newest rows, and the entry that each is for."""
-    firsts, stops = np.searchsorted(index, [past.starts, past.stops])
+    firsts, stops = np.searchsorted(index, [history.starts, history.stops])
     lengths = np.minimum(stops - firsts, most)
-    return expand_ranges(stops - lengths, lengths), np.repeat(np.arange(len(past)), lengths)
+    return expand_ranges(stops - lengths, lengths), np.repeat(np.arange(len(history)), lengths)

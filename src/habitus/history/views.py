@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 from habitus.history.batch import Batch
-from habitus.history.event_index import Timelines
-from habitus.history.window import Past
+from habitus.history.event_index import EventIndex
+from habitus.history.window import HistoryWindow
 from habitus.instants import DAY
 from habitus.ranges import expand_ranges
 
@@ -26,10 +26,12 @@ class View(ABC):
     extra_inputs: ClassVar[dict[str, str]] = {}
 
     @abstractmethod
-    def inputs(self, timelines: Timelines, past: Past) -> Batch:
-        """One example for each entry of `past`."""
+    def inputs(self, event_index: EventIndex, history: HistoryWindow) -> Batch:
+        """One example for each entry of `history`."""
 
-    def future(self, timelines: Timelines, after: Past, cuts: np.ndarray) -> Batch | None:
+    def future(
+        self, event_index: EventIndex, after: HistoryWindow, cuts: np.ndarray
+    ) -> Batch | None:
         """What a method wants of the events from each training cut on, besides the next one."""
         return None
 
@@ -44,24 +46,28 @@ class SequenceView(View):
     per: Literal["source", "action"] | None = None
     kinds: tuple[int, ...] | None = None
 
-    def inputs(self, timelines: Timelines, past: Past) -> Batch:
-        rows, lengths = self._select(timelines, past)
-        return timelines.gather(past, rows, lengths)
+    def inputs(self, event_index: EventIndex, history: HistoryWindow) -> Batch:
+        rows, lengths = self._select(event_index, history)
+        return event_index.gather(history, rows, lengths)
 
-    def _select(self, timelines: Timelines, past: Past) -> tuple[np.ndarray, np.ndarray]:
+    def _select(
+        self, event_index: EventIndex, history: HistoryWindow
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The rows, and the [B, K] lengths of their sequences."""
-        if not self.per and timelines.knows_every_source:
-            lengths = np.minimum(past.lengths, self.length)
-            return expand_ranges(past.stops - lengths, lengths), lengths[:, None]
-        timelines = timelines.by(self.per or "source")
+        if not self.per and event_index.knows_every_source:
+            lengths = np.minimum(history.lengths, self.length)
+            return expand_ranges(history.stops - lengths, lengths), lengths[:, None]
+        event_index = event_index.by(self.per or "source")
         kinds = slice(None) if self.kinds is None else np.array(self.kinds) - 1
-        starts, stops = (timelines.places_in(kinds, r[:, None]) for r in (past.starts, past.stops))
+        starts, stops = (
+            event_index.places_in(kinds, r[:, None]) for r in (history.starts, history.stops)
+        )
         lengths = np.minimum(stops - starts, self.length)
-        rows = timelines.rows(expand_ranges((stops - lengths).ravel(), lengths.ravel()))
+        rows = event_index.rows(expand_ranges((stops - lengths).ravel(), lengths.ravel()))
         if self.per:
             return rows, lengths
         totals = lengths.sum(axis=1)
-        by_time = rows[np.lexsort((rows, np.repeat(np.arange(len(past)), totals)))]
+        by_time = rows[np.lexsort((rows, np.repeat(np.arange(len(history)), totals)))]
         newest = np.minimum(totals, self.length)
         return by_time[expand_ranges(np.cumsum(totals) - newest, newest)], newest[:, None]
 
@@ -70,10 +76,10 @@ class SequenceView(View):
 class TimedView(SequenceView):
     extra_inputs: ClassVar[dict[str, str]] = CLOCK
 
-    def inputs(self, timelines: Timelines, past: Past) -> Batch:
-        rows, lengths = self._select(timelines, past)
-        numbers = clock(timelines.store.time[rows], lengths.ravel())
-        return replace(timelines.gather(past, rows, lengths), numbers=as_floats(numbers))
+    def inputs(self, event_index: EventIndex, history: HistoryWindow) -> Batch:
+        rows, lengths = self._select(event_index, history)
+        numeric = clock(event_index.store.time[rows], lengths.ravel())
+        return replace(event_index.gather(history, rows, lengths), numeric=as_floats(numeric))
 
 
 def clock(times: np.ndarray, lengths: np.ndarray) -> dict[str, np.ndarray]:
@@ -83,5 +89,5 @@ def clock(times: np.ndarray, lengths: np.ndarray) -> dict[str, np.ndarray]:
     return {"gap": gaps, "week": times % (7 * DAY) / DAY}
 
 
-def as_floats(numbers: dict[str, np.ndarray]) -> dict[str, torch.Tensor]:
-    return {name: torch.from_numpy(column).float() for name, column in numbers.items()}
+def as_floats(numeric: dict[str, np.ndarray]) -> dict[str, torch.Tensor]:
+    return {name: torch.from_numpy(column).float() for name, column in numeric.items()}

@@ -10,12 +10,12 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from habitus.errors import HabitusError
-from habitus.history.window import Past
+from habitus.history.window import HistoryWindow
 from habitus.store.parts import LABELS
 from habitus.store.store import Store
 
 UNNAMED_SOURCE = ""  # where events go that name no source
-MOST_ITEMS = 250_000
+MAX_ITEMS = 250_000
 
 
 @dataclass(frozen=True)
@@ -53,15 +53,18 @@ class Vocabulary:
 
     @classmethod
     def build(
-        cls, past: Past, only_sources: Sequence[str] | None = None, most_items: int = MOST_ITEMS
+        cls,
+        history: HistoryWindow,
+        only_sources: Sequence[str] | None = None,
+        most_items: int = MAX_ITEMS,
     ) -> "Vocabulary":
-        """Counts the names in `past`, and in nothing later.
+        """Counts the names in `history`, and in nothing later.
 
         Beyond `most_items`, those with the fewest events are pooled with the unseen, as code 0.
         """
-        store = past.store
+        store = history.store
         names = {label: _names_by_store_code(store, label) for label in LABELS}
-        usages = _count_usage(past)
+        usages = _count_usage(history)
         present = usages["source"].sources
         if only_sources is not None:
             found = names["source"].take(present).to_pylist()
@@ -108,12 +111,12 @@ class Vocabulary:
             }))  # fmt: skip
         return Vocabulary(pa.concat_tables(parts))
 
-    def not_counting(self, past: Past) -> "Vocabulary":
-        """The same names, less the events of `past`, which is a part of what was counted."""
-        sources = self.translation(past.store, "source") - 1
+    def not_counting(self, history: HistoryWindow) -> "Vocabulary":
+        """The same names, less the events of `history`, which is a part of what was counted."""
+        sources = self.translation(history.store, "source") - 1
         events = []
-        for label, part in _count_usage(past).items():
-            usage, codes = self.usage[label], self.translation(past.store, label)
+        for label, part in _count_usage(history).items():
+            usage, codes = self.usage[label], self.translation(history.store, label)
             keys = Usage(sources[part.sources], codes[part.codes], part.events).keys
             _, ours, theirs = np.intersect1d(usage.keys, keys, return_indices=True)
             events.append(usage.events.copy())
@@ -173,14 +176,14 @@ def _names_by_store_code(store: Store, label: str) -> pa.Array:
     return pa.concat_arrays([pa.array([UNNAMED_SOURCE]), store.names(label).cast(pa.string())])
 
 
-def _count_usage(past: Past) -> dict[str, Usage]:
+def _count_usage(history: HistoryWindow) -> dict[str, Usage]:
     """As the vocabulary's usage, but in the store's codes."""
     pairs = {label: np.zeros(0, np.int64) for label in LABELS}
     events = {label: np.zeros(0, np.int64) for label in LABELS}
-    for rows in past.rows():
-        sources = past.store.column("source")[rows].astype(np.int64) << 32
+    for rows in history.rows():
+        sources = history.store.column("source")[rows].astype(np.int64) << 32
         for label in LABELS:
-            new, counts = np.unique(sources | past.store.column(label)[rows], return_counts=True)
+            new, counts = np.unique(sources | history.store.column(label)[rows], return_counts=True)
             pairs[label], place = np.unique(np.append(pairs[label], new), return_inverse=True)
             events[label] = np.bincount(place, np.append(events[label], counts)).astype(np.int64)
     return {

@@ -37,7 +37,7 @@ def resolve_cutoff(store: Store, instant: Instant | None) -> int:
 
 
 @dataclass(frozen=True)
-class Past:
+class HistoryWindow:
     """For each of a list of users, the rows from `starts` to `stops`: those before the cutoff."""
 
     store: Store
@@ -48,7 +48,7 @@ class Past:
     @classmethod
     def before(
         cls, store: Store, cutoffs: np.ndarray | int, users: np.ndarray | None = None
-    ) -> "Past":
+    ) -> "HistoryWindow":
         """`users` are places in the store, or -1 for one who is not in it; by default, all."""
         if users is None:
             users = np.arange(len(store.offsets) - 1)
@@ -59,19 +59,19 @@ class Past:
     def __len__(self) -> int:
         return len(self.starts)
 
-    def __getitem__(self, which: np.ndarray | slice) -> "Past":
-        return Past(self.store, self.starts[which], self.stops[which], self.cutoffs[which])
+    def __getitem__(self, which: np.ndarray | slice) -> "HistoryWindow":
+        return HistoryWindow(self.store, self.starts[which], self.stops[which], self.cutoffs[which])
 
     @property
     def lengths(self) -> np.ndarray:
         return self.stops - self.starts
 
-    def until(self, cutoffs: np.ndarray) -> "Past":
+    def until(self, cutoffs: np.ndarray) -> "HistoryWindow":
         """Moves each cutoff back to an earlier one."""
         stops = first_row_from(self.store.time, self.starts, self.stops, cutoffs)
         return replace(self, stops=stops, cutoffs=np.minimum(cutoffs, self.cutoffs))
 
-    def since(self, times: np.ndarray) -> "Past":
+    def since(self, times: np.ndarray) -> "HistoryWindow":
         """Leaves out what is before each of `times`."""
         return replace(self, starts=first_row_from(self.store.time, self.starts, self.stops, times))
 

@@ -17,7 +17,7 @@ from habitus.staging import clear_temporary_folders, temporary_folder
 Connection = duckdb.DuckDBPyConnection
 FRACTIONAL_TYPES = ("FLOAT", "DOUBLE", "DECIMAL")
 # DuckDB's need grows with its threads; 8 are as many as a disk can feed.
-MOST_THREADS, BYTES_PER_THREAD = 8, 700 * 10**6
+MAX_THREADS, BYTES_PER_THREAD = 8, 700 * 10**6
 
 
 @contextmanager
@@ -50,8 +50,8 @@ def _limit_memory(db: Connection) -> None:
         db,
         "SELECT current_setting('threads'), parse_formatted_bytes(current_setting('memory_limit'))",
     )
-    room = room if stated else min(room // 2, max(2, min(threads, MOST_THREADS)) * BYTES_PER_THREAD)
-    threads = max(1, min(threads, MOST_THREADS, room // BYTES_PER_THREAD))
+    room = room if stated else min(room // 2, max(2, min(threads, MAX_THREADS)) * BYTES_PER_THREAD)
+    threads = max(1, min(threads, MAX_THREADS, room // BYTES_PER_THREAD))
     db.execute(f"SET threads = {threads}; SET memory_limit = '{room}B'")
 
 

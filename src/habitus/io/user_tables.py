@@ -20,7 +20,7 @@ from habitus.store.in_memory import FORMULA
 
 OWN_CUTOFF = "event_timestamp"  # as `embed` names it
 OWN_COLUMNS = {"e0", OWN_CUTOFF, "model"}
-FEWEST_SHORTENED_IDS = 3
+MIN_SHORTENED_IDS = 3
 # What is read besides `user`: a cutoff `at` for each row; with that, a label; all other columns;
 # or those with a cutoff.
 Kind = Literal["ids", "rows", "labels", "profile", "vectors"]
@@ -39,11 +39,11 @@ class UserTable:
         """Where each row's user is among a log's keys, or -1."""
         places = pc.index_in(self.keys, known).fill_null(-1).to_numpy()
         absent = self.keys.filter(places < 0).unique()
-        if len(absent) >= FEWEST_SHORTENED_IDS:
+        if len(absent) >= MIN_SHORTENED_IDS:
             # Either side may be the one that a spreadsheet has shortened.
             bare = pc.utf8_ltrim(known.filter(pc.invert(pc.is_in(known, self.keys))), "0")
             alike = absent.filter(pc.is_in(pc.utf8_ltrim(absent, "0"), bare))
-            if len(alike) >= max(FEWEST_SHORTENED_IDS, len(absent) / 2):
+            if len(alike) >= max(MIN_SHORTENED_IDS, len(absent) / 2):
                 raise HabitusError(
                     f"{len(alike):,} ids in the {what}, such as {alike[0].as_py()!r}, are in the "
                     "log but for their leading zeros. Save the ids of both as text."

@@ -16,12 +16,12 @@ from pydantic import (
 from torch import Tensor, nn
 
 from habitus.history.batch import Batch
-from habitus.history.event_index import Timelines
-from habitus.history.next_event_sampler import NextEvents
-from habitus.history.sampler import Examples
+from habitus.history.event_index import EventIndex
+from habitus.history.next_event_sampler import NextEventSampler
+from habitus.history.sampler import Sampler
 from habitus.history.views import View
-from habitus.history.vocabulary import MOST_ITEMS, Vocabulary
-from habitus.history.window import Past
+from habitus.history.vocabulary import MAX_ITEMS, Vocabulary
+from habitus.history.window import HistoryWindow
 from habitus.nn.transformer import Transformer
 
 
@@ -44,7 +44,7 @@ class Config(BaseModel):
 
     seed: int = Field(default=0, ge=0, lt=2**63)
     sources: Annotated[Names, Field(min_length=1)] | None = None
-    most_items: PositiveInt = MOST_ITEMS
+    most_items: PositiveInt = MAX_ITEMS
     cuts: Literal["auto", "last"] | PositiveInt = "auto"
     batch_size: PositiveInt = 256
     learning_rate: PositiveFloat = 2e-3
@@ -55,7 +55,7 @@ class Config(BaseModel):
     patience: PositiveInt = 5
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
 
-    def fitted(self, past: Past, vocabulary: Vocabulary) -> Self:
+    def fitted(self, history: HistoryWindow, vocabulary: Vocabulary) -> Self:
         """Fills in the settings that are left to the log. The model keeps the result."""
         return self
 
@@ -63,8 +63,8 @@ class Config(BaseModel):
         """How many to train on, without `epochs` or `minutes`."""
         return 300_000
 
-    def examples(self, past: Past, timelines: Timelines) -> Examples:
-        return NextEvents(past, timelines, self.cuts)
+    def sampler(self, history: HistoryWindow, event_index: EventIndex) -> Sampler:
+        return NextEventSampler(history, event_index, self.cuts)
 
 
 class AttentionConfig(Config):
@@ -137,7 +137,7 @@ class Method(nn.Module, ABC):
     def embed(self, batch: Batch) -> Tensor:
         """[B, width]. A row must not depend on the batch's other rows."""
 
-    def prepare(self, examples: Examples, timelines: Timelines) -> None:
+    def prepare(self, sampler: Sampler, event_index: EventIndex) -> None:
         """Called once before training, to fill buffers with what is counted and not learned."""
 
     def dimensions(self) -> list[Dimensions]:

@@ -9,14 +9,14 @@ from pydantic import Field
 from habitus.history.action_roles import ROLES, assign_roles, describe_roles, role_of_actions
 from habitus.history.usage_view import UsageView
 from habitus.history.vocabulary import Vocabulary
-from habitus.history.window import Past
+from habitus.history.window import HistoryWindow
 from habitus.instants import DAY
 from habitus.methods.base import Names, Negatives, TransformerConfig
 from habitus.progress import console
 
 PAPER_DAYS = {"short_days": 14.0, "long_days": 90.0}  # MAFN's
 # The paper's windows are doubled until the shorter holds an event of this share of the users.
-LEAST_SHARE_IN_WINDOW = 0.75
+MIN_SHARE_IN_WINDOW = 0.75
 
 
 class UsageConfig(TransformerConfig):
@@ -43,10 +43,10 @@ class UsageConfig(TransformerConfig):
             self.short_days, self.long_days, self.short_length, self.long_length, self.least_length,
         )  # fmt: skip
 
-    def fitted(self, past: Past, vocabulary: Vocabulary) -> Self:
+    def fitted(self, history: HistoryWindow, vocabulary: Vocabulary) -> Self:
         roles = assign_roles(self.roles, vocabulary)
-        lasts = past.store.time[past.stops - 1]
-        quiet_days = np.quantile(lasts.max() - lasts, LEAST_SHARE_IN_WINDOW) / DAY
+        lasts = history.store.time[history.stops - 1]
+        quiet_days = np.quantile(lasts.max() - lasts, MIN_SHARE_IN_WINDOW) / DAY
         scale = 2 ** math.ceil(math.log2(max(1, quiet_days / PAPER_DAYS["short_days"])))
         days = {name: getattr(self, name) or scale * paper for name, paper in PAPER_DAYS.items()}
         console.print(f"Roles. {describe_roles(roles, vocabulary)}")

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from habitus.history.coverage import Coverage
-from habitus.history.window import Past, resolve_cutoff
+from habitus.history.window import HistoryWindow, resolve_cutoff
 from habitus.instants import format_instant
 from habitus.model.trained import Model
 from habitus.store.store import Store
@@ -25,7 +25,7 @@ def movement(before: np.ndarray, after: np.ndarray) -> dict[str, float]:
 
 def drift(model: Model, store: Store) -> dict[str, Any]:
     """What has changed in a log since the model's cutoff."""
-    now = Past.before(store, resolve_cutoff(store, None))
+    now = HistoryWindow.before(store, resolve_cutoff(store, None))
     since = now.since(np.full(len(now), model.cutoff))
     # With no later events, all are compared with the vocabulary.
     judged = since if since.lengths.any() else now
@@ -53,5 +53,5 @@ def drift(model: Model, store: Store) -> dict[str, Any]:
     return facts
 
 
-def sample(past: Past) -> Past:
-    return past[np.sort(np.random.default_rng(0).permutation(len(past))[:SAMPLED_USERS])]
+def sample(history: HistoryWindow) -> HistoryWindow:
+    return history[np.sort(np.random.default_rng(0).permutation(len(history))[:SAMPLED_USERS])]

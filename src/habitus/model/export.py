@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from habitus.errors import HabitusError, require_extra
 from habitus.history.batch import Batch
-from habitus.history.window import Past
+from habitus.history.window import HistoryWindow
 from habitus.instants import DAY, Instant
 from habitus.io.logs import ReadOptions
 from habitus.model.trained import Model, as_model
@@ -36,21 +36,21 @@ INPUTS = {
 
 
 def _inputs(batch: Batch) -> dict[str, Tensor]:
-    return {"offsets": batch.offsets, "ages": batch.ages, **batch.codes, **batch.numbers}
+    return {"offsets": batch.offsets, "ages": batch.ages, **batch.codes, **batch.numeric}
 
 
 class _Graph(nn.Module):
     def __init__(self, model: Model, example: Batch) -> None:
         super().__init__()
         self.method, self.sequences = copy.deepcopy(model.method).cpu(), example.sequences
-        self.codes, self.numbers = list(example.codes), list(example.numbers)
+        self.codes, self.numeric = list(example.codes), list(example.numeric)
 
     def forward(self, inputs: dict[str, Tensor]) -> Tensor:
-        codes, numbers = (
-            {name: inputs[name] for name in names} for names in (self.codes, self.numbers)
+        codes, numeric = (
+            {name: inputs[name] for name in names} for names in (self.codes, self.numeric)
         )
         return self.method.vector(
-            Batch(inputs["offsets"], self.sequences, codes, inputs["ages"], numbers=numbers)
+            Batch(inputs["offsets"], self.sequences, codes, inputs["ages"], numeric=numeric)
         )
 
 
@@ -99,10 +99,10 @@ def onnx_inputs(
     """The graph's inputs as one batch, for the rows that `Model.embed` would give."""
     model = as_model(model)
     with model.open_log(log, **options) as store:
-        _, past, cutoffs = select_users(store, at, users, options)
+        _, history, cutoffs = select_users(store, at, users, options)
         if not allow_later_model:
             refuse_later_model(model, store, cutoffs, at)
-        batch = model.batch(past)
+        batch = model.batch(history)
     return {name: tensor.numpy() for name, tensor in _inputs(batch).items()}
 
 
@@ -144,13 +144,13 @@ def _check(model: Model, file: Path) -> float:
 def _example(model: Model, users: int) -> Batch:
     """Random histories, of the names that the model knows."""
     rng = np.random.default_rng(users)
-    owners = np.repeat(np.arange(users), 7 * (1 + np.arange(users)))
+    segment_ids = np.repeat(np.arange(users), 7 * (1 + np.arange(users)))
     columns: dict[str, list[Any]] = {
-        "user": owners.tolist(),
-        "value": rng.random(len(owners)).tolist(),
+        "user": segment_ids.tolist(),
+        "value": rng.random(len(segment_ids)).tolist(),
     }
     for label in LABELS:
         names = model.vocabulary.names[label][:50].to_pylist() or [None]
-        columns[label] = [names[place] for place in rng.integers(len(names), size=len(owners))]
-    store = store_of(model.cutoff - rng.integers(1, 9 * DAY, len(owners)), columns)
-    return model.batch(Past.before(store, model.cutoff))
+        columns[label] = [names[place] for place in rng.integers(len(names), size=len(segment_ids))]
+    store = store_of(model.cutoff - rng.integers(1, 9 * DAY, len(segment_ids)), columns)
+    return model.batch(HistoryWindow.before(store, model.cutoff))

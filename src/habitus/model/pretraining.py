@@ -7,9 +7,9 @@ from typing import Any
 import torch
 
 from habitus.errors import HabitusError
-from habitus.history.event_index import Timelines
+from habitus.history.event_index import EventIndex
 from habitus.history.vocabulary import Vocabulary
-from habitus.history.window import Past, resolve_cutoff
+from habitus.history.window import HistoryWindow, resolve_cutoff
 from habitus.instants import Instant, format_instant
 from habitus.io.logs import ReadOptions, open_log
 from habitus.methods import DEFAULT_METHOD, find_method
@@ -22,7 +22,7 @@ from habitus.outputs import PathLike, check_not_input
 from habitus.progress import console
 from habitus.training.checkpoint import Checkpoint
 from habitus.training.devices import choose_device, own_randomness
-from habitus.training.distributed import Team
+from habitus.training.distributed import DistributedContext
 from habitus.training.trainer import Trainer
 
 # When to stop, and how to compute: what a resumed run may change. A new budget replaces the old.
@@ -78,36 +78,36 @@ def pretrain(
     chosen = make_config(method_type.config_type, given, inherited)
     if parent:
         warm_start.check_same_network(parent, method_type.name, chosen)
-    team = Team.join(where := choose_device(device))
+    distributed = DistributedContext.join(where := choose_device(device))
 
     with open_log(log, **reading) as store, own_randomness(where):
         cutoff = run["cutoff"] if run and until is None else resolve_cutoff(store, until)
-        past = Past.before(store, cutoff)
-        past = past[past.lengths > 0]
-        if not len(past):
+        history = HistoryWindow.before(store, cutoff)
+        history = history[history.lengths > 0]
+        if not len(history):
             raise _changed("the log")
         if parent:
-            vocabulary = warm_start.grown_vocabulary(parent, past, chosen)
+            vocabulary = warm_start.grown_vocabulary(parent, history, chosen)
         else:
-            vocabulary = Vocabulary.build(past, chosen.sources, chosen.most_items)
-        chosen = chosen.fitted(past, vocabulary)
-        timelines = Timelines(past, vocabulary)
-        examples = chosen.examples(past, timelines)
-        held_out = examples.held_out(chosen.validation_share, chosen.seed)
+            vocabulary = Vocabulary.build(history, chosen.sources, chosen.most_items)
+        chosen = chosen.fitted(history, vocabulary)
+        event_index = EventIndex(history, vocabulary)
+        sampler = chosen.sampler(history, event_index)
+        held_out = sampler.held_out(chosen.validation_share, chosen.seed)
         # Methods take priors from the counts, which must not give the held-out labels away.
-        vocabulary = vocabulary.not_counting(examples.past[held_out])
+        vocabulary = vocabulary.not_counting(sampler.history[held_out])
         torch.manual_seed(chosen.seed)
         network = method_type(chosen, vocabulary)
         if not earlier:
             if parent:
                 carry(network, parent.method.cpu())
-            network.prepare(examples, timelines)
-        trainer = Trainer(network, examples, held_out, chosen, team)
+            network.prepare(sampler, event_index)
+        trainer = Trainer(network, sampler, held_out, chosen, distributed)
         this_run = {
             "method": network.name,
             "cutoff": cutoff,
             "--from": parent and parent.id,
-            "the log": past.fingerprint(),
+            "the log": history.fingerprint(),
             "config": chosen.model_dump(),
         }
         if earlier:
@@ -119,7 +119,7 @@ def pretrain(
             return Checkpoint(state.facts | {"run": this_run}, state.groups)
 
         def save_progress() -> None:
-            if folder and team.leads:
+            if folder and distributed.leads:
                 checkpoint().save(unfinished(folder))
 
         try:
@@ -129,9 +129,9 @@ def pretrain(
                 console.print(f"Stopped. --resume continues from {unfinished(folder)}.")
             raise
         seen: dict[str, Any] = {
-            "users": len(past),
-            "events": int(past.lengths.sum()),
-            "last_event": format_instant(store.time[past.stops - 1].max()),
+            "users": len(history),
+            "events": int(history.lengths.sum()),
+            "last_event": format_instant(store.time[history.stops - 1].max()),
             **store.accounting(),
         }
         # A second network takes the best weights: the first keeps the last, for the checkpoint.
@@ -139,12 +139,12 @@ def pretrain(
         best.load_state_dict(weights)
         model = Model(best.eval(), chosen, vocabulary, cutoff, seen | facts)
         if parent:
-            warm_start.finish(model, parent, past, align, device)
+            warm_start.finish(model, parent, history, align, device)
 
-    if folder and team.leads:
+    if folder and distributed.leads:
         model.save(folder, checkpoint())
         unfinished(folder).unlink(missing_ok=True)
-    team.total(0)  # so that no process goes on before the model is there
+    distributed.total(0)  # so that no process goes on before the model is there
     return model
 
 

@@ -18,9 +18,9 @@ from torch import Tensor
 from habitus.errors import HabitusError
 from habitus.history.batch import Batch
 from habitus.history.coverage import Coverage
-from habitus.history.event_index import Timelines
+from habitus.history.event_index import EventIndex
 from habitus.history.vocabulary import Vocabulary
-from habitus.history.window import Past
+from habitus.history.window import HistoryWindow
 from habitus.instants import Instant, format_instant, parse_instant
 from habitus.io.logs import ReadOptions, open_log
 from habitus.methods import Config, Method, find_method
@@ -85,22 +85,25 @@ class Model:
         return open_log(log, **options)
 
     def apply(
-        self, past: Past, device: str | None, function: Callable[[Batch], Tensor] | None = None
+        self,
+        history: HistoryWindow,
+        device: str | None,
+        function: Callable[[Batch], Tensor] | None = None,
     ) -> np.ndarray:
-        """The vector of each entry of `past`, or what another function of its batch gives."""
-        timelines, where = Timelines(past, self.vocabulary), choose_device(device)
-        return apply_in_batches(self.method, timelines, past, where, function)
+        """The vector of each entry of `history`, or what another function of its batch gives."""
+        event_index, where = EventIndex(history, self.vocabulary), choose_device(device)
+        return apply_in_batches(self.method, event_index, history, where, function)
 
-    def batch(self, past: Past) -> Batch:
-        return self.method.view.inputs(Timelines(past, self.vocabulary), past)
+    def batch(self, history: HistoryWindow) -> Batch:
+        return self.method.view.inputs(EventIndex(history, self.vocabulary), history)
 
-    def check_matches(self, past: Past) -> Coverage:
-        if self.vocabulary.size("item") and (constants := joined(past.store.parts, "constants")):
+    def check_matches(self, history: HistoryWindow) -> Coverage:
+        if self.vocabulary.size("item") and (constants := joined(history.store.parts, "constants")):
             raise HabitusError(
                 f"The model knows items, but {min(constants)!r} never changes in this log and was "
                 f"not taken for the item. Read the log with --column item={min(constants)}"
             )
-        coverage = Coverage.measure(past, self.vocabulary, bool(self.config.sources))
+        coverage = Coverage.measure(history, self.vocabulary, bool(self.config.sources))
         coverage.check()
         if ignored := coverage.unseen["source"]:
             console.print(f"{ignored:,} events are from sources that the model does not know.")

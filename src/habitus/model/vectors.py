@@ -11,8 +11,8 @@ import torch
 
 from habitus.errors import HabitusError
 from habitus.history.batch import Batch
-from habitus.history.event_index import Timelines
-from habitus.history.window import Past, resolve_cutoff
+from habitus.history.event_index import EventIndex
+from habitus.history.window import HistoryWindow, resolve_cutoff
 from habitus.instants import Instant, format_instant, parse_instant
 from habitus.io.logs import ReadOptions
 from habitus.methods import Method
@@ -22,7 +22,7 @@ from habitus.ranges import in_chunks
 from habitus.store.parts import Spread
 from habitus.store.spans import Span
 from habitus.store.store import Store
-from habitus.training.devices import load_ahead
+from habitus.training.devices import prefetch
 
 if TYPE_CHECKING:
     from habitus.model.trained import Model
@@ -31,7 +31,7 @@ BATCH_USERS, TABLE_FLOATS = 256, 1 << 23
 # A batch of short histories holds more users, or each call would cost more than its arithmetic.
 SHORT_EVENTS, LONG_EVENTS = 64, 512
 LATER_MODEL = " If no answer will be tested on that time, pass --allow-later-model."
-FEWEST_TO_JUDGE = 20  # wanted users, of whom none is in the log
+MIN_TO_JUDGE = 20  # wanted users, of whom none is in the log
 INSTANT = pa.timestamp("us", "UTC")
 
 
@@ -48,8 +48,8 @@ class Vectors:
     ) -> None:
         self.model, self.wide = model, wide
         self._started = time.perf_counter()
-        self.ids, self.past, self.cutoffs = select_users(store, at, users, options)
-        self.coverage = model.check_matches(self.past)
+        self.ids, self.history, self.cutoffs = select_users(store, at, users, options)
+        self.coverage = model.check_matches(self.history)
         self.model_saw_later_events = model.saw(int(np.min(self.cutoffs)))
         self._is_marked = allow_later_model and self.model_saw_later_events
         if not allow_later_model:
@@ -67,10 +67,10 @@ class Vectors:
     def tables(self, device: str | None, spread: Spread = map) -> Iterator[pa.Table]:
         """Each part is indexed and embedded on its own, here or wherever `spread` runs it."""
         size = max(BATCH_USERS, TABLE_FLOATS // self.model.method.width)
-        firsts = range(0, len(self.past), size)
-        parts = [self.past[first : first + size] for first in firsts]
+        firsts = range(0, len(self.history), size)
+        parts = [self.history[first : first + size] for first in firsts]
         with progress_bar() as bar:
-            task = bar.add_task("Embedding", total=len(self.past))
+            task = bar.add_task("Embedding", total=len(self.history))
             embedded = spread(partial(self.model.apply, device=device), parts)
             for first, vectors in zip(firsts, embedded, strict=True):
                 bar.advance(task, len(vectors))
@@ -83,7 +83,7 @@ class Vectors:
             columns |= zip(wide_names(width), vectors.T, strict=True)
         else:
             columns["embedding"] = pa.FixedSizeListArray.from_arrays(vectors.ravel(), width)
-        cutoffs = np.array(self.past.cutoffs[first : first + count])
+        cutoffs = np.array(self.history.cutoffs[first : first + count])
         columns["event_timestamp"] = pa.array(cutoffs, INSTANT)
         if self._is_marked:  # as a column, it goes wherever the vectors are copied
             last = pa.scalar(parse_instant(self.facts[LAST_TRAINED_ON]), INSTANT)
@@ -92,15 +92,15 @@ class Vectors:
 
     def summary(self) -> dict[str, Any]:
         return {
-            "users": len(self.past),
+            "users": len(self.history),
             "width": self.model.method.width,
             **self.facts,
             "embed_seconds": round(time.perf_counter() - self._started, 3),
             "events": self.coverage.events,
-            "users_without_history": int((self.past.lengths == 0).sum()),
+            "users_without_history": int((self.history.lengths == 0).sum()),
             "events_with_unseen": self.coverage.unseen,
             "model_saw_later_events": self.model_saw_later_events,
-            **self.past.store.accounting(),
+            **self.history.store.accounting(),
         }
 
 
@@ -121,28 +121,32 @@ def wide_names(width: int) -> list[str]:
 
 def apply_in_batches(
     method: Method,
-    timelines: Timelines,
-    past: Past,
+    event_index: EventIndex,
+    history: HistoryWindow,
     device: torch.device,
     function: Callable[[Batch], torch.Tensor] | None = None,
 ) -> np.ndarray:
     if method.training or next(method.parameters()).device != device:
         method.to(device).eval()
-    sizes = past.lengths.clip(SHORT_EVENTS, LONG_EVENTS)
-    parts = (past[some] for some in in_chunks(sizes, BATCH_USERS * LONG_EVENTS))
-    batches = load_ahead(lambda part: method.view.inputs(timelines, part).to(device), parts, device)
+    sizes = history.lengths.clip(SHORT_EVENTS, LONG_EVENTS)
+    parts = (history[some] for some in in_chunks(sizes, BATCH_USERS * LONG_EVENTS))
+    batches = prefetch(lambda part: method.view.inputs(event_index, part).to(device), parts, device)
     with torch.inference_mode():
         return np.concatenate([(function or method.vector)(b).cpu().numpy() for b in batches])
 
 
 def select_users(
     store: Store, at: Instant | None, users: Any, options: ReadOptions
-) -> tuple[pa.Table, Past, np.ndarray | int]:
+) -> tuple[pa.Table, HistoryWindow, np.ndarray | int]:
     """The output's leading columns, each row's past, and the cutoff or cutoffs."""
     cutoff = resolve_cutoff(store, at)
     if users is None:
-        past = Past.before(store, cutoff)
-        return store.users.select(["user"]).filter(past.lengths > 0), past[past.lengths > 0], cutoff
+        history = HistoryWindow.before(store, cutoff)
+        return (
+            store.users.select(["user"]).filter(history.lengths > 0),
+            history[history.lengths > 0],
+            cutoff,
+        )
 
     # Imported here, so that embedding a whole store needs no DuckDB.
     from habitus.io.user_tables import read_user_table
@@ -151,7 +155,7 @@ def select_users(
     places = wanted.places(store.users["key"], "list of users")
     if absent := int((places < 0).sum()):
         example = wanted.keys[int(np.argmin(places))].as_py()
-        if absent == len(places) and len(wanted.keys.unique()) >= FEWEST_TO_JUDGE:
+        if absent == len(places) and len(wanted.keys.unique()) >= MIN_TO_JUDGE:
             raise HabitusError(
                 f"None of the wanted users, such as {example!r}, is in the log, whose ids are like "
                 f"{store.users['key'][0].as_py()!r}."
@@ -159,7 +163,7 @@ def select_users(
         console.print(f"{absent:,} of the wanted users are not in the log, such as {example!r}.")
     ids = pa.table({"user": wanted.ids})
     if wanted.at is None:
-        return ids, Past.before(store, cutoff, places), cutoff
+        return ids, HistoryWindow.before(store, cutoff, places), cutoff
     if at is not None:
         raise HabitusError(
             "The list of users has a cutoff for each row, so leave out --at; or, to pass over "
@@ -168,4 +172,4 @@ def select_users(
     cutoffs = wanted.at
     resolve_cutoff(store, format_instant(cutoffs.max()))
     ids = ids.append_column("at", pa.array(cutoffs, INSTANT))
-    return ids, Past.before(store, cutoffs, places), cutoffs
+    return ids, HistoryWindow.before(store, cutoffs, places), cutoffs

@@ -6,7 +6,7 @@ from scipy.linalg import orthogonal_procrustes
 
 from habitus.errors import HabitusError
 from habitus.history.vocabulary import Vocabulary
-from habitus.history.window import Past
+from habitus.history.window import HistoryWindow
 from habitus.instants import parse_instant
 from habitus.methods import Config
 from habitus.model.drift import movement, sample
@@ -28,16 +28,18 @@ def check_same_network(parent: Model, method: str, config: Config) -> None:
             )
 
 
-def grown_vocabulary(parent: Model, past: Past, config: Config) -> Vocabulary:
-    parent.check_fair(past.store, int(past.cutoffs[0]))
-    parent.check_matches(past)
-    return Vocabulary.build(past, most_items=config.most_items).after(parent.vocabulary)
+def grown_vocabulary(parent: Model, history: HistoryWindow, config: Config) -> Vocabulary:
+    parent.check_fair(history.store, int(history.cutoffs[0]))
+    parent.check_matches(history)
+    return Vocabulary.build(history, most_items=config.most_items).after(parent.vocabulary)
 
 
-def finish(model: Model, parent: Model, past: Past, align: bool, device: str | None) -> None:
+def finish(
+    model: Model, parent: Model, history: HistoryWindow, align: bool, device: str | None
+) -> None:
     """Rotates and shifts the model's vectors onto its parent's, and records what it inherits."""
-    past, method = sample(past), model.method
-    target, found = parent.apply(past, device), model.apply(past, device)
+    history, method = sample(history), model.method
+    target, found = parent.apply(history, device), model.apply(history, device)
     facts = {
         "from": parent.id,
         "new": {n: model.vocabulary.size(n) - parent.vocabulary.size(n) for n in LABELS},

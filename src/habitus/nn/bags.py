@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from habitus.history.batch import Batch
-from habitus.nn.ragged import extreme_by, sum_by
+from habitus.nn.ragged import segment_reduce, segment_sum
 
 
 def distinct_items(events: Batch) -> tuple[Batch, Tensor]:
@@ -16,16 +16,20 @@ def distinct_items(events: Batch) -> tuple[Batch, Tensor]:
     Weights are of unit length in each sequence, and grow slowly with use, recent use most.
     Events with no known item count as one more item.
     """
-    keys = events.owners * 2**32 + events.codes["item"]
+    keys = events.segment_ids * 2**32 + events.codes["item"]
     entry, count = keys.unique(return_inverse=True)[1], keys.shape[0]
-    is_newest = extreme_by(entry, count, events.rows, "amax", 0)[entry] == events.rows
-    use = sum_by(entry, count, events.positions.float().rsqrt())[entry]
-    bag = replace(events, numbers={"use": use}).where(is_newest)
-    totals = sum_by(bag.owners, bag.offsets.shape[0] - 1, bag.numbers["use"])
-    return bag, (bag.numbers["use"] / totals[bag.owners]).sqrt()
+    is_newest = segment_reduce(entry, count, events.rows, "amax", 0)[entry] == events.rows
+    use = segment_sum(entry, count, events.positions.float().rsqrt())[entry]
+    bag = replace(events, numeric={"use": use}).where(is_newest)
+    totals = segment_sum(bag.segment_ids, bag.offsets.shape[0] - 1, bag.numeric["use"])
+    return bag, (bag.numeric["use"] / totals[bag.segment_ids]).sqrt()
 
 
-def unit_sum(vectors: Tensor, owners: Tensor, size: int, dropout: float, training: bool) -> Tensor:
+def unit_sum(
+    vectors: Tensor, segment_ids: Tensor, size: int, dropout: float, training: bool
+) -> Tensor:
     """[size, d]: dropout(x / ‖x‖) E, where x marks each owner's rows of E."""
-    weights = sum_by(owners, size, torch.ones_like(owners, dtype=torch.float32))[owners].rsqrt()
-    return sum_by(owners, size, vectors * F.dropout(weights, dropout, training)[:, None])
+    weights = segment_sum(segment_ids, size, torch.ones_like(segment_ids, dtype=torch.float32))[
+        segment_ids
+    ].rsqrt()
+    return segment_sum(segment_ids, size, vectors * F.dropout(weights, dropout, training)[:, None])

@@ -5,16 +5,16 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor, nn
 
-from habitus.history.batch import owners_of
+from habitus.history.batch import segment_ids_of
 from habitus.nn.embeddings import make_room_at_starts
 from habitus.nn.ragged import pad_rows
 
 # A group's activations should stay in a CPU's cache; a GPU wants few, large launches.
 GROUP_TOKENS = {"cpu": 4096, "cuda": 1 << 17}
-MOST_PADDING = 0.2
+MAX_PADDING = 0.2
 
 
-class Grouped(nn.Module, ABC):
+class LengthBucketedEncoder(nn.Module, ABC):
     """Sequences of like length run together, so little is padding."""
 
     @abstractmethod
@@ -57,13 +57,17 @@ class Grouped(nn.Module, ABC):
         self, firsts: Tensor, tokens: Tensor, offsets: Tensor, only_first: bool
     ) -> tuple[Tensor, Tensor]:
         """For a graph with no loops."""
-        size, starts, owners = firsts.shape[0], offsets[:-1], owners_of(offsets, tokens.shape[0])
+        size, starts, segment_ids = (
+            firsts.shape[0],
+            offsets[:-1],
+            segment_ids_of(offsets, tokens.shape[0]),
+        )
         rows, is_real = pad_rows(starts + size - 1, offsets.diff() + 1, least=2)
         is_first = rows == rows[:, :1]
         rows = torch.where(is_first, torch.arange(size)[:, None], rows)
         x = self._encode(torch.cat([firsts, tokens])[rows], is_real, only_first)
-        places = torch.arange(tokens.shape[0]) - starts[owners] + 1
-        return x[:, 0], tokens[:0] if only_first else x[owners, places]
+        places = torch.arange(tokens.shape[0]) - starts[segment_ids] + 1
+        return x[:, 0], tokens[:0] if only_first else x[segment_ids, places]
 
 
 def _group_by_length(lengths: Tensor) -> tuple[Tensor, ...]:
@@ -72,7 +76,7 @@ def _group_by_length(lengths: Tensor) -> tuple[Tensor, ...]:
     left, sizes = descending.cpu(), []
     while len(left):
         longest = int(left[0])
-        alike = int((left >= (1 - MOST_PADDING) * longest - 8).sum())
+        alike = int((left >= (1 - MAX_PADDING) * longest - 8).sum())
         sizes.append(min(alike, max(1, budget // longest)))
         left = left[sizes[-1] :]
     return order.split(sizes)

@@ -38,7 +38,7 @@ def exchange(x: Tensor) -> list[Tensor]:
     return [part[: size.numel()].view(size) for part, size in zip(parts, sizes, strict=True)]
 
 
-def shards_of(x: Tensor) -> list[Tensor]:
+def all_gather_list(x: Tensor) -> list[Tensor]:
     """Each process's x. A loss made from them all is whole in each process, so this one's
     gradient is scaled up by as much as the trainer will scale the loss down."""
     if (share := _share.get()) == 1:
@@ -49,12 +49,12 @@ def shards_of(x: Tensor) -> list[Tensor]:
     return parts
 
 
-def whole(x: Tensor, dim: int = 0) -> Tensor:
-    return torch.cat(shards_of(x), dim)
+def all_gather(x: Tensor, dim: int = 0) -> Tensor:
+    return torch.cat(all_gather_list(x), dim)
 
 
-def whole_mean(totals: Tensor, counts: Tensor | int) -> Tensor:
+def global_mean(totals: Tensor, counts: Tensor | int) -> Tensor:
     """totals / counts, each summed over the processes first; 0 where nothing is counted."""
     both = torch.stack([totals.float(), torch.as_tensor(counts, device=totals.device).float()])
-    sums = whole(both[None]).sum(0)
+    sums = all_gather(both[None]).sum(0)
     return sums[0] / sums[1].clamp(min=1)

@@ -11,7 +11,7 @@ from scipy import sparse
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from habitus.history.batch import Batch, owners_of
+from habitus.history.batch import Batch, segment_ids_of
 from habitus.nn.transfer import carry_rows
 
 
@@ -108,7 +108,7 @@ class EventEmbedding(nn.Module):
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Returns the tokens [N + B * K, d] and their offsets [B * K + 1]."""
         offsets, events = make_room_at_starts(batch.offsets, batch.ages.shape[0])
-        sequence = owners_of(offsets, events.shape[0] + offsets.shape[0] - 1)
+        sequence = segment_ids_of(offsets, events.shape[0] + offsets.shape[0] - 1)
 
         def spread(column: Tensor) -> Tensor:
             return torch.zeros_like(sequence).scatter_(0, events, column)
@@ -120,5 +120,5 @@ class EventEmbedding(nn.Module):
 
 def make_room_at_starts(offsets: Tensor, rows: int) -> tuple[Tensor, Tensor]:
     """The offsets once each sequence has one more token at its start, and the others' places."""
-    places = torch.arange(rows, device=offsets.device) + owners_of(offsets, rows) + 1
+    places = torch.arange(rows, device=offsets.device) + segment_ids_of(offsets, rows) + 1
     return offsets + torch.arange(offsets.shape[0], device=offsets.device), places

@@ -4,11 +4,11 @@ import torch
 from torch import Tensor, nn
 
 from habitus.history.batch import Batch
-from habitus.nn.ragged import softmax_by, sum_by
+from habitus.nn.ragged import segment_softmax, segment_sum
 
 
 def mean_state(events: Batch, first: Tensor, states: Tensor) -> Tensor:
-    total = first + sum_by(events.owners, events.size, states)
+    total = first + segment_sum(events.segment_ids, events.size, states)
     return total / (1 + events.offsets.diff()[:, None])
 
 
@@ -22,7 +22,7 @@ def last_state(offsets: Tensor, first: Tensor, states: Tensor) -> Tensor:
 def joined(events: Batch, first: Tensor, states: Tensor) -> tuple[Tensor, Tensor]:
     """All the states [B + N, d], and the sequence that each is of."""
     own = torch.arange(events.size, device=first.device)
-    return torch.cat([first, states]), torch.cat([own, events.owners])
+    return torch.cat([first, states]), torch.cat([own, events.segment_ids])
 
 
 class AttentionPooling(nn.Module):
@@ -33,5 +33,7 @@ class AttentionPooling(nn.Module):
         self.score = nn.Sequential(nn.Linear(dim, dim), nn.Tanh(), nn.Linear(dim, 1, bias=False))
 
     def forward(self, events: Batch, first: Tensor, states: Tensor) -> Tensor:
-        x, owners = joined(events, first, states)
-        return sum_by(owners, events.size, x * softmax_by(owners, events.size, self.score(x)))
+        x, segment_ids = joined(events, first, states)
+        return segment_sum(
+            segment_ids, events.size, x * segment_softmax(segment_ids, events.size, self.score(x))
+        )

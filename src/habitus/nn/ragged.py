@@ -26,7 +26,7 @@ def pad_rows(starts: Tensor, lengths: Tensor, least: int = 1) -> tuple[Tensor, T
     return starts[:, None] + steps * is_real, is_real
 
 
-def sum_by(groups: Tensor, count: int, x: Tensor) -> Tensor:
+def segment_sum(groups: Tensor, count: int, x: Tensor) -> Tensor:
     """[count, ...]: the sum of each group's rows of x."""
     zeros = x.new_zeros(count, *x.shape[1:])
     if torch.compiler.is_exporting():  # index_add's ScatterND races on repeated indices
@@ -34,30 +34,34 @@ def sum_by(groups: Tensor, count: int, x: Tensor) -> Tensor:
     return zeros.index_add_(0, groups, x)
 
 
-def sum_rows(table: Tensor, rows: Tensor, weights: Tensor, owners: Tensor, size: int) -> Tensor:
+def sum_rows(
+    table: Tensor, rows: Tensor, weights: Tensor, segment_ids: Tensor, size: int
+) -> Tensor:
     """[size, d]: for each owner, the weighted sum of their rows of a table. Owners are sorted."""
     if torch.compiler.is_exporting():  # where embedding_bag becomes a loop
-        return sum_by(owners, size, table[rows] * weights[:, None])
-    starts = torch.searchsorted(owners, torch.arange(size, device=owners.device))
+        return segment_sum(segment_ids, size, table[rows] * weights[:, None])
+    starts = torch.searchsorted(segment_ids, torch.arange(size, device=segment_ids.device))
     return F.embedding_bag(rows, table, starts, mode="sum", per_sample_weights=weights)
 
 
 def sum_each(batch: Batch, x: Tensor, weights: list[Tensor]) -> Tensor:
     """[B, weights, k]: the sum of each example's rows of x [N, k], times each of weights [N]."""
     if torch.compiler.is_exporting() or len(x) < FEW_ROWS:
-        return sum_by(batch.owners, batch.size, torch.stack(weights, 1)[:, :, None] * x[:, None])
-    sums = [sum_rows(x, batch.rows, each, batch.owners, batch.size) for each in weights]
+        return segment_sum(
+            batch.segment_ids, batch.size, torch.stack(weights, 1)[:, :, None] * x[:, None]
+        )
+    sums = [sum_rows(x, batch.rows, each, batch.segment_ids, batch.size) for each in weights]
     return torch.stack(sums, dim=1)
 
 
-def extreme_by(groups: Tensor, count: int, x: Tensor, which: str, start: float) -> Tensor:
+def segment_reduce(groups: Tensor, count: int, x: Tensor, which: str, start: float) -> Tensor:
     """[count]: the "amin" or "amax" of `start` and each group's x."""
     return x.new_full((count,), start).scatter_reduce_(0, groups, x, which)
 
 
-def softmax_by(groups: Tensor, count: int, scores: Tensor) -> Tensor:
+def segment_softmax(groups: Tensor, count: int, scores: Tensor) -> Tensor:
     """[N, k]: each column's softmax within each group of rows."""
     scores, index = scores.float(), groups[:, None].expand_as(scores)
     top = scores.new_full((count, scores.shape[1]), -1e30)
     weights = (scores - top.scatter_reduce(0, index, scores.detach(), "amax")[groups]).exp()
-    return weights / sum_by(groups, count, weights)[groups]
+    return weights / segment_sum(groups, count, weights)[groups]

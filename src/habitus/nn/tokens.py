@@ -63,7 +63,7 @@ def choose_share(events: Batch, share: float) -> Tensor:
 
 def choose_count(events: Batch, count: int) -> Tensor:
     """Marks that many events of each sequence, or all of a shorter one."""
-    order = (events.owners + torch.rand_like(events.ages, dtype=torch.float64)).argsort()
+    order = (events.segment_ids + torch.rand_like(events.ages, dtype=torch.float64)).argsort()
     return (events.positions <= count)[order]
 
 
@@ -72,13 +72,13 @@ def choose_run(events: Batch, share: float) -> Tensor:
     lengths = events.offsets.diff()
     kept = (share * lengths).ceil().long()
     skipped = (torch.rand(len(kept), device=kept.device) * (lengths - kept + 1)).long()
-    place = events.positions - 1 - skipped[events.owners]
-    return (place >= 0) & (place < kept[events.owners])
+    place = events.positions - 1 - skipped[events.segment_ids]
+    return (place >= 0) & (place < kept[events.segment_ids])
 
 
 def shuffled(events: Batch, starts: Tensor) -> Batch:
     """Shuffles the labels within each run of events. `starts` marks where runs start, as
     sequences also do."""
-    starts = starts | (events.rows == events.offsets[events.owners])
+    starts = starts | (events.rows == events.offsets[events.segment_ids])
     order = (starts.cumsum(0) + torch.rand_like(events.ages, dtype=torch.float64)).argsort()
     return replace(events, codes={label: codes[order] for label, codes in events.codes.items()})

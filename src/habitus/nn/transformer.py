@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
-from habitus.nn.bucketing import Grouped
+from habitus.nn.bucketing import LengthBucketedEncoder
 
 
 class Dropout(nn.Dropout):
@@ -61,7 +61,7 @@ class Layer(nn.Module):
         return self.norm2(x + self.dropout(fed))
 
 
-class Transformer(Grouped):
+class Transformer(LengthBucketedEncoder):
     """With `causal`, an event sees only itself and earlier events, while the first token sees all,
     as if it came last. With `conditioned`, keys and values are made from [token; first token].
     `key_dropout` is the share of events that training hides from each layer's attention."""

@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from habitus.errors import HabitusError
-from habitus.history.window import Past
+from habitus.history.window import HistoryWindow
 from habitus.instants import format_instant
 from habitus.model.trained import Model, as_model
 from habitus.outputs import PathLike, check_table_replaceable, write_table
 from habitus.prediction.features import Features
-from habitus.prediction.predictor import Ranker
+from habitus.prediction.predictor import Predictor
 from habitus.progress import console
 from habitus.tasks.context import TaskOptions, open_study
 from habitus.tasks.names import find_code
@@ -44,19 +44,21 @@ def rank_audience(
         raise HabitusError("--top must be at least 1.")
     model = as_model(model)
     options.setdefault("has_items", model.vocabulary.size("item") > 0)
-    with open_study(log, [task], is_tested=False, **options) as study:
-        model.check_fair(study.store, study.cutoff)
-        model.check_matches(Past.before(study.store, study.cutoff))
-        chosen = study.task(
+    with open_study(log, [task], is_tested=False, **options) as context:
+        model.check_fair(context.store, context.cutoff)
+        model.check_matches(HistoryWindow.before(context.store, context.cutoff))
+        chosen = context.task(
             task, category is not None, " If it is not released yet, give its --category."
         )
-        study.check_running()
-        features = Features(study, device)
-        code = find_code(study.store, "category", category) if category else 0
-        ranker = Ranker(features, model, chosen, code)
-        rows = ranker.task.rows(study.cutoff)  # their labels, if the log has any, are not read
+        context.check_running()
+        features = Features(context, device)
+        code = find_code(context.store, "category", category) if category else 0
+        ranker = Predictor(features, model, chosen, code)
+        rows = ranker.task.rows(context.cutoff)  # their labels, if the log has any, are not read
         if not len(rows):
-            raise HabitusError(f"No user is eligible for {task} at {format_instant(study.cutoff)}.")
+            raise HabitusError(
+                f"No user is eligible for {task} at {format_instant(context.cutoff)}."
+            )
         facts, parts = ranker.fit(), []
         for first in range(0, len(rows), ROWS_AT_ONCE):
             features.forget()
@@ -68,15 +70,15 @@ def rank_audience(
             )
         scores = np.concatenate(parts)
         best = np.argsort(-scores, kind="stable")[:top]
-        table = pa.table({"user": study.people.ids(rows.people[best]), "score": scores[best]})
-        made = {"task": task, "at": format_instant(study.cutoff), "model": model.id}
+        table = pa.table({"user": context.people.ids(rows.people[best]), "score": scores[best]})
+        made = {"task": task, "at": format_instant(context.cutoff), "model": model.id}
         summary = made | {
-            "windows": study.windows.summary(),
+            "windows": context.windows.summary(),
             "eligible": len(rows),
             "users": len(table),
             "expected_positives": round(float(scores[best].sum()), 1),
             **facts,
-            **study.store.accounting(),
+            **context.store.accounting(),
         }
     if output:
         write_table(Path(output), "audience", table, made)

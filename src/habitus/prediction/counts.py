@@ -4,26 +4,26 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from habitus.history.window import Past
+from habitus.history.window import HistoryWindow
 from habitus.instants import DAY
 from habitus.ranges import expand_ranges, in_chunks, starts_run
 from habitus.store.parts import CHUNK_ROWS
 from habitus.store.store import Store
 
 WINDOWS = (0.05, 0.25, 1, 3, 10)  # in horizons; and then the whole past
-MOST_NAMES = {"kind": 24, "category": 60, "item": 100, "action": 6}
+MAX_NAMES = {"kind": 24, "category": 60, "item": 100, "action": 6}
 REACH_HORIZONS = 3
 
 
 class _Events:
     """The events of some users' pasts, laid end to end."""
 
-    def __init__(self, past: Past) -> None:
-        self.size, self.store = len(past), past.store
-        self.rows = expand_ranges(past.starts, past.lengths)
-        self.owners = np.repeat(np.arange(len(past)), past.lengths)
-        self.times = past.store.time[self.rows]
-        self.ages = (past.cutoffs[self.owners] - self.times) / DAY
+    def __init__(self, history: HistoryWindow) -> None:
+        self.size, self.store = len(history), history.store
+        self.rows = expand_ranges(history.starts, history.lengths)
+        self.segment_ids = np.repeat(np.arange(len(history)), history.lengths)
+        self.times = history.store.time[self.rows]
+        self.ages = (history.cutoffs[self.segment_ids] - self.times) / DAY
 
     def codes(self, label: str) -> np.ndarray:
         if label == "kind":
@@ -34,17 +34,19 @@ class _Events:
         self, columns: np.ndarray, width: int, weights: np.ndarray | None = None
     ) -> np.ndarray:
         """[users, width]. Column `width` is for the events that do not count."""
-        cells = np.bincount(self.owners * (width + 1) + columns, weights, self.size * (width + 1))
+        cells = np.bincount(
+            self.segment_ids * (width + 1) + columns, weights, self.size * (width + 1)
+        )
         return cells.reshape(self.size, width + 1)[:, :width]
 
     def least(self, columns: np.ndarray, width: int, values: np.ndarray) -> np.ndarray:
         cells = np.full(self.size * (width + 1), np.inf)
-        np.minimum.at(cells, self.owners * (width + 1) + columns, values)
+        np.minimum.at(cells, self.segment_ids * (width + 1) + columns, values)
         return np.where(np.isinf(cells), np.nan, cells).reshape(self.size, width + 1)[:, :width]
 
     def is_last_of(self, codes: np.ndarray) -> np.ndarray:
         """Marks each user's newest event with each code."""
-        newest = np.unique((self.owners << 32 | codes)[::-1], return_index=True)[1]
+        newest = np.unique((self.segment_ids << 32 | codes)[::-1], return_index=True)[1]
         return np.bincount(len(codes) - 1 - newest, minlength=len(codes)) > 0
 
 
@@ -52,9 +54,9 @@ class Counts:
     def __init__(self, store: Store, cutoff: int, horizon: int) -> None:
         """The names that get a column are those that most users had lately, before `cutoff`."""
         self.store, self.horizon = store, horizon / DAY
-        past = Past.before(store, cutoff)
-        reach = {label: np.zeros(0, np.int64) for label in MOST_NAMES}
-        for events in _in_parts(past.since(past.cutoffs - REACH_HORIZONS * horizon)):
+        history = HistoryWindow.before(store, cutoff)
+        reach = {label: np.zeros(0, np.int64) for label in MAX_NAMES}
+        for events in _in_parts(history.since(history.cutoffs - REACH_HORIZONS * horizon)):
             for label, total in reach.items():
                 codes = events.codes(label)
                 users = np.bincount(codes[events.is_last_of(codes)], minlength=len(total))
@@ -64,23 +66,25 @@ class Counts:
         for label, users in reach.items():
             used = np.flatnonzero(users[1:]) + 1
             self.names[label] = np.sort(
-                used[np.argsort(-users[used], kind="stable")[: MOST_NAMES[label]]]
+                used[np.argsort(-users[used], kind="stable")[: MAX_NAMES[label]]]
             )
 
-    def of_users(self, past: Past) -> np.ndarray:
+    def of_users(self, history: HistoryWindow) -> np.ndarray:
         """A row for each entry, with NaN for what has no value, such as the age of nothing."""
         with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
             parts = [
                 np.hstack([*self._windows(e), *self._rhythm(e), *self._names(e)])
-                for e in _in_parts(past)
+                for e in _in_parts(history)
             ]
         return np.vstack(parts).clip(-1e30, 1e30).astype(np.float32)
 
-    def of_targets(self, past: Past, items: np.ndarray, categories: np.ndarray) -> np.ndarray:
+    def of_targets(
+        self, history: HistoryWindow, items: np.ndarray, categories: np.ndarray
+    ) -> np.ndarray:
         """Each entry's own use of its item, in all and by action, and of the item's category."""
         parts, first = [], 0
-        for events in _in_parts(past):
-            entries = first + events.owners
+        for events in _in_parts(history):
+            entries = first + events.segment_ids
             is_item, is_category = (
                 (events.codes(label) == wanted[entries]) & (wanted[entries] > 0)
                 for label, wanted in (("item", items), ("category", categories))
@@ -99,15 +103,15 @@ class Counts:
             return events.tally(window, len(WINDOWS) + 1, weights).cumsum(axis=1)
 
         yield within(None)
-        yield within(_ends_run(events.owners, events.ages // 1))
-        yield within(_ends_run(events.owners, events.times))
+        yield within(_ends_run(events.segment_ids, events.ages // 1))
+        yield within(_ends_run(events.segment_ids, events.times))
         yield within(events.is_last_of(items) & (items > 0))
         if self.store.has("value"):
             total = within(np.nan_to_num(values))
             yield from (total, total / within(~np.isnan(values)))
 
     def _rhythm(self, events: _Events) -> Iterator[np.ndarray]:
-        every, ages = np.zeros_like(events.owners), events.ages
+        every, ages = np.zeros_like(events.segment_ids), events.ages
         count, days = events.tally(every, 1), ages // 1
         mean, square, hour, weekend = (
             events.tally(every, 1, x) / count
@@ -118,7 +122,7 @@ class Counts:
                 (events.times // DAY + 3) % 7 > 4,
             )
         )
-        gaps = np.append(-np.diff(days), 0)[: len(days)] * ~_ends_run(events.owners)
+        gaps = np.append(-np.diff(days), 0)[: len(days)] * ~_ends_run(events.segment_ids)
         yield from (events.least(every, 1, ages), -events.least(every, 1, -ages), mean)
         yield from (np.sqrt((square - mean**2).clip(0)), hour, weekend)
         yield events.tally(every, 1, gaps) / events.tally(every, 1, gaps > 0)
@@ -140,9 +144,9 @@ class Counts:
         return column[codes], len(names)
 
 
-def _in_parts(past: Past) -> Iterator[_Events]:
+def _in_parts(history: HistoryWindow) -> Iterator[_Events]:
     # An entry costs as much as some events, for its row of features.
-    return (_Events(past[some]) for some in in_chunks(past.lengths + 32, CHUNK_ROWS))
+    return (_Events(history[some]) for some in in_chunks(history.lengths + 32, CHUNK_ROWS))
 
 
 def _ends_run(*columns: np.ndarray) -> np.ndarray:

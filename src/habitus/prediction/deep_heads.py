@@ -9,10 +9,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 HIDDEN, FACTORS, BATCH_ROWS = 64, 8, 256
-STEPS_PER_CHECK, MOST_CHECKS, PATIENCE = 20, 100, 5
+STEPS_PER_CHECK, MAX_CHECKS, PATIENCE = 20, 100, 5
 
 
-class Perceptron(nn.Sequential):
+class MLP(nn.Sequential):
     def __init__(self, width: int, outputs: int) -> None:
         super().__init__(nn.Linear(width, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, outputs))
 
@@ -25,7 +25,7 @@ class DeepFM(nn.Module):
         self.v = nn.Parameter(torch.randn(width, FACTORS) / width**0.5 / 4)
         self.linear, self.from_pairs = nn.Linear(width, outputs), nn.Linear(FACTORS, outputs, False)
         self.first = nn.Parameter(torch.randn(width, FACTORS, HIDDEN))
-        self.deep = nn.Sequential(nn.ReLU(), Perceptron(HIDDEN, outputs))
+        self.deep = nn.Sequential(nn.ReLU(), MLP(HIDDEN, outputs))
         nn.init.zeros_(self.linear.weight)
 
     def pairs(self, x: Tensor) -> Tensor:
@@ -60,7 +60,7 @@ def fit_network(
         optimizer = torch.optim.AdamW(network.parameters(), 1e-3, weight_decay=0.1)
         held_out, train = torch.randperm(len(x)).tensor_split([min(len(x) // 6 + 1, 4096)])
         best, least, waited = copy.deepcopy(network), np.inf, 0
-        for _ in range(MOST_CHECKS):
+        for _ in range(MAX_CHECKS):
             steps = min(STEPS_PER_CHECK, 1 + len(train) // BATCH_ROWS)
             for rows in train[torch.randint(len(train), (steps, BATCH_ROWS))]:
                 optimizer.zero_grad()

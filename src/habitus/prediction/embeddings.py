@@ -15,23 +15,23 @@ from habitus.io.user_tables import UserTable
 from habitus.outputs import LAST_TRAINED_ON, table_facts
 from habitus.progress import console
 from habitus.ranges import latest_as_of
-from habitus.tasks.base import Rows
-from habitus.tasks.context import Study
+from habitus.tasks.base import LabelTable
+from habitus.tasks.context import TaskContext
 
 
 class Embeddings:
     """Vectors from any tool: `user`, a column of lists or many of numbers, and perhaps `at`."""
 
-    def __init__(self, source: Any, study: Study, made_at: Instant | None = None) -> None:
+    def __init__(self, source: Any, context: TaskContext, made_at: Instant | None = None) -> None:
         """`made_at` is the cutoff of vectors that have no `at`."""
-        table = study.read(source, "table of embeddings", "vectors")
+        table = context.read(source, "table of embeddings", "vectors")
         self.name = Path(source).stem if isinstance(source, str | os.PathLike) else "embeddings"
-        self.study, self.vectors, self.keys = study, matrix_of(table, self.name), table.keys
-        if not pc.any(pc.is_in(self.keys, study.people.keys)).as_py():
+        self.context, self.vectors, self.keys = context, matrix_of(table, self.name), table.keys
+        if not pc.any(pc.is_in(self.keys, context.people.keys)).as_py():
             raise HabitusError(f"None of the users of {self.name} is in the log.")
         self.is_dated = table.at is not None or made_at is not None
         if table.at is None:  # what is undated may have been made from the whole log
-            self.at = np.full(len(self.keys), resolve_cutoff(study.store, made_at))
+            self.at = np.full(len(self.keys), resolve_cutoff(context.store, made_at))
         else:
             self.at = table.at
         if not np.ptp(self.at) and len(self.keys.unique()) < len(self.keys):
@@ -65,9 +65,9 @@ class Embeddings:
                 f"--until {format_instant(train_cutoff)}."
             )
 
-    def of(self, rows: Rows) -> np.ndarray:
+    def of(self, rows: LabelTable) -> np.ndarray:
         """Each user's latest vector that is not after the row's cutoff; NaN if there is none."""
-        people = pc.index_in(self.keys, self.study.people.keys).fill_null(-1).to_numpy()
+        people = pc.index_in(self.keys, self.context.people.keys).fill_null(-1).to_numpy()
         found = latest_as_of(people, self.at, rows.people, rows.cutoffs)
         is_found = found >= 0
         if not is_found.all():

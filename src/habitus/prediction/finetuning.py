@@ -12,19 +12,19 @@ from torch import Tensor, nn
 
 from habitus.errors import HabitusError
 from habitus.history.batch import Batch
-from habitus.history.event_index import Timelines
-from habitus.history.sampler import Draw, Examples
+from habitus.history.event_index import EventIndex
+from habitus.history.sampler import BatchPlan, Sampler
 from habitus.history.views import View
-from habitus.history.window import Past
+from habitus.history.window import HistoryWindow
 from habitus.instants import format_instant, parse_instant
 from habitus.methods import Config, Method
 from habitus.methods.settings import make_config
 from habitus.model.folder import MODEL_FORMAT
 from habitus.model.trained import Model, as_model
 from habitus.outputs import PathLike, check_not_input
-from habitus.prediction.deep_heads import Perceptron, label_loss
-from habitus.tasks.base import Convert, Rows, Task, TimedTask
-from habitus.tasks.context import Study, TaskOptions, open_study
+from habitus.prediction.deep_heads import MLP, label_loss
+from habitus.tasks.base import Convert, LabelTable, Task, TimedTask
+from habitus.tasks.context import TaskContext, TaskOptions, open_study
 from habitus.tasks.labels import GivenTask
 from habitus.tasks.splits import (
     Split,
@@ -35,22 +35,24 @@ from habitus.tasks.splits import (
     training_rows,
 )
 from habitus.training.devices import choose_device, own_randomness
-from habitus.training.distributed import Team
+from habitus.training.distributed import DistributedContext
 from habitus.training.trainer import Trainer
 
-EPOCHS, FEWEST_STEPS, BATCH_ROWS, ITEM_WIDTH, SCALING_ROWS = 5, 300, 128, 16, 2048
+EPOCHS, MIN_STEPS, BATCH_ROWS, ITEM_WIDTH, SCALING_ROWS = 5, 300, 128, 16, 2048
 HEAD_RATE = {"top": 3.0, "all": 10.0}  # the head's, as a multiple of the model's
 RATE = {"top": 1e-3, "all": 3e-4}
 
 
-class Labelled(Examples):
-    def __init__(self, past: Past, timelines: Timelines, facts: dict[str, np.ndarray]) -> None:
-        self.past, self.per_epoch = past, np.ones(len(past), np.int64)
-        self._timelines, self._facts = timelines, facts
+class Labelled(Sampler):
+    def __init__(
+        self, history: HistoryWindow, event_index: EventIndex, metadata: dict[str, np.ndarray]
+    ) -> None:
+        self.history, self.per_epoch = history, np.ones(len(history), np.int64)
+        self._event_index, self._facts = event_index, metadata
 
-    def batch(self, draw: Draw, view: View, rng: np.random.Generator) -> Batch:
-        facts = {name: torch.from_numpy(fact[draw.users]) for name, fact in self._facts.items()}
-        return replace(view.inputs(self._timelines, self.past[draw.users]), facts=facts)
+    def batch(self, draw: BatchPlan, view: View, rng: np.random.Generator) -> Batch:
+        metadata = {name: torch.from_numpy(fact[draw.users]) for name, fact in self._facts.items()}
+        return replace(view.inputs(self._event_index, self.history[draw.users]), metadata=metadata)
 
 
 class Supervised(Method):
@@ -79,7 +81,7 @@ class Supervised(Method):
         )
         items = torch.zeros(model.vocabulary.size("item") + 1, ITEM_WIDTH)
         self.items = nn.Embedding.from_pretrained(items, freeze=False, sparse=True)
-        self.head = Perceptron(model.method.width + ITEM_WIDTH, outputs)
+        self.head = MLP(model.method.width + ITEM_WIDTH, outputs)
 
     def embed(self, batch: Batch) -> Tensor:
         return self.base.vector(batch)
@@ -87,10 +89,13 @@ class Supervised(Method):
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         vectors = (self.embed(batch) - self.scale[0]) / self.scale[1]
         inputs = torch.cat(
-            [nn.functional.dropout(vectors, 0.2, self.training), self.items(batch.facts["item"])],
+            [
+                nn.functional.dropout(vectors, 0.2, self.training),
+                self.items(batch.metadata["item"]),
+            ],
             dim=1,
         )
-        return {"task": label_loss(self.head(inputs), batch.facts["label"])}
+        return {"task": label_loss(self.head(inputs), batch.metadata["label"])}
 
     def rate_factor(self, parameter: str) -> float:
         return 1.0 if parameter.startswith("base.") else HEAD_RATE[self.tune]
@@ -122,39 +127,41 @@ def finetune(
     tune = tune or model.method.default_tune
     if tune not in RATE:
         raise HabitusError(f"--tune is top or all, not {tune!r}.")
-    with open_study(log, [task], is_tested=True, **options) as study, own_randomness(where):
-        chosen = study.task(task)
-        rows, seen_until, is_by_user = _lessons(study, chosen, seed)
-        if study.is_dated:
-            model.check_fair(study.store, study.cutoff)
-        past = study.people.past(rows.people, rows.cutoffs)
-        model.check_matches(past)
+    with open_study(log, [task], is_tested=True, **options) as context, own_randomness(where):
+        chosen = context.task(task)
+        rows, seen_until, is_by_user = _lessons(context, chosen, seed)
+        if context.is_dated:
+            model.check_fair(context.store, context.cutoff)
+        history = context.people.history(rows.people, rows.cutoffs)
+        model.check_matches(history)
         labels = (
             rows.labels
             if chosen.classes
             else (rows.labels - rows.labels.mean()) / rows.labels.std()
         )
-        items = model.vocabulary.translation(study.store, "item")[rows.items] * isinstance(
+        items = model.vocabulary.translation(context.store, "item")[rows.items] * isinstance(
             chosen, Convert
         )
-        examples = Labelled(
-            past, Timelines(past, model.vocabulary), {"label": labels, "item": items}
+        sampler = Labelled(
+            history, EventIndex(history, model.vocabulary), {"label": labels, "item": items}
         )
-        enough = max(EPOCHS, math.ceil(FEWEST_STEPS * BATCH_ROWS / len(rows)))
+        enough = max(EPOCHS, math.ceil(MIN_STEPS * BATCH_ROWS / len(rows)))
         config = make_config(Config, {
             "seed": seed, "batch_size": BATCH_ROWS, "validation_share": 0.2, "patience": 4,
             "learning_rate": RATE[tune] if learning_rate is None else learning_rate,
             "epochs": enough if epochs is None else epochs,
         })  # fmt: skip
         torch.manual_seed(seed)
-        sample = model.apply(past[:: 1 + len(past) // SCALING_ROWS], device)
+        sample = model.apply(history[:: 1 + len(history) // SCALING_ROWS], device)
         network = Supervised(model, sample, len(chosen.classes or "1"), tune)
-        held_out = examples.held_out(config.validation_share, seed)
-        weights, facts = Trainer(network, examples, held_out, config, Team(where)).run(lambda: None)
+        held_out = sampler.held_out(config.validation_share, seed)
+        weights, metadata = Trainer(
+            network, sampler, held_out, config, DistributedContext(where)
+        ).run(lambda: None)
         network.load_state_dict(weights)
 
     last_event = max(parse_instant(model.training["last_event"]), seen_until - 1)
-    brief = {name: fact for name, fact in facts.items() if name != "checks"}
+    brief = {name: fact for name, fact in metadata.items() if name != "checks"}
     training = model.training | {
         "last_event": format_instant(last_event),
         "saw_labels": is_by_user or model.training.get("saw_labels", False),
@@ -167,19 +174,19 @@ def finetune(
     return tuned
 
 
-def _lessons(study: Study, task: Task, seed: int) -> tuple[Rows, int, bool]:
+def _lessons(context: TaskContext, task: Task, seed: int) -> tuple[LabelTable, int, bool]:
     """The rows to train on, the time that they tell nothing from, and whether they were chosen
     by user and not by time."""
-    cutoff = dividing_cutoff(study, task)
+    cutoff = dividing_cutoff(context, task)
     if isinstance(task, TimedTask):
-        rows = training_rows(study, task)
+        rows = training_rows(context, task)
     else:
         assert isinstance(task, GivenTask)
         rows = task.rows
         rows = rows[
-            ~is_reserved(study, rows)
+            ~is_reserved(context, rows)
             if cutoff is None
-            else rows.cutoffs + study.windows.horizon <= cutoff
+            else rows.cutoffs + context.windows.horizon <= cutoff
         ]
     check_classes(task, rows, "train")
     everything = np.arange(len(rows))

@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from habitus.errors import HabitusError
-from habitus.prediction.deep_heads import DeepFM, Perceptron, fit_network
+from habitus.prediction.deep_heads import MLP, DeepFM, fit_network
 
 # From features to [rows, classes] log-odds, or to [rows, 1] numbers.
 Predictor = Callable[[np.ndarray], np.ndarray]
@@ -75,7 +75,7 @@ def _scaled(fit: Callable[..., Predictor]) -> Callable[..., Predictor]:
 HEADS: dict[str, Callable[..., Predictor]] = {
     "lightgbm": _lightgbm,
     "logistic": _scaled(_linear),
-    "mlp": _scaled(lambda *data: fit_network(Perceptron, *data)),
+    "mlp": _scaled(lambda *data: fit_network(MLP, *data)),
     "deepfm": _scaled(lambda *data: fit_network(DeepFM, *data)),
 }
 

@@ -9,7 +9,7 @@ from scipy.optimize import brentq, minimize_scalar
 from scipy.special import expit
 
 from habitus.errors import HabitusError
-from habitus.history.window import Past
+from habitus.history.window import HistoryWindow
 from habitus.instants import DAY
 from habitus.methods.base import Question
 from habitus.model.trained import Model
@@ -17,26 +17,26 @@ from habitus.prediction.features import Features
 from habitus.prediction.heads import lightgbm_settings
 from habitus.progress import console
 from habitus.store.spans import Span
-from habitus.tasks.base import Adopt, Churn, ItemTask, Rows, Task
+from habitus.tasks.base import Adopt, Churn, ItemTask, LabelTable, Task
 
-WINDOWS, MOST_ROWS_PER_WINDOW, MOST_FIRST_USERS = 3, 8000, 512
-NEGATIVES_PER_POSITIVE, FEWEST_NEGATIVES = 4, 1500
-FEWEST_POSITIVES_FOR_HEAD, FOLDS, MOST_ROUNDS = 20, 3, 200
+WINDOWS, MAX_ROWS_PER_WINDOW, MAX_FIRST_USERS = 3, 8000, 512
+NEGATIVES_PER_POSITIVE, MIN_NEGATIVES = 4, 1500
+MIN_POSITIVES_FOR_HEAD, FOLDS, MAX_ROUNDS = 20, 3, 200
 SLOPE_SPREAD = 0.15  # of the prior on what the forecast's log-odds are multiplied by
 
 
 @dataclass(frozen=True)
-class _Lessons:
+class TrainingSet:
     """A sample of the eligible users at earlier cutoffs, whose outcomes the log already holds."""
 
-    rows: Rows
+    rows: LabelTable
     window: np.ndarray  # 0 for the latest
     offsets: np.ndarray  # what sampling the negatives adds to the log-odds
     forecast: np.ndarray
     features: np.ndarray
 
 
-class Ranker:
+class Predictor:
     """The model's forecast, if it has one; then a head, if held-out users show that it helps."""
 
     def __init__(self, features: Features, model: Model, task: Task, category: int = 0) -> None:
@@ -45,7 +45,12 @@ class Ranker:
             raise HabitusError(
                 f"An audience is for adopt, adopt-new, return or churn, and not for {task.name}."
             )
-        self.features, self.study, self.model, self.task = features, features.study, model, task
+        self.features, self.context, self.model, self.task = (
+            features,
+            features.task_context,
+            model,
+            task,
+        )
         self._forecaster = model.method.forecaster(self._question(category))
         self.lessons = self._lessons()
         self.slope, self.level = 1.0, 0.0
@@ -77,7 +82,7 @@ class Ranker:
         latest = lessons.window == lessons.window.min(initial=WINDOWS)
         raw = self._raw(lessons.forecast[latest], lessons.features[latest])
         self.level = _level(raw + lessons.offsets[latest], labels[latest]) + self._head_start()
-        if gap := self.study.span.gap_in(self.study.train_cutoff, self.study.cutoff):
+        if gap := self.context.span.gap_in(self.context.train_cutoff, self.context.cutoff):
             console.print(f"{self.task.name}: learning from before {gap}.")
             self._keep_rate()
         parts = ["forecast"] * (self._forecaster is not None) + ["head"] * (self.head is not None)
@@ -87,13 +92,13 @@ class Ranker:
             "calibrated": bool(labels[latest].any()),
         }
 
-    def forecast(self, rows: Rows) -> np.ndarray:
+    def forecast(self, rows: LabelTable) -> np.ndarray:
         if self._forecaster is None or not len(rows):
             return np.zeros(len(rows))
-        past = self.study.people.past(rows.people, rows.cutoffs)
-        return self.model.apply(past, self.features.device, self._forecaster)[:, 0].astype(float)
+        history = self.context.people.history(rows.people, rows.cutoffs)
+        return self.model.apply(history, self.features.device, self._forecaster)[:, 0].astype(float)
 
-    def score(self, rows: Rows, forecast: np.ndarray) -> np.ndarray:
+    def score(self, rows: LabelTable, forecast: np.ndarray) -> np.ndarray:
         features = self._features(rows, forecast) if self.head else forecast[:, None]
         return expit(self._raw(forecast, features) + self.level)
 
@@ -103,36 +108,36 @@ class Ranker:
         )
 
     def _question(self, category: int) -> Question:
-        store, vocabulary, task = self.study.store, self.model.vocabulary, self.task
-        days = self.study.windows.horizon / DAY
+        store, vocabulary, task = self.context.store, self.model.vocabulary, self.task
+        days = self.context.windows.horizon / DAY
         if not isinstance(task, ItemTask):
             return Question(days, None)
         category = int(self.features.categories[task.item]) or category
         codes = {"item": task.item, "category": category, "source": 0, "action": 0}
-        users = np.flatnonzero(Past.before(store, self.study.cutoff).count(task.uses))
+        users = np.flatnonzero(HistoryWindow.before(store, self.context.cutoff).count(task.uses))
         first_users = None
         if len(users):
-            past = Past.before(store, self.study.cutoff, users[-MOST_FIRST_USERS:])
-            last = task.uses[np.searchsorted(task.uses, past.stops[-1]) - 1]
+            history = HistoryWindow.before(store, self.context.cutoff, users[-MAX_FIRST_USERS:])
+            last = task.uses[np.searchsorted(task.uses, history.stops[-1]) - 1]
             codes |= {label: int(store.column(label)[last]) for label in ("source", "action")}
-            first_users = self.model.batch(past)
+            first_users = self.model.batch(history)
         known = {
             label: int(vocabulary.translation(store, label)[code or 0])
             for label, code in codes.items()
         }
         return Question(days, known, first_users, len(users))
 
-    def _lessons(self) -> _Lessons:
+    def _lessons(self) -> TrainingSet:
         rng, parts, offsets = np.random.default_rng(0), [], []
-        for cutoff in self.study.train_cutoffs[:WINDOWS]:
+        for cutoff in self.context.train_cutoffs[:WINDOWS]:
             rows = self.task.rows(self._in_phase(cutoff))
             positives, negatives = (
                 rng.permutation(np.flatnonzero(rows.labels == y)) for y in (1, 0)
             )
-            kept = positives[: MOST_ROWS_PER_WINDOW // 2]
+            kept = positives[: MAX_ROWS_PER_WINDOW // 2]
             room = min(
-                max(FEWEST_NEGATIVES, NEGATIVES_PER_POSITIVE * len(kept)),
-                MOST_ROWS_PER_WINDOW - len(kept),
+                max(MIN_NEGATIVES, NEGATIVES_PER_POSITIVE * len(kept)),
+                MAX_ROWS_PER_WINDOW - len(kept),
             )
             parts.append(rows[np.sort(np.append(kept, negatives[:room]))])
             shares = [
@@ -140,25 +145,28 @@ class Ranker:
                 for count, side in ((len(kept), positives), (room, negatives))
             ]
             offsets.append(np.log(shares[0] / shares[1]))
-        rows, window_of = Rows.joined(parts), np.repeat(range(len(parts)), list(map(len, parts)))
+        rows, window_of = (
+            LabelTable.joined(parts),
+            np.repeat(range(len(parts)), list(map(len, parts))),
+        )
         forecast = self.forecast(rows)
         features = self._features(rows, forecast) if len(rows) else forecast[:, None]
-        return _Lessons(rows, window_of, np.array(offsets)[window_of], forecast, features)
+        return TrainingSet(rows, window_of, np.array(offsets)[window_of], forecast, features)
 
     def _in_phase(self, cutoff: int) -> int:
         """Where events come in batches, as monthly bills do, an earlier cutoff must follow a batch
         as closely as the study's does, or its users would look more lapsed."""
-        study = self.study
-        if study.span.usual_silence < study.windows.horizon / 4 or cutoff <= study.span.first:
+        context = self.context
+        if context.span.usual_silence < context.windows.horizon / 4 or cutoff <= context.span.first:
             return cutoff
-        return min(cutoff, Span.of(study.store, cutoff).last + study.cutoff - study.span.last)
+        return min(cutoff, Span.of(context.store, cutoff).last + context.cutoff - context.span.last)
 
-    def _features(self, rows: Rows, forecast: np.ndarray) -> np.ndarray:
+    def _features(self, rows: LabelTable, forecast: np.ndarray) -> np.ndarray:
         features, task = self.features, self.task
         blocks = [
             forecast[:, None],
             features.profile(task, rows),
-            features.counts(task, rows, self.study.train_cutoff),
+            features.counts(task, rows, self.context.train_cutoff),
         ]
         # A forecast already says what the vector knows, and a head would overtrust the vector
         # in windows that the model was trained on.
@@ -170,7 +178,7 @@ class Ranker:
         """Boosts on from the forecast, for as many rounds as are best on users held out."""
         lessons, has_forecast = self.lessons, self._forecaster is not None
         labels, weights = lessons.rows.labels, 0.5**lessons.window
-        is_enough = min(labels.sum(), (1 - labels).sum()) >= FEWEST_POSITIVES_FOR_HEAD
+        is_enough = min(labels.sum(), (1 - labels).sum()) >= MIN_POSITIVES_FOR_HEAD
         if has_forecast and not is_enough:
             return None
         settings = lightgbm_settings(lessons.features, seed=0) | {"objective": "binary"}
@@ -179,10 +187,10 @@ class Ranker:
         )
         rounds = 0 if has_forecast else 30
         if is_enough:
-            fold = (self.study.people.lots(lessons.rows.people, "head 0") * FOLDS).astype(int)
+            fold = (self.context.people.lots(lessons.rows.people, "head 0") * FOLDS).astype(int)
             folds = [(np.flatnonzero(fold != f), np.flatnonzero(fold == f)) for f in range(FOLDS)]
             stop = lightgbm.early_stopping(10, verbose=False)
-            losses: Any = lightgbm.cv(settings, data, MOST_ROUNDS, folds, callbacks=[stop])
+            losses: Any = lightgbm.cv(settings, data, MAX_ROUNDS, folds, callbacks=[stop])
             losses = losses["valid binary_logloss-mean"]
             if losses[-1] < 0.998 * np.average(_log_loss(start, labels), weights=weights):
                 rounds = max(rounds, len(losses))
@@ -191,9 +199,9 @@ class Ranker:
     def _keep_rate(self) -> None:
         """Since a gap, everyone looks less active than they were. So the mean of their chances is
         held at the rate in the last window before it."""
-        then, now = (self.task.rows(at) for at in (self.study.train_cutoff, self.study.cutoff))
+        then, now = (self.task.rows(at) for at in (self.context.train_cutoff, self.context.cutoff))
         if then.labels.any() and len(now):
-            now = now[:: 1 + len(now) // MOST_ROWS_PER_WINDOW]
+            now = now[:: 1 + len(now) // MAX_ROWS_PER_WINDOW]
             forecast = self.forecast(now)
             raw = self._raw(forecast, self._features(now, forecast))
             self.level = _level(raw, np.full(len(now), then.labels.mean()))
@@ -202,8 +210,8 @@ class Ranker:
         """An item released within the latest window had only a part of it to be adopted in."""
         if not isinstance(self.task, Adopt):
             return 0
-        cutoff, horizon = self.study.cutoff, self.study.windows.horizon
-        age = cutoff - self.study.store.time[self.task.uses].min(initial=cutoff)
+        cutoff, horizon = self.context.cutoff, self.context.windows.horizon
+        age = cutoff - self.context.store.time[self.task.uses].min(initial=cutoff)
         return float(-np.log(np.clip(age / horizon, 1 / 7, 1))) if age > 0 else 0
 
 

@@ -25,7 +25,7 @@ from pydantic_core import to_json
 from starlette.requests import ClientDisconnect
 
 from habitus.errors import HabitusError
-from habitus.history.window import Past
+from habitus.history.window import HistoryWindow
 from habitus.instants import format_instant, parse_instant
 from habitus.model.neighbours import directions, nearest
 from habitus.model.trained import Model
@@ -35,7 +35,7 @@ from habitus.serving.guard import Guard
 from habitus.store.in_memory import id_key, store_of
 from habitus.store.parts import LABELS, LONGEST_NAME
 
-MOST_USERS, MOST_NEIGHBOURS = 1000, 1000
+MAX_USERS, MAX_NEIGHBOURS = 1000, 1000
 # FastAPI's own spans hold each request's path, and with it a user's id.
 NO_TELEMETRY: Any = dict.fromkeys(("tracing", "metrics", "logs", "auto_configure"), False)
 NEVER = parse_instant("9999-01-01")
@@ -167,8 +167,8 @@ def embed_events(model: Model, request: Events, allow_later_model: bool) -> dict
     events: list[Any] = request["events"]
     columns = {name: [event.get(name) for event in events] for name in ("user", *LABELS, "value")}
     ids = {id_key(user): user for user in dict.fromkeys(columns["user"])}
-    if len(ids) > MOST_USERS:
-        raise HTTPException(413, f"The limit is {MOST_USERS:,} users.")
+    if len(ids) > MAX_USERS:
+        raise HTTPException(413, f"The limit is {MAX_USERS:,} users.")
     store = store_of(np.array([parse_instant(event["time"]) for event in events]), columns)
     if not model.vocabulary.translation(store, "source")[store.source_codes].any():
         known = ", ".join(map(repr, model.vocabulary.sources))
@@ -179,7 +179,7 @@ def embed_events(model: Model, request: Events, allow_later_model: bool) -> dict
         raise HabitusError("A time in 9999 stands for never. Give the real one.")
     if at is not None and not allow_later_model:
         model.check_fair(store, cutoff, remedy=LATER_MODEL)
-    vectors = model.apply(Past.before(store, cutoff), "cpu").tolist()
+    vectors = model.apply(HistoryWindow.before(store, cutoff), "cpu").tolist()
     users = [{"user": user, "embedding": v} for user, v in zip(ids.values(), vectors, strict=True)]
     return {"users": users, "model": model.id, "at": format_instant(cutoff)}
 
@@ -197,7 +197,7 @@ def _add_lookups(app: FastAPI, model: Model, directory: Directory) -> None:
 
     @app.get("/users/{id:path}/similar", response_model=Neighbours)
     async def similar(
-        request: Request, id: str, top: Annotated[int, Query(ge=1, le=MOST_NEIGHBOURS)] = 20
+        request: Request, id: str, top: Annotated[int, Query(ge=1, le=MAX_NEIGHBOURS)] = 20
     ) -> Response:
         """The nearest users, by cosine."""
         # Routes are matched once the path is decoded, when a slash in an id looks like any other.

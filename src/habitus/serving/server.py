@@ -9,7 +9,7 @@ from typing import Any, Unpack
 import torch
 
 from habitus.errors import HabitusError, require_extra
-from habitus.history.window import Past, resolve_cutoff
+from habitus.history.window import HistoryWindow, resolve_cutoff
 from habitus.instants import Instant
 from habitus.io.logs import ReadOptions
 from habitus.model.trained import Model, as_model
@@ -59,16 +59,16 @@ def serve(
     model, directory = as_model(model), None
     if log is not None:
         with model.open_log(log, **options) as store:
-            past = Past.before(store, cutoff := resolve_cutoff(store, at))
-            model.check_matches(past)
+            history = HistoryWindow.before(store, cutoff := resolve_cutoff(store, at))
+            model.check_matches(history)
             if not allow_later_model:
                 refuse_later_model(model, store, cutoff, at)
-            users = store.users.filter(past.lengths > 0)
+            users = store.users.filter(history.lengths > 0)
             rows = {key: row for row, key in enumerate(users["key"].to_pylist())}
             directory = Directory(
                 users["user"].combine_chunks(),
                 rows,
-                model.apply(past[past.lengths > 0], None),
+                model.apply(history[history.lengths > 0], None),
                 cutoff,
             )
     app = make_app(model, directory, token, most_bytes, allow_later_model)

@@ -20,9 +20,9 @@ LABELS = ("source", "action", "item", "category")
 # will not write the store anew without it, so further columns need no further format version.
 COLUMN_TYPES = {"time": "time", **dict.fromkeys(LABELS, "category"), "value": "number"}
 CHUNK_ROWS = 1 << 20
-MOST_TEXT_BYTES = 1 << 30  # in one array of Arrow's usual text type, whose limit is 2 GiB
+MAX_TEXT_BYTES = 1 << 30  # in one array of Arrow's usual text type, whose limit is 2 GiB
 # Far above real use. More than this is an id column in the wrong role.
-MOST_NAMES = {"source": 256, "action": 10_000}
+MAX_NAMES = {"source": 256, "action": 10_000}
 LONGEST_NAME = 4096
 # Maps a function over pieces of a job, in order: `map`, or a cluster's version of it.
 Spread = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
@@ -99,15 +99,15 @@ def users_table(ids: pa.ChunkedArray, keys: pa.ChunkedArray) -> pa.Table:
     """With text in types that can hold all of it in one array."""
     if ids.type in (pa.string(), pa.large_string()):
         ids = ids.cast(pa.large_string())
-        ids = ids.cast(pa.string()) if ids.nbytes <= MOST_TEXT_BYTES else ids
+        ids = ids.cast(pa.string()) if ids.nbytes <= MAX_TEXT_BYTES else ids
     return pa.table({"user": ids, "key": keys.cast(pa.large_string())})
 
 
 def check_name_count(label: str, count: int) -> None:
-    if count > MOST_NAMES.get(label, count):
+    if count > MAX_NAMES.get(label, count):
         raise HabitusError(
             f"The {label} column has {count:,} or more different values, and the limit is "
-            f"{MOST_NAMES[label]:,}. Name another with --column {label}=NAME, or leave it out "
+            f"{MAX_NAMES[label]:,}. Name another with --column {label}=NAME, or leave it out "
             f"with --column {label}="
         )
 

@@ -14,9 +14,9 @@ if TYPE_CHECKING:
 
 SAMPLED_EVENTS, EXACT_TAIL = 1 << 18, 0.002
 QUIET = 20  # a stretch is quiet if it has fewer events than usual by this factor
-MOST_STRAYS = 0.1  # of the events, on each side
+MAX_STRAYS = 0.1  # of the events, on each side
 FAR = 5 * 365 * DAY
-FEWEST_EVENTS, FEWEST_USERS = 50, 10  # a smaller log has no rhythm to judge by
+MIN_EVENTS, MIN_USERS = 50, 10  # a smaller log has no rhythm to judge by
 RECURRENCES = np.array([7, 30.4, 365.25]) * DAY
 
 
@@ -95,14 +95,14 @@ def _timeline(store: "Store", cutoff: int, tail: float) -> _Timeline:
 def _measure(timeline: _Timeline, cutoff: int | None) -> Span:
     times, counts, users, unit = timeline
     total, up_to = counts.sum(), np.cumsum(counts)
-    few = max(MOST_STRAYS * total, total > 2)
+    few = max(MAX_STRAYS * total, total > 2)
     far = np.flatnonzero(np.diff(times) > FAR)
     first = far[up_to[far] <= few].max(initial=-1) + 1
     last = far[total - up_to[far] <= few].min(initial=len(times) - 1)
     kept = slice(first, last + 1)
     start, end, usual = int(times[first]), int(times[last]), 0
     gaps = [Gap(end, cutoff)] if cutoff and cutoff - end > FAR else []
-    if total >= FEWEST_EVENTS and users >= FEWEST_USERS and start < end:
+    if total >= MIN_EVENTS and users >= MIN_USERS and start < end:
         rhythm = _Rhythm(times[kept], counts[kept], unit)
         start, end, usual = rhythm.first(), rhythm.last(), rhythm.usual_silence
         gaps = [gap for gap in rhythm.gaps if start <= gap.start < end]
@@ -166,7 +166,7 @@ class _Rhythm:
 
     def first(self) -> int:
         """After the last long silence that has only a trickle before it."""
-        most = MOST_STRAYS * self.before[-1]
+        most = MAX_STRAYS * self.before[-1]
         return max(
             (
                 stop
@@ -179,7 +179,7 @@ class _Rhythm:
 
     def last(self) -> int:
         """Before the first gap that has only a trickle after it."""
-        most, end = MOST_STRAYS * self.before[-1], int(self.times[-1])
+        most, end = MAX_STRAYS * self.before[-1], int(self.times[-1])
         starts = (gap.start for gap in self.gaps if gap.start >= self.ending)
         return min((start for start in starts if self._events(start, end) <= most), default=end)
 

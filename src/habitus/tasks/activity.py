@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from habitus.history.window import Past
+from habitus.history.window import HistoryWindow
 from habitus.ranges import expand_ranges, in_chunks, starts_run
 from habitus.store.parts import CHUNK_ROWS
 from habitus.store.store import SNAPSHOT_ACTION, Store
@@ -22,7 +22,7 @@ SENT = r"(send|sent|deliver(ed|y)?|received?|bounced?|dropped|issued|mailed|targ
 PASSIVE = re.compile(
     rf"{MAIL}|{SENDABLE} ?{SENT}|{SENT} ?{SENDABLE}|received?|delivered|bounced|e?mailed|notified"
 )
-SAMPLED_USERS, SAMPLED_EVENTS, FEWEST_USERS = 2000, 1000, 10
+SAMPLED_USERS, SAMPLED_EVENTS, MIN_USERS = 2000, 1000, 10
 
 
 class Activity:
@@ -62,16 +62,16 @@ class Activity:
     def is_passive(self, rows: np.ndarray) -> np.ndarray:
         return self._is_passive[self._kinds(rows)]
 
-    def count(self, past: Past) -> np.ndarray:
-        return past.lengths - past.count(self._inactive)
+    def count(self, history: HistoryWindow) -> np.ndarray:
+        return history.lengths - history.count(self._inactive)
 
     def faded(
-        self, past: Past, half_lives: Sequence[float], only: np.ndarray | None = None
+        self, history: HistoryWindow, half_lives: Sequence[float], only: np.ndarray | None = None
     ) -> np.ndarray:
         """[entries, half-lives]: the log of a count of events, among some sorted rows or else the
         entry's activity, in which each event fades with its age."""
         parts = []
-        for some in (past[part] for part in in_chunks(past.lengths + 1, CHUNK_ROWS)):
+        for some in (history[part] for part in in_chunks(history.lengths + 1, CHUNK_ROWS)):
             rows = expand_ranges(some.starts, some.lengths)
             owners = np.repeat(np.arange(len(some)), some.lengths)
             counts = self.is_active(rows) if only is None else np.isin(rows, only)
@@ -82,17 +82,17 @@ class Activity:
 
     def usual_gap(self, cutoff: int, same_visit: int) -> float:
         """The typical user's typical time between visits; 0 if too few have come twice."""
-        past = Past.before(self.store, cutoff)
-        past = past[past.lengths > 1]
-        past = past[:: 1 + len(past) // SAMPLED_USERS]
-        lengths = np.minimum(past.lengths, SAMPLED_EVENTS)
-        rows, owners = expand_ranges(past.stops - lengths, lengths), np.arange(len(past))
+        history = HistoryWindow.before(self.store, cutoff)
+        history = history[history.lengths > 1]
+        history = history[:: 1 + len(history) // SAMPLED_USERS]
+        lengths = np.minimum(history.lengths, SAMPLED_EVENTS)
+        rows, owners = expand_ranges(history.stops - lengths, lengths), np.arange(len(history))
         is_active = self.is_active(rows)
         owners, times = np.repeat(owners, lengths)[is_active], self.store.time[rows[is_active]]
         is_gap = (np.diff(owners) == 0) & (np.diff(times) > same_visit)
         owners, gaps = owners[1:][is_gap], np.diff(times)[is_gap]
         firsts = np.flatnonzero(starts_run(owners))
-        if len(firsts) < FEWEST_USERS:
+        if len(firsts) < MIN_USERS:
             return 0
         middles = (firsts + np.append(firsts[1:], len(gaps)) - 1) // 2
         return float(np.median(gaps[np.lexsort((gaps, owners))][middles]))

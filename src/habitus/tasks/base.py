@@ -9,7 +9,7 @@ import numpy as np
 
 from habitus.errors import HabitusError
 from habitus.history.action_roles import is_usual_name
-from habitus.history.window import Past
+from habitus.history.window import HistoryWindow
 from habitus.store.store import Store
 from habitus.tasks.activity import Activity
 from habitus.tasks.names import find_code
@@ -17,7 +17,7 @@ from habitus.tasks.windows import Windows
 
 
 @dataclass(frozen=True)
-class Rows:
+class LabelTable:
     """A task's examples."""
 
     people: np.ndarray
@@ -67,21 +67,23 @@ class TimedTask(Task, ABC):
         self.classes = ["no", "yes"]
 
     @abstractmethod
-    def rows(self, cutoff: int) -> Rows: ...
+    def rows(self, cutoff: int) -> LabelTable: ...
 
-    def _around(self, cutoff: int) -> tuple[Past, Past]:
+    def _around(self, cutoff: int) -> tuple[HistoryWindow, HistoryWindow]:
         """Everyone's past, and their label window."""
-        window = Past.before(self.store, cutoff + self.windows.horizon)
-        return Past.before(self.store, cutoff), window.since(np.full(len(window), cutoff))
+        window = HistoryWindow.before(self.store, cutoff + self.windows.horizon)
+        return HistoryWindow.before(self.store, cutoff), window.since(np.full(len(window), cutoff))
 
 
 class Churn(TimedTask):
     question = "Of the users active in the last {recent}, who does nothing in the next {horizon}?"
 
-    def rows(self, cutoff: int) -> Rows:
-        past, window = self._around(cutoff)
-        users = np.flatnonzero(self.activity.count(past.since(past.cutoffs - self.windows.recent)))
-        return Rows.of(users, cutoff, self.activity.count(window[users]) == 0)
+    def rows(self, cutoff: int) -> LabelTable:
+        history, window = self._around(cutoff)
+        users = np.flatnonzero(
+            self.activity.count(history.since(history.cutoffs - self.windows.recent))
+        )
+        return LabelTable.of(users, cutoff, self.activity.count(window[users]) == 0)
 
 
 class ItemTask(TimedTask):
@@ -98,20 +100,20 @@ class ItemTask(TimedTask):
             is_had = ~activity.is_passive(self.touches)
         self.uses, self.had = self.touches[is_use], self.touches[is_had]
 
-    def rows(self, cutoff: int) -> Rows:
-        past, window = self._around(cutoff)
-        users = np.flatnonzero(self._is_eligible(past))
-        return Rows.of(users, cutoff, window[users].count(self.uses) > 0, self.item or 0)
+    def rows(self, cutoff: int) -> LabelTable:
+        history, window = self._around(cutoff)
+        users = np.flatnonzero(self._is_eligible(history))
+        return LabelTable.of(users, cutoff, window[users].count(self.uses) > 0, self.item or 0)
 
     @abstractmethod
-    def _is_eligible(self, past: Past) -> np.ndarray: ...
+    def _is_eligible(self, history: HistoryWindow) -> np.ndarray: ...
 
 
 class Adopt(ItemTask):
     question = "Of the users who have never used the item, who uses it in the next {horizon}?"
 
-    def _is_eligible(self, past: Past) -> np.ndarray:
-        return (past.lengths > 0) & (past.count(self.had) == 0)
+    def _is_eligible(self, history: HistoryWindow) -> np.ndarray:
+        return (history.lengths > 0) & (history.count(self.had) == 0)
 
 
 class Return(ItemTask):
@@ -120,9 +122,9 @@ class Return(ItemTask):
         "who uses it in the next {horizon}?"
     )
 
-    def _is_eligible(self, past: Past) -> np.ndarray:
+    def _is_eligible(self, history: HistoryWindow) -> np.ndarray:
         lately, remembered = (
-            past.since(past.cutoffs - window).count(self.uses)
+            history.since(history.cutoffs - window).count(self.uses)
             for window in (self.windows.lapse, self.windows.memory)
         )
         return (remembered > 0) & (lately == 0)
@@ -144,11 +146,11 @@ class Convert(TimedTask):
         rows = (store.rows_with("action", [find_code(store, "action", a)]) for a in (first, second))
         self.firsts, self.seconds = (r[store.column("item")[r] > 0] for r in rows)
 
-    def rows(self, cutoff: int) -> Rows:
+    def rows(self, cutoff: int) -> LabelTable:
         _, window = self._around(cutoff)
         pairs, began = self._first_times(self.firsts, window)
         done, converted = self._first_times(
-            self.seconds, Past.before(self.store, cutoff + self.windows.horizon)
+            self.seconds, HistoryWindow.before(self.store, cutoff + self.windows.horizon)
         )
         never = np.iinfo(np.int64).max
         place = np.searchsorted(done, pairs)
@@ -157,15 +159,17 @@ class Convert(TimedTask):
         )
         is_open = converted >= began
         pairs = pairs[is_open]
-        return Rows.of(pairs >> 32, cutoff, converted[is_open] < never, pairs & 0xFFFF_FFFF)
+        return LabelTable.of(pairs >> 32, cutoff, converted[is_open] < never, pairs & 0xFFFF_FFFF)
 
     def record(self, cutoff: int) -> np.ndarray:
         """[2, items]: how many users had done each action with each item before the cutoff."""
-        past, items = Past.before(self.store, cutoff), len(self.store.names("item")) + 1
-        pairs = (self._first_times(rows, past)[0] for rows in (self.firsts, self.seconds))
+        history, items = HistoryWindow.before(self.store, cutoff), len(self.store.names("item")) + 1
+        pairs = (self._first_times(rows, history)[0] for rows in (self.firsts, self.seconds))
         return np.array([np.bincount(pair & 0xFFFF_FFFF, minlength=items) for pair in pairs])
 
-    def _first_times(self, rows: np.ndarray, within: Past) -> tuple[np.ndarray, np.ndarray]:
+    def _first_times(
+        self, rows: np.ndarray, within: HistoryWindow
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The sorted pairs `user << 32 | item` among `rows`, and when each first occurs."""
         users = self.store.users_of(rows)
         inside = (within.starts[users] <= rows) & (rows < within.stops[users])

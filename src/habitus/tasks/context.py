@@ -8,7 +8,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from habitus.errors import HabitusError
-from habitus.history.window import END, Past, resolve_cutoff
+from habitus.history.window import END, HistoryWindow, resolve_cutoff
 from habitus.instants import DAY, Duration, Instant, format_days, format_instant
 from habitus.io.logs import ReadOptions, open_log
 from habitus.io.user_tables import Kind, UserTable, read_user_table
@@ -19,7 +19,7 @@ from habitus.tasks.activity import Activity
 from habitus.tasks.base import Adopt, Churn, Convert, Return, Task
 from habitus.tasks.labels import GivenTask
 from habitus.tasks.names import find_code, refuse_category
-from habitus.tasks.users import People, Profile
+from habitus.tasks.users import Profile, UserIndex
 from habitus.tasks.windows import Windows
 
 TIMED = ("adopt", "adopt-new", "return", "churn", "convert")
@@ -39,12 +39,12 @@ class TaskOptions(ReadOptions, total=False):
     profile: Any
 
 
-class Study:
+class TaskContext:
     def __init__(
         self, store: Store, options: TaskOptions, kinds: set[str], is_tested: bool
     ) -> None:
         """`kinds` are those of the tasks that are built from the log."""
-        self.store, self.options, self.people = store, options, People(store)
+        self.store, self.options, self.people = store, options, UserIndex(store)
         self.is_dated = options.get("at") not in (None, END)
         self.cutoff = resolve_cutoff(store, options.get("at"))
         self.activity = Activity(store, *(as_list(options.get(n)) for n in ("actions", "passive")))
@@ -164,7 +164,7 @@ class Study:
         if column not in self.profile.columns:
             known = ", ".join(map(repr, self.profile.columns)) or "none"
             raise HabitusError(f"The profile has no column {column!r}. Its columns are {known}.")
-        users = np.flatnonzero(Past.before(self.store, self.cutoff).lengths)
+        users = np.flatnonzero(HistoryWindow.before(self.store, self.cutoff).lengths)
         task = GivenTask(spec, users, self.cutoff, self.profile.column(column, users))
         task.attribute = column
         return task
@@ -200,7 +200,7 @@ class Study:
 @contextmanager
 def open_study(
     log: Any, specs: Sequence[Any], is_tested: bool, **options: Unpack[TaskOptions]
-) -> Iterator[Study]:
+) -> Iterator[TaskContext]:
     """With `is_tested`, the default cutoff leaves a horizon of the log to test on."""
     if not len(specs):
         raise HabitusError(f"Name at least one task with --task. The tasks are {FORMS}.")
@@ -208,9 +208,9 @@ def open_study(
     reading: Any = {name: option for name, option in options.items() if name not in own}
     kinds = {spec.partition(":")[0] for spec in specs if isinstance(spec, str)} & set(TIMED)
     with open_log(log, **reading) as store:
-        study = Study(store, options, kinds, is_tested)
-        study.announce()
-        yield study
+        context = TaskContext(store, options, kinds, is_tested)
+        context.announce()
+        yield context
 
 
 def as_list(given: Any) -> list[Any]:

@@ -9,8 +9,8 @@ from habitus.errors import HabitusError
 from habitus.instants import format_instant
 from habitus.progress import console
 from habitus.store.spans import Span
-from habitus.tasks.base import Rows, Task, TimedTask
-from habitus.tasks.context import Study
+from habitus.tasks.base import LabelTable, Task, TimedTask
+from habitus.tasks.context import TaskContext
 from habitus.tasks.labels import GivenTask
 
 FOLDS = 5
@@ -27,7 +27,7 @@ class Split(NamedTuple):
 @dataclass(frozen=True)
 class Plan:
     task: Task
-    rows: Rows
+    rows: LabelTable
     splits: list[Split]
     train_cutoff: int
     test_cutoff: int  # the earliest
@@ -38,7 +38,7 @@ class Plan:
 
 
 def plan_task(
-    study: Study,
+    context: TaskContext,
     task: Task,
     seeds: int,
     *,
@@ -48,27 +48,27 @@ def plan_task(
 ) -> Plan:
     """With `reserved_only`, a task split by user is tested on the fifth that fine-tuning leaves.
     A timed task is split by user if there are no vectors yet at its training cutoff."""
-    cutoff = dividing_cutoff(study, task)
+    cutoff = dividing_cutoff(context, task)
     if isinstance(task, TimedTask):
-        study.windows.check_closed(Span.of(study.store), study.cutoff)
-        rows = task.rows(study.cutoff)
-        if vectors_from is not None and study.train_cutoff < vectors_from and len(rows):
+        context.windows.check_closed(Span.of(context.store), context.cutoff)
+        rows = task.rows(context.cutoff)
+        if vectors_from is not None and context.train_cutoff < vectors_from and len(rows):
             cutoff = None
         else:
-            rows = Rows.joined([training_rows(study, task), rows])
+            rows = LabelTable.joined([training_rows(context, task), rows])
     else:
         assert isinstance(task, GivenTask)
         rows = task.rows
     if most_users and len(users := np.unique(rows.people)) > most_users:
         console.print(f"{task.name}: taking {most_users:,} of {len(users):,} users (--most-users).")
-        drawn = users[np.argsort(study.people.lots(users, "sample"))[:most_users]]
+        drawn = users[np.argsort(context.people.lots(users, "sample"))[:most_users]]
         rows = rows[np.isin(rows.people, drawn)]
     if cutoff is None:
-        splits = _by_user(study, task, rows, seeds, reserved_only)
+        splits = _by_user(context, task, rows, seeds, reserved_only)
         cutoffs = (int(rows.cutoffs.min()),) * 2
     else:
         is_timed = isinstance(task, TimedTask)
-        cutoffs = study.train_cutoff if is_timed else cutoff - study.windows.horizon, cutoff
+        cutoffs = context.train_cutoff if is_timed else cutoff - context.windows.horizon, cutoff
         sides = rows.cutoffs <= cutoffs[0], rows.cutoffs >= cutoff
         splits = [Split(np.flatnonzero(sides[0]), np.flatnonzero(sides[1]))] * seeds
     for split in splits:
@@ -84,32 +84,32 @@ def plan_task(
     return Plan(task, rows[used], splits, *cutoffs)
 
 
-def training_rows(study: Study, task: TimedTask) -> Rows:
-    cutoff = study.train_cutoff
-    if cutoff <= study.span.first:
+def training_rows(context: TaskContext, task: TimedTask) -> LabelTable:
+    cutoff = context.train_cutoff
+    if cutoff <= context.span.first:
         raise HabitusError(
             f"Heads would train at {format_instant(cutoff)}, a horizon before the cutoff, but the "
-            f"log starts at {format_instant(study.span.first)}. Give a later --at or a "
+            f"log starts at {format_instant(context.span.first)}. Give a later --at or a "
             "shorter --horizon."
         )
     return task.rows(cutoff)
 
 
-def dividing_cutoff(study: Study, task: Task) -> int | None:
+def dividing_cutoff(context: TaskContext, task: Task) -> int | None:
     """The test cutoff, unless the task has no rows on one side of it and must be split by user."""
     if not isinstance(task, GivenTask):
-        return study.cutoff
-    cutoffs, cutoff = task.rows.cutoffs, study.cutoff
-    if not study.is_dated:
+        return context.cutoff
+    cutoffs, cutoff = task.rows.cutoffs, context.cutoff
+    if not context.is_dated:
         cutoff = int(np.quantile(cutoffs, 1 - LATEST_SHARE, method="higher"))
-    return cutoff if cutoffs.min() + study.windows.horizon <= cutoff <= cutoffs.max() else None
+    return cutoff if cutoffs.min() + context.windows.horizon <= cutoff <= cutoffs.max() else None
 
 
-def is_reserved(study: Study, rows: Rows) -> np.ndarray:
-    return study.people.lots(rows.people, "reserved") < 1 / FOLDS
+def is_reserved(context: TaskContext, rows: LabelTable) -> np.ndarray:
+    return context.people.lots(rows.people, "reserved") < 1 / FOLDS
 
 
-def thinned(task: Task, rows: Rows, split: Split, seed: int) -> Split:
+def thinned(task: Task, rows: LabelTable, split: Split, seed: int) -> Split:
     """Where positives are rare, keeps two negatives for each, as the paper does."""
     is_positive = rows.labels[split.train] == 1
     if len(task.classes or ()) != 2 or is_positive.mean() >= RARE:
@@ -121,7 +121,7 @@ def thinned(task: Task, rows: Rows, split: Split, seed: int) -> Split:
     return split._replace(train=train, kept_share=int(count) / len(negatives))
 
 
-def check_classes(task: Task, rows: Rows, purpose: str) -> None:
+def check_classes(task: Task, rows: LabelTable, purpose: str) -> None:
     if len(np.unique(rows.labels)) > 1:
         return
     found = f"{len(rows):,} rows with one value"
@@ -137,10 +137,12 @@ def check_classes(task: Task, rows: Rows, purpose: str) -> None:
     raise HabitusError(f"{task.name} has only one class to {purpose} on{when}: {found}. {remedy}")
 
 
-def _by_user(study: Study, task: Task, rows: Rows, seeds: int, reserved_only: bool) -> list[Split]:
+def _by_user(
+    context: TaskContext, task: Task, rows: LabelTable, seeds: int, reserved_only: bool
+) -> list[Split]:
     """Each seed tests on another fifth of the users."""
     if reserved_only:
-        tests = [is_reserved(study, rows)] * seeds
+        tests = [is_reserved(context, rows)] * seeds
     else:
         users, user = np.unique(rows.people, return_inverse=True)
         # Dealt out in turn within each class, so that every fifth has its share of a rare one.
@@ -148,6 +150,6 @@ def _by_user(study: Study, task: Task, rows: Rows, seeds: int, reserved_only: bo
         np.maximum.at(label, user, rows.labels if task.classes else 0)
         tests = []
         for seed in range(seeds):
-            order = np.lexsort((study.people.lots(users, f"folds {seed // FOLDS}"), label))
+            order = np.lexsort((context.people.lots(users, f"folds {seed // FOLDS}"), label))
             tests.append((np.argsort(order) % FOLDS == seed % FOLDS)[user])
     return [Split(np.flatnonzero(~is_test), np.flatnonzero(is_test)) for is_test in tests]

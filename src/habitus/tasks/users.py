@@ -7,15 +7,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from habitus.errors import HabitusError
-from habitus.history.window import Past
+from habitus.history.window import HistoryWindow
 from habitus.instants import DAY, format_instant
 from habitus.io.user_tables import UserTable
 from habitus.store.store import Store
 
-MOST_LEVELS = 32  # of a profile's text column, each of which becomes a feature
+MAX_LEVELS = 32  # of a profile's text column, each of which becomes a feature
 
 
-class People:
+class UserIndex:
     """Numbers users: first the store's, in its order, and then any that only a table names."""
 
     def __init__(self, store: Store) -> None:
@@ -42,8 +42,10 @@ class People:
         is_same = not len(strangers) or cast.cast(strangers.type).equals(strangers)
         return (pa.concat_arrays([given, cast]) if is_same else self.keys).take(people)
 
-    def past(self, people: np.ndarray, cutoffs: np.ndarray | int) -> Past:
-        return Past.before(self.store, cutoffs, np.where(people < self.in_store, people, -1))
+    def history(self, people: np.ndarray, cutoffs: np.ndarray | int) -> HistoryWindow:
+        return HistoryWindow.before(
+            self.store, cutoffs, np.where(people < self.in_store, people, -1)
+        )
 
     def lots(self, people: np.ndarray, purpose: str) -> np.ndarray:
         """A number in [0, 1) from each id alone, so the same in every run and for every log."""
@@ -56,7 +58,7 @@ class People:
 
 
 class Profile:
-    def __init__(self, table: UserTable, people: People) -> None:
+    def __init__(self, table: UserTable, people: UserIndex) -> None:
         self.people, self.columns, self._keys = people, table.columns, table.keys
         if len(table.keys.unique()) < len(table.keys):
             counts = table.keys.value_counts()
@@ -95,7 +97,7 @@ class Profile:
                 continue
             counts = pa.table(self.columns[name].drop_null().value_counts())
             counts = counts.sort_by([("counts", "descending"), ("values", "ascending")])
-            levels = counts["values"].combine_chunks()[:MOST_LEVELS]
+            levels = counts["values"].combine_chunks()[:MAX_LEVELS]
             codes = pc.index_in(column, levels).fill_null(-1).to_numpy()
             blocks.append(codes[:, None] == np.arange(len(levels)))
         return np.hstack(blocks, dtype=np.float32)
@@ -106,9 +108,9 @@ class Profile:
         """A sign-up may follow the cutoff, or a user's first event by a little, and is then not
         yet known. Any other date from the cutoff on says what the user went on to do."""
         is_later = days >= cutoffs / DAY
-        past = self.people.past(people[is_later], cutoffs[is_later])
-        first_days = past.store.time[past.starts] / DAY
-        if (leaks := (past.lengths > 0) & (days[is_later] > first_days + 1)).any():
+        history = self.people.history(people[is_later], cutoffs[is_later])
+        first_days = history.store.time[history.starts] / DAY
+        if (leaks := (history.lengths > 0) & (days[is_later] > first_days + 1)).any():
             row = np.flatnonzero(is_later)[leaks][0]
             raise HabitusError(
                 f"The profile's {name!r} has dates after the cutoff {format_instant(cutoffs[row])} "

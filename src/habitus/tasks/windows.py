@@ -13,8 +13,8 @@ LONG_ENOUGH_DAYS = 84
 SLACK = 0.02
 # A stretched horizon is the first of these that leaves room for a visit to be a little late.
 HORIZON_DAYS = (1, 2, 3, 5, 7, 14, 21, 30, 45, 60, 90, 120, 180, 270, 460)
-ROOM, MOST_OF_SPAN = 1.25, 1 / 3
-MOST_GAP_IN_WINDOW, MOST_GAP_BEFORE, MOST_STEPS_BACK = 0.1, 0.5, 12
+ROOM, MAX_OF_SPAN = 1.25, 1 / 3
+MAX_GAP_IN_WINDOW, MAX_GAP_BEFORE, MAX_STEPS_BACK = 0.1, 0.5, 12
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Windows:
         lengths = {name: _rounded(days * DAY * scale) for name, days in PAPER_DAYS.items()}
         chosen = {name: parse_duration(text, name) for name, text in given.items() if text}
         if usual_gap > lengths["horizon"]:
-            fitting = [days * DAY for days in HORIZON_DAYS if days * DAY <= span * MOST_OF_SPAN]
+            fitting = [days * DAY for days in HORIZON_DAYS if days * DAY <= span * MAX_OF_SPAN]
             enough = next((h for h in fitting if h >= ROOM * usual_gap), max(fitting, default=0))
             lengths["horizon"] = max(lengths["horizon"], enough)
             if "memory" not in chosen:
@@ -65,17 +65,17 @@ class Windows:
 
     def sound_cutoffs(self, span: Span, latest: int) -> list[int]:
         """A horizon apart, latest first."""
-        cutoffs = (latest - step * self.horizon for step in range(MOST_STEPS_BACK))
+        cutoffs = (latest - step * self.horizon for step in range(MAX_STEPS_BACK))
         return [c for c in cutoffs if c > span.first and not self.spoiling_gap(span, c)]
 
     def gap_before(self, span: Span, cutoff: int) -> Gap | None:
         """One that makes everyone look lapsed at the cutoff."""
         around = (gap for gap in span.gaps if gap.start + 1 < cutoff <= gap.stop)
-        return span.gap_in(cutoff - self.horizon, cutoff, MOST_GAP_BEFORE) or next(around, None)
+        return span.gap_in(cutoff - self.horizon, cutoff, MAX_GAP_BEFORE) or next(around, None)
 
     def spoiling_gap(self, span: Span, cutoff: int) -> Gap | None:
         """One in the label window, or just before it."""
-        inside = span.gap_in(cutoff, cutoff + self.horizon, MOST_GAP_IN_WINDOW)
+        inside = span.gap_in(cutoff, cutoff + self.horizon, MAX_GAP_IN_WINDOW)
         return inside or self.gap_before(span, cutoff)
 
     def check_closed(self, span: Span, cutoff: int) -> None:

@@ -40,7 +40,7 @@ def uses_bfloat16(device: torch.device, precision: str) -> bool:
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
-def load_ahead[Item, Loaded](
+def prefetch[Item, Loaded](
     load: Callable[[Item], Loaded], items: Iterable[Item], device: torch.device
 ) -> Iterator[Loaded]:
     """As `map`, a few items ahead of their use."""

@@ -14,7 +14,7 @@ from habitus.progress import console
 
 
 @dataclass(frozen=True)
-class Team:
+class DistributedContext:
     """Each has the whole model, and takes a shard of every batch. By default, one alone."""
 
     device: torch.device
@@ -22,7 +22,7 @@ class Team:
     size: int = 1
 
     @classmethod
-    def join(cls, device: torch.device) -> "Team":
+    def join(cls, device: torch.device) -> "DistributedContext":
         """The processes of torch's group, which is started if a launcher has asked for one."""
         if not dist.is_initialized() and int(os.environ.get("WORLD_SIZE", "1")) > 1:
             dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
@@ -31,9 +31,9 @@ class Team:
             return cls(device)
         if device.type == "cuda":
             torch.cuda.set_device(device.index or 0)
-        team = cls(device, dist.get_rank(), dist.get_world_size())
-        console.quiet |= not team.leads
-        return team
+        distributed = cls(device, dist.get_rank(), dist.get_world_size())
+        console.quiet |= not distributed.leads
+        return distributed
 
     @property
     def leads(self) -> bool:

@@ -13,18 +13,18 @@ from torch import Tensor
 
 from habitus.errors import HabitusError
 from habitus.history.batch import Batch
-from habitus.history.sampler import Draw, Examples
+from habitus.history.sampler import BatchPlan, Sampler
 from habitus.methods.base import Config, Method
 from habitus.nn.distributed import holding
 from habitus.progress import console, progress_bar
 from habitus.training.averaging import MovingAverage
 from habitus.training.checkpoint import Checkpoint
-from habitus.training.devices import load_ahead, uses_bfloat16
-from habitus.training.distributed import Team
+from habitus.training.devices import prefetch, uses_bfloat16
+from habitus.training.distributed import DistributedContext
 from habitus.training.interrupts import deferred_interrupt
 from habitus.training.optimizer import RowSparseAdam
 
-MOST_DEFAULT_EPOCHS = 40
+MAX_DEFAULT_EPOCHS = 40
 # Validation follows each epoch, and comes this often within a long one.
 EXAMPLES_PER_CHECK, VALIDATION_EXAMPLES = 200_000, 4096
 CHECKPOINT_SECONDS = 60
@@ -35,7 +35,7 @@ SAMPLE, ORDER, STEP, VALIDATION = range(1, 5)
 
 
 @dataclass
-class Standing:
+class TrainerState:
     """How far a run has come."""
 
     step: int = 0
@@ -47,7 +47,7 @@ class Standing:
 
 
 class Loaded(NamedTuple):
-    draw: Draw
+    draw: BatchPlan
     batch: Batch  # this process's shard of it, on the device
     share: float
     seed: int
@@ -57,32 +57,35 @@ class Trainer:
     def __init__(
         self,
         method: Method,
-        examples: Examples,
+        sampler: Sampler,
         held_out: np.ndarray,
         config: Config,
-        team: Team,
+        distributed: DistributedContext,
     ) -> None:
-        self.method, self.examples, self.config = method.to(team.device), examples, config
-        self.team, self.bfloat16 = team, uses_bfloat16(team.device, config.precision)
-        team.follow_leader(method)
+        self.method, self.sampler, self.config = method.to(distributed.device), sampler, config
+        self.distributed, self.bfloat16 = (
+            distributed,
+            uses_bfloat16(distributed.device, config.precision),
+        )
+        distributed.follow_leader(method)
         self.optimizer = RowSparseAdam(method, method.rate_factor)
-        self.standing = Standing()
+        self.state = TrainerState()
         self.best: dict[str, Tensor] = {}
         self.average = MovingAverage(method, config.averaging)
 
         self.users, size = np.flatnonzero(~held_out), config.batch_size
-        validation = examples.epoch(np.flatnonzero(held_out), size, self._rng(SAMPLE))
+        validation = sampler.epoch(np.flatnonzero(held_out), size, self._rng(SAMPLE))
         self.validation = validation[: math.ceil(VALIDATION_EXAMPLES / size)]
-        self.epoch_examples = int(examples.per_epoch[self.users].sum())
+        self.epoch_examples = int(sampler.per_epoch[self.users].sum())
         self.steps_per_epoch = math.ceil(self.epoch_examples / size)
 
     def checkpoint(self) -> Checkpoint:
         groups = {"weights": self.method.state_dict(), "adam": self.optimizer.state}
         groups |= {"best": self.best, "average": self.average.weights}
-        return Checkpoint({"standing": asdict(self.standing)}, groups)
+        return Checkpoint({"standing": asdict(self.state)}, groups)
 
     def restore(self, checkpoint: Checkpoint) -> None:
-        self.standing = Standing(**checkpoint.facts["standing"])
+        self.state = TrainerState(**checkpoint.facts["standing"])
         self.method.load_state_dict(checkpoint.groups["weights"])
         states = {"adam": self.optimizer.state, "average": self.average.weights}
         for group, tensors in states.items():
@@ -94,57 +97,59 @@ class Trainer:
         """Trains, calling `save` now and then and on Ctrl-C. Returns the best weights and facts."""
         with torch.no_grad():  # Kernels compile on first use, which is not training time.
             rng = self._rng(VALIDATION)
-            draw = self.examples.epoch(self.users[:1], 1, rng)[0]
+            draw = self.sampler.epoch(self.users[:1], 1, rng)[0]
             self._losses(self._load(draw, rng), training=False)
-        started, examples_before = time.perf_counter(), self.standing.examples
+        started, examples_before = time.perf_counter(), self.state.examples
         stopped_by = self._train(started, save)
 
         # A run that stops between checks may still end on its best weights. They are compared
         # without touching the standing, so that resuming continues as if it had never stopped.
-        standing = self.standing
-        weights, step, loss = self.best, standing.best_step, standing.best_loss
-        if not standing.checks or standing.checks[-1]["step"] != standing.step or not weights:
+        state = self.state
+        weights, step, loss = self.best, state.best_step, state.best_loss
+        if not state.checks or state.checks[-1]["step"] != state.step or not weights:
             losses = self._validate()
             if self._is_best(losses):
-                weights, step = self._copy_weights(), standing.step
+                weights, step = self._copy_weights(), state.step
                 loss = sum(losses.values()) if losses else None
         return weights, {
-            "examples": standing.examples - examples_before,
+            "examples": state.examples - examples_before,
             "train_seconds": round(time.perf_counter() - started, 3),
-            "epochs": round(standing.step / self.steps_per_epoch, 2),
+            "epochs": round(state.step / self.steps_per_epoch, 2),
             "best_epoch": round(step / self.steps_per_epoch, 2),
             "validation_loss": loss,
             "stopped_by": stopped_by,
-            "device": self.team.device.type,
-            "processes": self.team.size,
+            "device": self.distributed.device.type,
+            "processes": self.distributed.size,
             "precision": "bfloat16" if self.bfloat16 else "float32",
-            "checks": standing.checks,
+            "checks": state.checks,
         }
 
     def _train(self, started: float, save: Callable[[], None]) -> str:
-        config, standing = self.config, self.standing
+        config, state = self.config, self.state
         epochs = self._epochs()
         last_step = epochs * self.steps_per_epoch if epochs else None
         check_every = max(1, EXAMPLES_PER_CHECK // config.batch_size)
         seconds, saved, recent, batches = 0.0, 0.0, [], self._batches()
         with progress_bar() as bar, deferred_interrupt() as interrupted:
-            task = bar.add_task("Training", total=last_step, completed=standing.step)
-            while last_step is None or standing.step < last_step:
-                if standing.checks_since_best >= config.patience:
+            task = bar.add_task("Training", total=last_step, completed=state.step)
+            while last_step is None or state.step < last_step:
+                if state.checks_since_best >= config.patience:
                     return "patience"
                 time_share = seconds / (60 * (config.minutes or math.inf))
                 recent.append(self._step(next(batches), time_share))
                 bar.update(task, advance=1, description=f"Training, loss {recent[-1]:.3f}")
-                if standing.step % self.steps_per_epoch % check_every == 0:
+                if state.step % self.steps_per_epoch % check_every == 0:
                     self._check(sum(recent) / len(recent))
                     recent.clear()
                 # All go by the leader's clock, and stop together.
-                seconds, is_interrupted = self.team.total(
-                    (time.perf_counter() - started) * self.team.leads, interrupted.is_set()
+                seconds, is_interrupted = self.distributed.total(
+                    (time.perf_counter() - started) * self.distributed.leads, interrupted.is_set()
                 )
                 if is_interrupted or seconds - saved > CHECKPOINT_SECONDS:
                     save()
-                    (saved,) = self.team.total((time.perf_counter() - started) * self.team.leads)
+                    (saved,) = self.distributed.total(
+                        (time.perf_counter() - started) * self.distributed.leads
+                    )
                 if is_interrupted:
                     raise KeyboardInterrupt
                 if config.minutes and seconds > config.minutes * 60:
@@ -154,60 +159,62 @@ class Trainer:
     def _epochs(self) -> int | None:
         if self.config.epochs or self.config.minutes:
             return self.config.epochs
-        events = int(self.examples.past.lengths.sum())
+        events = int(self.sampler.history.lengths.sum())
         wanted = self.config.default_examples(events) / self.epoch_examples
-        return math.ceil(wanted) if wanted < 2 else min(math.floor(wanted), MOST_DEFAULT_EPOCHS)
+        return math.ceil(wanted) if wanted < 2 else min(math.floor(wanted), MAX_DEFAULT_EPOCHS)
 
     def _batches(self) -> Iterator[Loaded]:
         """From the current step on."""
-        first_epoch, done = divmod(self.standing.step, self.steps_per_epoch)
+        first_epoch, done = divmod(self.state.step, self.steps_per_epoch)
         epochs = (
-            self.examples.epoch(self.users, self.config.batch_size, self._rng(ORDER, epoch))
+            self.sampler.epoch(self.users, self.config.batch_size, self._rng(ORDER, epoch))
             for epoch in count(first_epoch)
         )
-        steps = enumerate(islice(chain.from_iterable(epochs), done, None), self.standing.step)
-        return load_ahead(
-            lambda step: self._load(step[1], self._rng(STEP, step[0], self.team.rank)),
+        steps = enumerate(islice(chain.from_iterable(epochs), done, None), self.state.step)
+        return prefetch(
+            lambda step: self._load(step[1], self._rng(STEP, step[0], self.distributed.rank)),
             steps,
-            self.team.device,
+            self.distributed.device,
         )
 
-    def _load(self, draw: Draw, rng: np.random.Generator) -> Loaded:
-        places, share = self.team.shard(self.examples.past[draw.users].lengths)
+    def _load(self, draw: BatchPlan, rng: np.random.Generator) -> Loaded:
+        places, share = self.distributed.shard(self.sampler.history[draw.users].lengths)
         seed = int(rng.integers(2**63))
-        batch = self.examples.batch(draw._replace(users=draw.users[places]), self.method.view, rng)
-        return Loaded(draw, batch.to(self.team.device), share, seed)
+        batch = self.sampler.batch(draw._replace(users=draw.users[places]), self.method.view, rng)
+        return Loaded(draw, batch.to(self.distributed.device), share, seed)
 
     def _step(self, loaded: Loaded, time_share: float) -> float:
-        standing, draw = self.standing, loaded.draw
-        epochs = (standing.step + 1) / self.steps_per_epoch
-        self.method.before_step(epochs, standing.examples + len(draw.users), time_share)
+        state, draw = self.state, loaded.draw
+        epochs = (state.step + 1) / self.steps_per_epoch
+        self.method.before_step(epochs, state.examples + len(draw.users), time_share)
         own = torch.stack(list(self._losses(loaded, training=True).values())).sum()
         if own.requires_grad:  # not if no example had a label
             own.backward()
-        (loss,) = self.team.total(own.item())
+        (loss,) = self.distributed.total(own.item())
         if not math.isfinite(loss):
             raise HabitusError(
-                f"The loss became {loss} at step {standing.step + 1}. "
+                f"The loss became {loss} at step {state.step + 1}. "
                 f"Try a lower learning_rate than {self.config.learning_rate:g}."
             )
-        self.team.add_gradients(self.method)
-        standing.step += 1
-        standing.examples += len(draw.users)
-        self.optimizer.step(standing.step, self._learning_rate())
-        self.average.update(standing.step)
+        self.distributed.add_gradients(self.method)
+        state.step += 1
+        state.examples += len(draw.users)
+        self.optimizer.step(state.step, self._learning_rate())
+        self.average.update(state.step)
         return loss
 
     def _learning_rate(self) -> float:
         """Depends on nothing that a resumed run may change, such as the number of epochs."""
-        setbacks = sum(not check["best"] for check in self.standing.checks)
-        warmup = min(1, self.standing.step / WARMUP_STEPS)
+        setbacks = sum(not check["best"] for check in self.state.checks)
+        warmup = min(1, self.state.step / WARMUP_STEPS)
         return self.config.learning_rate * warmup * 0.5 ** (setbacks // 2)
 
     def _losses(self, loaded: Loaded, training: bool) -> dict[str, Tensor]:
         """This process's part of each."""
         torch.manual_seed(loaded.seed)
-        precision = torch.autocast(self.team.device.type, torch.bfloat16, enabled=self.bfloat16)
+        precision = torch.autocast(
+            self.distributed.device.type, torch.bfloat16, enabled=self.bfloat16
+        )
         with precision, holding(loaded.share):
             losses = self.method.train(training).losses(loaded.batch)
         return {name: loss * loaded.share for name, loss in losses.items()}
@@ -216,33 +223,37 @@ class Trainer:
     def _validate(self) -> dict[str, float]:
         """Each loss on the held-out users, with the same cuts and draws every time."""
         totals: dict[str, float] = {}
-        rng = self._rng(VALIDATION, rank=self.team.rank)
+        rng = self._rng(VALIDATION, rank=self.distributed.rank)
         size = sum(len(draw.users) for draw in self.validation)
         with self.average.lent():
             for draw in self.validation:
                 for name, loss in self._losses(self._load(draw, rng), training=False).items():
                     totals[name] = totals.get(name, 0) + loss.item() * len(draw.users) / size
-        return dict(zip(totals, self.team.total(*totals.values()), strict=True)) if totals else {}
+        return (
+            dict(zip(totals, self.distributed.total(*totals.values()), strict=True))
+            if totals
+            else {}
+        )
 
     def _is_best(self, losses: dict[str, float]) -> bool:
-        standing = self.standing
-        if standing.best_loss is None:
+        state = self.state
+        if state.best_loss is None:
             return True
         # A new stage of training has other terms, and its sum is not comparable.
-        is_new_stage = losses.keys() != standing.checks[-1]["validation"].keys()
-        return is_new_stage or sum(losses.values()) < standing.best_loss
+        is_new_stage = losses.keys() != state.checks[-1]["validation"].keys()
+        return is_new_stage or sum(losses.values()) < state.best_loss
 
     def _check(self, training_loss: float) -> None:
-        standing, losses, statistics = self.standing, self._validate(), self.method.statistics()
+        state, losses, statistics = self.state, self._validate(), self.method.statistics()
         total, is_best = sum(losses.values()), self._is_best(losses)
         if losses and is_best:
             self.best = self._copy_weights()
-            standing.best_step, standing.best_loss = standing.step, total
-        standing.checks_since_best = 0 if is_best else standing.checks_since_best + 1
-        check = {"step": standing.step, "training": training_loss, "validation": losses}
-        standing.checks.append(check | {"best": is_best, **statistics})
+            state.best_step, state.best_loss = state.step, total
+        state.checks_since_best = 0 if is_best else state.checks_since_best + 1
+        check = {"step": state.step, "training": training_loss, "validation": losses}
+        state.checks.append(check | {"best": is_best, **statistics})
 
-        parts = [f"Epoch {standing.step / self.steps_per_epoch:.3g}: training {training_loss:.3f}"]
+        parts = [f"Epoch {state.step / self.steps_per_epoch:.3g}: training {training_loss:.3f}"]
         if terms := ", ".join(f"{name} {loss:.3f}" for name, loss in losses.items()):
             parts.append(f"validation {total:.3f} ({terms})")
         parts += [f"{name.replace('_', ' ')} {number:g}" for name, number in statistics.items()]

@@ -30,7 +30,7 @@ from habitus.io.sql import (
 )
 from habitus.progress import console
 
-MOST_ROWS_ABOVE_HEADER, MOST_COLUMNS = 20, 5000
+MAX_ROWS_ABOVE_HEADER, MAX_COLUMNS = 20, 5000
 
 
 @dataclass(frozen=True)
@@ -149,9 +149,9 @@ def _sheets(db: Connection, file: Path) -> Iterator[tuple[str, Path]]:
 def _header(file: Path, roles: Roles) -> tuple[str | None, int]:
     """The separator under which some top row names the roles, and that row's cells."""
     with file.open(encoding="utf-8") as text:
-        for line in islice(text, MOST_ROWS_ABOVE_HEADER + 1):
+        for line in islice(text, MAX_ROWS_ABOVE_HEADER + 1):
             for delimiter in ",;\t|":
-                if len(cells := line.split(delimiter, MOST_COLUMNS)) > 1 and roles.is_header(cells):
+                if len(cells := line.split(delimiter, MAX_COLUMNS)) > 1 and roles.is_header(cells):
                     return delimiter, len(cells)
     return None, 0
 
@@ -187,7 +187,7 @@ def _csv(
         f"read_csv({_path(file)}, {options}, auto_detect = false, hive_partitioning = false, "
         f"delim = {literal(separator)}, escape = {literal(escape)}, columns = {{{columns}}})"
     )
-    top = db.execute(f"SELECT * FROM {sql} LIMIT {MOST_ROWS_ABOVE_HEADER + 1}").fetchall()
+    top = db.execute(f"SELECT * FROM {sql} LIMIT {MAX_ROWS_ABOVE_HEADER + 1}").fetchall()
     rows = [[(cell or "").strip(" \xa0") for cell in row] for row in top]
     if filled := [i for i, row in enumerate(rows) if any(row)]:
         header = next((i for i in filled if roles.is_header(rows[i])), filled[0])
@@ -237,8 +237,8 @@ def with_constants(scan: Scan, constants: dict[str, str | None]) -> Scan:
 
 
 def _check_width(name: str, columns: int) -> None:
-    if columns > MOST_COLUMNS:
-        raise HabitusError(f"{name} has {columns:,} columns, and the limit is {MOST_COLUMNS:,}.")
+    if columns > MAX_COLUMNS:
+        raise HabitusError(f"{name} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}.")
 
 
 def _path(file: Path) -> str:

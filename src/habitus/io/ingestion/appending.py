@@ -16,7 +16,7 @@ from habitus.store.merging import merge
 from habitus.store.parts import (
     APPENDED,
     COLUMN_TYPES,
-    MOST_NAMES,
+    MAX_NAMES,
     STORE_FORMAT,
     Part,
     check_name_count,
@@ -24,7 +24,7 @@ from habitus.store.parts import (
 from habitus.store.store import Store
 
 # Parts are merged for good beyond these, so that the cost of that is spread over many appends.
-MOST_PARTS, MOST_APPENDED_SHARE = 64, 0.5
+MAX_PARTS, MAX_APPENDED_SHARE = 64, 0.5
 
 
 def append_part(
@@ -38,7 +38,7 @@ def append_part(
     if fresh:
         places = db.execute("SELECT DISTINCT input FROM checked ORDER BY input").fetchall()
         _check_columns([tables[place] for (place,) in places], store, options.get("columns") or {})
-        for label in MOST_NAMES.keys() & rows.roles:
+        for label in MAX_NAMES.keys() & rows.roles:
             new = db.sql(
                 f'SELECT DISTINCT "{label}" FROM checked WHERE "{label}" IS NOT NULL'
             ).fetchall()
@@ -105,7 +105,7 @@ def _drop_erased(db: Connection, erasures: Erasures) -> int:
 
 def _commit(store: Store, new: Part) -> None:
     first, *later = parts = [*store.parts, new]
-    is_due = len(later) > MOST_PARTS or sum(map(len, later)) > MOST_APPENDED_SHARE * len(first)
+    is_due = len(later) > MAX_PARTS or sum(map(len, later)) > MAX_APPENDED_SHARE * len(first)
     if is_due or first.manifest["version"] < STORE_FORMAT.version:
         with STORE_FORMAT.write(store.folder) as (folder, manifest):
             manifest |= merge(parts, folder)

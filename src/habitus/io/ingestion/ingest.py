@@ -23,7 +23,7 @@ from habitus.store.parts import LABELS, STORE_FORMAT
 from habitus.store.store import SNAPSHOT_ACTION, Store
 
 NO_EVENTS = "The log has no events."
-FEWEST_CONSTANT_ROWS = 5
+MIN_CONSTANT_ROWS = 5
 
 
 def ingest(
@@ -121,7 +121,7 @@ def _without_constant_item(db: Connection, tables: list[Table], store: Store | N
             )
         if len(names) > 1:
             return tables
-    if not names or (rows < FEWEST_CONSTANT_ROWS and not known):
+    if not names or (rows < MIN_CONSTANT_ROWS and not known):
         return tables
     for table in holding:
         if others := Roles((), ("item",), {}).assign(table.name, table.unused):

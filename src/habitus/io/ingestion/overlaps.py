@@ -26,7 +26,7 @@ STORE = -1  # its place among the inputs
 KEYS = ", ".join(f'"{role}"' for role in ("user", "time", *LABELS, "value"))
 NEARLY_ALL, SUSPECT_SHARE = 0.9, 0.25
 FEW_ROWS, MANY_ROWS = 3, 50
-MOST_UNSCREENED, SCREENED, SMALL_INPUT = 2_000_000, 16, 5000
+MAX_UNSCREENED, SCREENED, SMALL_INPUT = 2_000_000, 16, 5000
 CHOICE = "If the exports overlap, pass --overlap skip; if these are other events, --overlap keep."
 Counter = Callable[[int, int], int]  # an input's rows from one time to another, inclusive
 
@@ -80,7 +80,7 @@ def drop_overlaps(
             add_concurrent_rows(db, store)
             _check_read_alike(db, tables, store, overlap)
         contested = _find_contested(db, store)
-        is_screened = contested > MOST_UNSCREENED and not (store or overlap)
+        is_screened = contested > MAX_UNSCREENED and not (store or overlap)
         if contested and (not is_screened or _sample_overlaps(db, tables)) and _find_shared(db):
             pairs = dict(_overlapping_pairs(db, tables, store, overlap))
             for notice in pairs.values():

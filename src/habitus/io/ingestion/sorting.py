@@ -15,7 +15,7 @@ from habitus.store.parts import (
     COLUMN_TYPES,
     LABELS,
     LONGEST_NAME,
-    MOST_NAMES,
+    MAX_NAMES,
     check_name_count,
     write_arrow,
     write_columns,
@@ -69,7 +69,7 @@ def write_part(
 
 
 def _write_names(db: Connection, label: str, folder: Path) -> int:
-    if label in MOST_NAMES:  # An id column in this role shows at once.
+    if label in MAX_NAMES:  # An id column in this role shows at once.
         top = f'SELECT count(DISTINCT "{label}") FROM (FROM checked LIMIT {QUICK_LOOK_ROWS})'
         check_name_count(label, one_row(db, top)[0])
     # Codes follow the names' order, so they sort alike whatever else the log holds.

@@ -12,7 +12,7 @@ from habitus.io.parsing.times import EARLIEST, LATEST, time_readers
 from habitus.io.sql import Connection, one_row, reading, union
 
 TIME_ROLES = ("time", "at")
-MOST_UNITED = 32
+MAX_UNITED = 32
 FAULTS = {
     "user": "no user",
     "time": "a missing or unreadable time",
@@ -84,9 +84,9 @@ def check_rows(
         counts.append(kept)
         skipped += total - kept
     # One query over thousands of files would take minutes to plan, so those are copied together.
-    if len(selects) > MOST_UNITED and "time" in roles:  # a log, whose columns have fixed types
+    if len(selects) > MAX_UNITED and "time" in roles:  # a log, whose columns have fixed types
         groups = [
-            selects[first : first + MOST_UNITED] for first in range(0, len(selects), MOST_UNITED)
+            selects[first : first + MAX_UNITED] for first in range(0, len(selects), MAX_UNITED)
         ]
         db.execute(f"CREATE TABLE together AS {union(groups[0])}")
         for group in groups[1:]:

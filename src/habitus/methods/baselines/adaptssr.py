@@ -14,7 +14,7 @@ from habitus.methods.baselines.base import (
     SequenceModel,
 )
 from habitus.methods.baselines.item_head import ItemHead
-from habitus.nn.distributed import whole
+from habitus.nn.distributed import all_gather
 from habitus.nn.pooling import AttentionPooling
 from habitus.nn.tokens import Tokens, choose_run, choose_share, shuffled
 from habitus.nn.transformer import dropping
@@ -59,7 +59,7 @@ class AdaptSSRModel(SequenceModel):
             return {"masked": self.head(self.tokens, events, states, hidden)}
         views = augmented(events), augmented(events)
         with dropping(self.encoder):
-            u = whole(torch.stack([self(*view) for view in views for _ in range(2)]), dim=1)
+            u = all_gather(torch.stack([self(*view) for view in views for _ in range(2)]), dim=1)
         # Uncentred, all cosines start near 1, and the easiest way down is to make them equal.
         return {"ranking": ranking_loss((u - u.mean((0, 1))).unflatten(0, (2, 2)))}
 

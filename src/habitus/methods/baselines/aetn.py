@@ -53,7 +53,9 @@ class AETN(Baseline):
     def first_layer(self, installed: Batch) -> Tensor:
         """[B, d]: the autoencoder's, which is also the Transformer's first token."""
         apps = self.tokens.embedding(**{n: installed.codes[n] for n in ("item", "category")})
-        total = unit_sum(apps, installed.owners, installed.size, self.config.dropout, self.training)
+        total = unit_sum(
+            apps, installed.segment_ids, installed.size, self.config.dropout, self.training
+        )
         return F.leaky_relu(total + self.tokens.first, 0.1)
 
     def encode(self, r: Tensor, events: Batch, hidden: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -67,7 +69,10 @@ class AETN(Baseline):
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         installed, events = batch.sequence(RETENTION), batch.sequence(LAUNCHES, CHANGES)
-        r, x = self.first_layer(installed), ItemCounts.of(installed.owners, installed.codes["item"])
+        r, x = (
+            self.first_layer(installed),
+            ItemCounts.of(installed.segment_ids, installed.codes["item"]),
+        )
         hidden = choose_count(events, MASKED_APPS)
         vector, states = self.encode(r, events, hidden)
         embedding = self.tokens.embedding

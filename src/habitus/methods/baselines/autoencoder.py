@@ -11,7 +11,7 @@ from habitus.methods.baselines.base import SequenceConfig, SequenceMethod, Seque
 from habitus.nn.bags import distinct_items
 from habitus.nn.embeddings import CodeEmbedding
 from habitus.nn.losses.items import ItemCounts, ItemScorer, positive_weight_for
-from habitus.nn.ragged import sum_by
+from habitus.nn.ragged import segment_sum
 from habitus.nn.tokens import STD, label_sizes
 from habitus.store.parts import LABELS
 
@@ -41,12 +41,12 @@ class AutoencoderModel(SequenceModel):
 
     def encode(self, bag: Batch, weights: Tensor) -> Tensor:
         vectors = self.embedding(**{label: bag.codes[label] for label in LABELS})
-        return self.encoder(sum_by(bag.owners, bag.size, vectors * weights[:, None]))
+        return self.encoder(segment_sum(bag.segment_ids, bag.size, vectors * weights[:, None]))
 
     def losses(self, events: Batch, progress: float) -> dict[str, Tensor]:
         bag, weights = distinct_items(events)
         decoded = self.decoder(self.encode(bag, F.dropout(weights, self.config.dropout)))
-        clean, weight = ItemCounts.of(bag.owners, bag.codes["item"]), self.positive_weight
+        clean, weight = ItemCounts.of(bag.segment_ids, bag.codes["item"]), self.positive_weight
         return {"items": self.scorer.binary_cross_entropy(self.embedding, decoded, clean, weight)}
 
 

@@ -12,12 +12,12 @@ from habitus.errors import HabitusError
 from habitus.history.batch import Batch
 from habitus.history.views import SequenceView
 from habitus.history.vocabulary import Vocabulary, check_names
-from habitus.history.window import Past
+from habitus.history.window import HistoryWindow
 from habitus.methods.base import Config, Method, Names, TransformerConfig
 from habitus.nn.tokens import shuffled
 from habitus.nn.transformer import Transformer
 
-MOST_DEFAULT_ACTIONS = 8
+MAX_DEFAULT_ACTIONS = 8
 # A schedule runs its course in this many epochs or examples, or in `minutes`, whichever is first.
 # It cannot follow `epochs`, which a resumed run may raise.
 SCHEDULE_EPOCHS, SCHEDULE_EXAMPLES = 2, 50_000
@@ -52,7 +52,7 @@ class SequenceConfig(BaselineConfig):
     length: int = Field(default=256, gt=0, le=8192)
     dim: int = Field(default=64, gt=0, le=4096)
 
-    def fitted(self, past: Past, vocabulary: Vocabulary) -> Self:
+    def fitted(self, history: HistoryWindow, vocabulary: Vocabulary) -> Self:
         if self.behaviours != "action":
             if self.actions:
                 raise HabitusError("`actions` needs behaviours=action.")
@@ -60,7 +60,7 @@ class SequenceConfig(BaselineConfig):
         names = vocabulary.names["action"].to_pylist()
         if not names:
             raise HabitusError("behaviours=action needs a log with actions.")
-        commonest = np.argsort(-vocabulary.events("action"), kind="stable")[:MOST_DEFAULT_ACTIONS]
+        commonest = np.argsort(-vocabulary.events("action"), kind="stable")[:MAX_DEFAULT_ACTIONS]
         actions = self.actions or [names[place] for place in commonest]
         check_names("actions", actions, "action", names)
         return self.model_copy(update={"actions": actions})

@@ -38,7 +38,7 @@ class BERT4RecModel(SequenceModel):
     def losses(self, events: Batch, progress: float) -> dict[str, Tensor]:
         is_last_only = torch.rand(events.size, device=events.ages.device) < LAST_ONLY_SHARE
         drawn = choose_share(events, self.config.masked_share)
-        hidden = torch.where(is_last_only[events.owners], events.positions == 1, drawn)
+        hidden = torch.where(is_last_only[events.segment_ids], events.positions == 1, drawn)
         _, states = self.encoder(*self.tokens(events, hidden))
         return {"masked": self.head(self.tokens, events, states, hidden)}
 

@@ -10,19 +10,19 @@ from torch.nn import functional as F
 
 from habitus.errors import HabitusError
 from habitus.history.batch import Batch
-from habitus.history.event_index import Timelines
-from habitus.history.sampler import Examples
+from habitus.history.event_index import EventIndex
+from habitus.history.sampler import Sampler
 from habitus.history.views import TimedView
 from habitus.history.vocabulary import Vocabulary
-from habitus.history.window import Past
+from habitus.history.window import HistoryWindow
 from habitus.methods.baselines.base import SequenceConfig, SequenceMethod, SequenceModel
 from habitus.methods.baselines.recurrent import FieldGRU
-from habitus.methods.baselines.subsequence_sampler import Slices
-from habitus.nn.distributed import whole
+from habitus.methods.baselines.subsequence_sampler import SubsequenceSampler
+from habitus.nn.distributed import all_gather
 from habitus.nn.tokens import OCTAVES, label_sizes, octave_code
 
 MARGIN, HARDEST = 0.5, 5
-MOST_DEFAULT_SHORTEST = 25
+MAX_DEFAULT_SHORTEST = 25
 
 
 class CoLESConfig(SequenceConfig):
@@ -37,19 +37,21 @@ class CoLESConfig(SequenceConfig):
     shortest: PositiveInt | None = None
     least_events: PositiveInt | None = None  # of a user who is trained on
 
-    def fitted(self, past: Past, vocabulary: Vocabulary) -> Self:
+    def fitted(self, history: HistoryWindow, vocabulary: Vocabulary) -> Self:
         # A slice must be able to leave most of a typical history out.
-        usual = int(np.clip(np.median(past.lengths) // 4, 1, MOST_DEFAULT_SHORTEST))
+        usual = int(np.clip(np.median(history.lengths) // 4, 1, MAX_DEFAULT_SHORTEST))
         shortest = self.shortest or min(usual, self.longest)
         if shortest > self.longest:
             raise HabitusError(f"shortest ({shortest}) is more than longest ({self.longest}).")
         bounds = {"shortest": shortest, "least_events": self.least_events or shortest + 1}
-        return super().fitted(past, vocabulary).model_copy(update=bounds)
+        return super().fitted(history, vocabulary).model_copy(update=bounds)
 
-    def examples(self, past: Past, timelines: Timelines) -> Examples:
+    def sampler(self, history: HistoryWindow, event_index: EventIndex) -> Sampler:
         assert self.shortest and self.least_events, "not fitted"
         bounds = self.shortest, self.longest
-        return Slices(past, timelines, self.cuts, self.slices, bounds, self.least_events)
+        return SubsequenceSampler(
+            history, event_index, self.cuts, self.slices, bounds, self.least_events
+        )
 
     def default_examples(self, events: int) -> int:
         return 35_000
@@ -75,13 +77,13 @@ class CoLESModel(SequenceModel):
 
     def forward(self, events: Batch) -> Tensor:
         # The nudge keeps a time on the hour from being rounded into the hour before.
-        hours = (24 * events.numbers["week"] + 1e-4).long() % (7 * 24)
-        times = {"gap": octave_code(events.numbers["gap"]), "age": octave_code(events.ages)}
+        hours = (24 * events.numeric["week"] + 1e-4).long() % (7 * 24)
+        times = {"gap": octave_code(events.numeric["gap"]), "age": octave_code(events.ages)}
         times |= {"hour": 1 + hours % 24, "weekday": 1 + hours // 24}
         return self.gru(events.codes | times, events.offsets)
 
     def losses(self, events: Batch, progress: float) -> dict[str, Tensor]:
-        return {"margin": margin_loss(whole(F.normalize(self(events))), self.config.slices)}
+        return {"margin": margin_loss(all_gather(F.normalize(self(events))), self.config.slices)}
 
 
 class CoLES(SequenceMethod):

@@ -8,7 +8,7 @@ from habitus.history.vocabulary import Vocabulary
 from habitus.methods.baselines.base import SequenceConfig, SequenceMethod, SequenceModel
 from habitus.nn.losses.contrastive import contrast
 from habitus.nn.pooling import joined
-from habitus.nn.ragged import softmax_by, sum_by
+from habitus.nn.ragged import segment_softmax, segment_sum
 from habitus.nn.tokens import Tokens
 
 
@@ -27,15 +27,15 @@ class IDICLModel(SequenceModel):
 
     def forward(self, events: Batch) -> Tensor:
         """The mean, over the user's main interests, of the events pooled under each."""
-        x, owners = joined(events, *self.tokens(events)[:2])
+        x, segment_ids = joined(events, *self.tokens(events)[:2])
         affinity, count = self.dictionary(x), min(self.config.interests, self.config.prototypes)
-        main = sum_by(owners, events.size, affinity.detach().float()).topk(count).indices
-        weights = softmax_by(owners, events.size, affinity.gather(1, main[owners]))
-        return sum_by(owners, events.size, x * weights.mean(1, keepdim=True))
+        main = segment_sum(segment_ids, events.size, affinity.detach().float()).topk(count).indices
+        weights = segment_softmax(segment_ids, events.size, affinity.gather(1, main[segment_ids]))
+        return segment_sum(segment_ids, events.size, x * weights.mean(1, keepdim=True))
 
     def losses(self, events: Batch, progress: float) -> dict[str, Tensor]:
         lengths = events.offsets.diff()
-        is_later = 2 * events.positions <= lengths[events.owners]
+        is_later = 2 * events.positions <= lengths[events.segment_ids]
         earlier, later = (self(events.where(half))[lengths > 1] for half in (~is_later, is_later))
         return {"periods": contrast(earlier, later, self.config.temperature)}
 

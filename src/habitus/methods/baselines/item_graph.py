@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from habitus.history.batch import Batch
 
 NEIGHBOURS = 8
-MOST_PAIRS = 20_000_000  # of one user's items, summed over the users who are counted
+MAX_PAIRS = 20_000_000  # of one user's items, summed over the users who are counted
 
 
 class ItemGraph(nn.Module):
@@ -35,7 +35,7 @@ class ItemGraph(nn.Module):
             bag = bag.where(bag.codes["item"] > 0)
             edges = np.ones(len(bag.ages), np.float32), bag.codes["item"], bag.offsets
             parts.append(sparse.csr_array(tuple(map(np.asarray, edges)), (len(bag) * kinds, items)))
-            if (pairs := pairs + int(bag.offsets.diff().square().sum())) > MOST_PAIRS:
+            if (pairs := pairs + int(bag.offsets.diff().square().sum())) > MAX_PAIRS:
                 break
         adjacency = sparse.vstack(parts, format="csr")
         for kind in range(kinds):

@@ -36,8 +36,8 @@ class LSTMModel(SequenceModel):
 
     def losses(self, events: Batch, progress: float) -> dict[str, Tensor]:
         first, states = self.encoder(*self.tokens(events))
-        is_oldest = events.rows == events.offsets[events.owners]
-        before = torch.where(is_oldest, events.owners, len(first) + events.rows - 1)
+        is_oldest = events.rows == events.offsets[events.segment_ids]
+        before = torch.where(is_oldest, events.segment_ids, len(first) + events.rows - 1)
         contexts = torch.cat([first, states]).index_select(0, before)
         return {"next": self.head(self.tokens, events, contexts)}
 

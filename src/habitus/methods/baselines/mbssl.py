@@ -15,10 +15,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from habitus.history.batch import Batch
-from habitus.history.event_index import Timelines
-from habitus.history.sampler import Examples
+from habitus.history.event_index import EventIndex
+from habitus.history.sampler import Sampler
 from habitus.history.vocabulary import Vocabulary, check_names
-from habitus.history.window import Past
+from habitus.history.window import HistoryWindow
 from habitus.methods.base import Negatives
 from habitus.methods.baselines.base import Baseline, SequenceConfig
 from habitus.methods.baselines.item_graph import NEIGHBOURS, ItemGraph
@@ -26,7 +26,7 @@ from habitus.nn.bags import distinct_items
 from habitus.nn.embeddings import CodeEmbedding, look_up
 from habitus.nn.losses.contrastive import contrast
 from habitus.nn.losses.items import ItemCounts, ItemScorer
-from habitus.nn.ragged import pad_rows, sum_by
+from habitus.nn.ragged import pad_rows, segment_sum
 from habitus.nn.tokens import STD, label_sizes
 from habitus.store.parts import LABELS
 
@@ -43,8 +43,8 @@ class MBSSLConfig(SequenceConfig):
     temperature: PositiveFloat = 0.2
     negatives: Negatives = 1024
 
-    def fitted(self, past: Past, vocabulary: Vocabulary) -> Self:
-        config = super().fitted(past, vocabulary)
+    def fitted(self, history: HistoryWindow, vocabulary: Vocabulary) -> Self:
+        config = super().fitted(history, vocabulary)
         kinds = config.kinds(vocabulary)
         place = vocabulary.events("source").argmax() if self.behaviours == "source" else 0
         target = kinds[place] if self.target is None else self.target
@@ -75,7 +75,7 @@ def swing(bag: Batch) -> Tensor:
     bag = bag.where(bag.codes["item"] > 0)
     items, column = bag.codes["item"].unique(return_inverse=True)
     has = bag.ages.new_zeros(len(items) + 1, len(bag))
-    has[column, bag.owners] = 1
+    has[column, bag.segment_ids] = 1
     lengths = bag.offsets.diff().clamp(max=SWING_ITEMS)
     rows, is_real = pad_rows(bag.offsets[1:] - lengths, lengths)
     shared = has[F.pad(column, (0, 1))[rows].masked_fill(~is_real, len(items))]  # [B, items, B]
@@ -100,15 +100,17 @@ class MBSSL(Baseline):
         self.attention = nn.Sequential(nn.Linear(dim, dim), nn.Tanh(), nn.Linear(dim, len(kinds)))
         self.scorer = ItemScorer(vocabulary, config.negatives, bias=False)
 
-    def prepare(self, examples: Examples, timelines: Timelines) -> None:
-        past = examples.past[np.random.default_rng(0).permutation(len(examples.past))]
+    def prepare(self, sampler: Sampler, event_index: EventIndex) -> None:
+        history = sampler.history[np.random.default_rng(0).permutation(len(sampler.history))]
         view = replace(self.view, length=min(self.config.length, 2 * SWING_ITEMS))  # type: ignore[type-var]
-        parts = (past[first : first + GRAPH_USERS] for first in range(0, len(past), GRAPH_USERS))
-        self.graph.fit(distinct_items(view.inputs(timelines, part))[0] for part in parts)
+        parts = (
+            history[first : first + GRAPH_USERS] for first in range(0, len(history), GRAPH_USERS)
+        )
+        self.graph.fit(distinct_items(view.inputs(event_index, part))[0] for part in parts)
 
     def messages(self, bag: Batch) -> Tensor:
         """[N, 2, d]: what each edge carries to its user, in the first layer and the third."""
-        place = bag.codes["item"], bag.owners % bag.sequences
+        place = bag.codes["item"], bag.segment_ids % bag.sequences
         near = self.embedding(**{label: bag.codes[label] for label in LABELS})
         rows = self.embedding.rows({"item": self.graph.neighbours[place].long().flatten()})
         far = look_up(self.embedding.table, rows.view(-1, NEIGHBOURS), self.graph.strengths[place])
@@ -116,7 +118,9 @@ class MBSSL(Baseline):
 
     def users(self, bag: Batch, messages: Tensor, weights: Tensor) -> Tensor:
         """[B, K, d]: the mean of the layers, in each of which behaviours attend to each other."""
-        sums = sum_by(bag.owners, bag.size * bag.sequences, messages * weights[:, None, None])
+        sums = segment_sum(
+            bag.segment_ids, bag.size * bag.sequences, messages * weights[:, None, None]
+        )
         layers = sums.unflatten(0, (-1, bag.sequences)).transpose(1, 2) * self.relations[:2]
         return (layers + self.attention(layers).softmax(2).transpose(2, 3) @ layers).mean(1)
 
@@ -128,7 +132,7 @@ class MBSSL(Baseline):
         (bag, weights), config = distinct_items(batch), self.config
         main, auxiliary = Balanced.apply(self.messages(bag))
         contexts = (self.users(bag, main, weights) * self.relations[2]).flatten(0, 1)
-        own = ItemCounts.of(bag.owners, bag.codes["item"])
+        own = ItemCounts.of(bag.segment_ids, bag.codes["item"])
         pairs = self.scorer.squared_error(self.embedding, contexts, own, config.unobserved_weight)
 
         is_active = bag.offsets.diff().view(-1, bag.sequences) > 0

@@ -16,7 +16,7 @@ from habitus.methods.usage_config import UsageConfig
 from habitus.nn.losses.contrastive import contrast
 from habitus.nn.losses.items import ItemCounts
 from habitus.nn.pooling import mean_state
-from habitus.nn.ragged import sum_by
+from habitus.nn.ragged import segment_sum
 from habitus.nn.tokens import Tokens, choose_share
 
 GROUPS, CHANNELS = 16, 4  # of categories: the commonest alone, and the rest as one
@@ -60,15 +60,17 @@ class MFN(Baseline):
     def encode(self, k: int, events: Batch, hidden: Tensor) -> tuple[Tensor, Tensor]:
         """A sequence's mean state [B, d], and its mean embedding in each group [B, GROUPS, d]."""
         first, tokens, offsets = self.tokens(events, hidden, role=events.codes["role"])
-        cells = events.owners * GROUPS + self.group[events.codes["category"] * ~hidden]
-        sums = sum_by(cells, events.size * GROUPS, F.pad(tokens, (0, 1), value=1.0))
+        cells = events.segment_ids * GROUPS + self.group[events.codes["category"] * ~hidden]
+        sums = segment_sum(cells, events.size * GROUPS, F.pad(tokens, (0, 1), value=1.0))
         means = (sums[:, :-1] / sums[:, -1:].clamp(min=1)).unflatten(0, (-1, GROUPS))
         return mean_state(events, *self.encoders[k](first, tokens, offsets)), means
 
     def fuse(self, batch: Batch, hidden: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The vector, and the macro and micro encodings."""
         (macro, by_macro), (micro, by_micro) = (
-            self.encode(k, batch.sequence(kind), hidden[batch.owners % batch.sequences == kind])
+            self.encode(
+                k, batch.sequence(kind), hidden[batch.segment_ids % batch.sequences == kind]
+            )
             for k, kind in enumerate((CHANGES, LAUNCHES))
         )
         matrix = (self.co_attention(by_macro) @ by_micro.transpose(1, 2)).tanh()
@@ -80,10 +82,12 @@ class MFN(Baseline):
         return self.fuse(batch, torch.zeros_like(batch.ages, dtype=torch.bool))[0]
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        is_read = batch.owners % batch.sequences != RETENTION
+        is_read = batch.segment_ids % batch.sequences != RETENTION
         hidden = choose_share(batch, MASKED_SHARE) & is_read
         vector, macro, micro = self.fuse(batch, hidden)
-        own = ItemCounts.of(batch.owners[hidden] // batch.sequences, batch.codes["item"][hidden])
+        own = ItemCounts.of(
+            batch.segment_ids[hidden] // batch.sequences, batch.codes["item"][hidden]
+        )
         contexts = self.head.project(vector)
         return {
             "mutual": contrast(macro @ self.form, micro, TEMPERATURE),

@@ -64,7 +64,7 @@ class PeterRecModel(SequenceModel):
     def encode(self, events: Batch, hidden: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Pre-training, which hides events, goes round the adapters."""
         first, x, offsets = self.tokens(events, hidden)
-        room = (events.rows - offsets[events.owners])[:, None], events.positions[:, None] - 1
+        room = (events.rows - offsets[events.segment_ids])[:, None], events.positions[:, None] - 1
         for block, adapt in enumerate(self.adapters):
             y = self.convolutions[2 * block + 1](self.convolutions[2 * block](x, *room), *room)
             x = x + self.gains[block] * (y + adapt(y) if hidden is None else y)

@@ -32,20 +32,20 @@ class PTUMModel(SequenceModel):
         self.head = ItemHead(vocabulary, config.dim, config.negatives)
 
     def forward(self, events: Batch, hidden: Tensor | None = None) -> Tensor:
-        tokens = self.tokens(events, hidden, gap=octave_code(events.numbers["gap"]))
+        tokens = self.tokens(events, hidden, gap=octave_code(events.numeric["gap"]))
         return self.pool(events, *self.encoder(*tokens))
 
     def losses(self, events: Batch, progress: float) -> dict[str, Tensor]:
         """A candidate's position embedding is left out: it adds the same to every logit."""
-        lengths = events.offsets.diff()[events.owners]
+        lengths = events.offsets.diff()[events.segment_ids]
         is_next = (events.positions <= self.config.next_events) & (events.positions < lengths)
         shown, later = events.where(~is_next), events.where(is_next)
         # A user's only shown event is not hidden, as nothing would be left to go on.
-        hidden = choose_count(shown, 1) & (shown.offsets.diff() > 1)[shown.owners]
+        hidden = choose_count(shown, 1) & (shown.offsets.diff() > 1)[shown.segment_ids]
         vectors, masked = self(shown, hidden), shown.where(hidden)
         return {
-            "masked": self.head(self.tokens, masked, vectors[masked.owners]),
-            "next": self.head(self.tokens, later, vectors[later.owners]),
+            "masked": self.head(self.tokens, masked, vectors[masked.segment_ids]),
+            "next": self.head(self.tokens, later, vectors[later.segment_ids]),
         }
 
 

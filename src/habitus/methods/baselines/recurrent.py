@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-from habitus.nn.bucketing import Grouped
+from habitus.nn.bucketing import LengthBucketedEncoder
 from habitus.nn.embeddings import CodeEmbedding, make_room_at_starts, rows_in_use
 from habitus.nn.pooling import last_state
 
@@ -13,7 +13,7 @@ from habitus.nn.pooling import last_state
 ONNX_FORMS = {"LSTM": ([0, 3, 1, 2], {}), "GRU": ([1, 0, 2], {"linear_before_reset": 1})}
 
 
-class Recurrent(Grouped):
+class Recurrent(LengthBucketedEncoder):
     def __init__(self, network: nn.RNNBase) -> None:
         super().__init__()
         self.network = network

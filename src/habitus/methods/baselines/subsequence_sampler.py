@@ -6,35 +6,37 @@ import numpy as np
 
 from habitus.errors import HabitusError
 from habitus.history.batch import Batch
-from habitus.history.event_index import Timelines
-from habitus.history.sampler import Cuts, Draw, Examples, cuts_per_user
+from habitus.history.event_index import EventIndex
+from habitus.history.sampler import BatchPlan, Cuts, Sampler, cuts_per_user
 from habitus.history.views import View
-from habitus.history.window import Past
+from habitus.history.window import HistoryWindow
 
 
-class Slices(Examples):
+class SubsequenceSampler(Sampler):
     """A batch has `count` rows for each user, one after another."""
 
     def __init__(
         self,
-        past: Past,
-        timelines: Timelines,
+        history: HistoryWindow,
+        event_index: EventIndex,
         cuts: Cuts,
         count: int,
         bounds: tuple[int, int],
         least_events: int,
     ) -> None:
-        self.past, self._timelines = past[past.lengths >= least_events], timelines
+        self.history, self._event_index = history[history.lengths >= least_events], event_index
         self._count, self._bounds = count, bounds
-        if not len(self.past):
+        if not len(self.history):
             raise HabitusError(
                 f"No user has {least_events:,} events before the cutoff. Lower `least_events`."
             )
-        self.per_epoch = cuts_per_user(cuts, self.past.lengths)
+        self.per_epoch = cuts_per_user(cuts, self.history.lengths)
 
-    def batch(self, draw: Draw, view: View, rng: np.random.Generator) -> Batch:
-        past = self.past[draw.users.repeat(self._count)]
-        shortest, longest = (np.minimum(past.lengths, bound) for bound in self._bounds)
+    def batch(self, draw: BatchPlan, view: View, rng: np.random.Generator) -> Batch:
+        history = self.history[draw.users.repeat(self._count)]
+        shortest, longest = (np.minimum(history.lengths, bound) for bound in self._bounds)
         lengths = rng.integers(shortest, longest, endpoint=True)
-        starts = rng.integers(past.starts, past.stops - lengths, endpoint=True)
-        return view.inputs(self._timelines, replace(past, starts=starts, stops=starts + lengths))
+        starts = rng.integers(history.starts, history.stops - lengths, endpoint=True)
+        return view.inputs(
+            self._event_index, replace(history, starts=starts, stops=starts + lengths)
+        )

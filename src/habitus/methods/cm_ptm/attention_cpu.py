@@ -18,7 +18,7 @@ from habitus.nn.kernels import F32, FAST, add, exp, kernel, on_threads
 # A fixed split, so that sums come out the same on any number of threads.
 EXAMPLES_PER_TASK = 16
 # Of a batch's attention matrices, for the backward pass. It computes any others again.
-MOST_KEPT_FLOATS = 1 << 26
+MAX_KEPT_FLOATS = 1 << 26
 # Scores within this of zero need no shift before they are exponentiated.
 MILD_SCORE = F32(15)
 
@@ -28,7 +28,7 @@ def pool_fused(tokens: Tensor, offsets: Tensor, w_q: Tensor, w_k: Tensor) -> Ten
     with torch.autocast("cpu", enabled=False):
         forms = w_q @ w_k.mT
     inputs = (x.float().contiguous() for x in (tokens, w_q, w_k, forms))
-    return _Pool.apply(MOST_KEPT_FLOATS * torch.is_grad_enabled(), offsets, *inputs)
+    return _Pool.apply(MAX_KEPT_FLOATS * torch.is_grad_enabled(), offsets, *inputs)
 
 
 class _Pool(torch.autograd.Function):

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from habitus.history.vocabulary import Usage
-from habitus.nn.distributed import whole_mean
+from habitus.nn.distributed import global_mean
 
 
 class SourceSoftmax(nn.Module):
@@ -44,7 +44,7 @@ class SourceSoftmax(nn.Module):
             if len(valid):
                 classes = torch.searchsorted(self.keys, source << 32 | code[valid])
                 totals[source] = len(valid) * self._cross_entropy(source, context[valid], classes)
-        return whole_mean(torch.stack(totals), codes.count_nonzero(dim=0)).sum()
+        return global_mean(torch.stack(totals), codes.count_nonzero(dim=0)).sum()
 
     def _cross_entropy(self, source: int, contexts: Tensor, classes: Tensor) -> Tensor:
         first, stop = self.bounds[source : source + 2]

@@ -11,11 +11,11 @@ from habitus.history.batch import Batch
 from habitus.history.views import NO_GAP_DAYS
 from habitus.history.vocabulary import Vocabulary
 from habitus.instants import format_days
-from habitus.nn.ragged import extreme_by, sum_by, sum_each
+from habitus.nn.ragged import segment_reduce, segment_sum, sum_each
 
 # An event's weight falls by e over each of these shares of the log's span.
 SCALES = (3**-6, 3**-5, 3**-4, 3**-3, 3**-2, 3**-1, math.inf)
-MOST_KINDS, KINDS_IN_VECTOR = 24, 8
+MAX_KINDS, KINDS_IN_VECTOR = 24, 8
 # What each event adds to, and the scales at which that is also put in the vector.
 CHANNELS = {
     "events": (1, 3, 4, 6),
@@ -37,7 +37,7 @@ class Events(NamedTuple):
     """A batch's N events, with what several parts need of them."""
 
     batch: Batch
-    owners: Tensor  # [N]
+    segment_ids: Tensor  # [N]
     kinds: Tensor  # [N]
     weights: Tensor  # [N, scales]
 
@@ -46,7 +46,7 @@ def signed_log(x: Tensor) -> Tensor:
     return x.sign() * x.abs().log1p()
 
 
-class Tallies(nn.Module):
+class DecayedCounts(nn.Module):
     """A kind is a source and an action. The commonest are numbered from 1; 0 pools the rest."""
 
     kind_of: Tensor
@@ -78,18 +78,18 @@ class Tallies(nn.Module):
     def events(self, batch: Batch) -> Events:
         # The floor keeps out subnormal numbers, which are slow.
         weights = torch.outer(batch.ages, -1 / self.scales).clamp_(min=-30).exp_()
-        return Events(batch, batch.owners, self.kinds_of(batch), weights)
+        return Events(batch, batch.segment_ids, self.kinds_of(batch), weights)
 
     def kinds_of(self, batch: Batch) -> Tensor:
         return self.kind_of[batch.codes["source"], batch.codes["action"]]
 
     def channels(self, batch: Batch) -> list[Tensor]:
         """[N] each. An event after a gap shorter than a day adds that part of a day."""
-        gap, day = batch.numbers["gap"], min(1, self.span / 64)
-        value = batch.numbers["value"] / self.unit if self.unit else torch.zeros_like(gap)
+        gap, day = batch.numeric["gap"], min(1, self.span / 64)
+        value = batch.numeric["value"] / self.unit if self.unit else torch.zeros_like(gap)
         value = value.clamp(-1e9, 1e9)
         return [
-            torch.ones_like(gap), (gap / day).clamp(max=1), batch.numbers["first"], value,
+            torch.ones_like(gap), (gap / day).clamp(max=1), batch.numeric["first"], value,
             gap.sign(), (gap / (self.span / 32)).clamp(max=1), signed_log(value),
         ]  # fmt: skip
 
@@ -98,20 +98,20 @@ class Tallies(nn.Module):
 
     def forward(self, events: Events) -> Tensor:
         """[B, width], all on log scales but the clock."""
-        batch, owners, kinds, weights = events
+        batch, segment_ids, kinds, weights = events
         channels = self.channels(batch)
         sums = sum_each(batch, weights, channels)
         count, days, _, _, times, _, _ = sums[:, :, -1].unbind(1)
 
-        cells, cell_count = owners * self.kinds + kinds, batch.size * self.kinds
-        by_kind = sum_by(cells, cell_count, weights)
-        value = sum_by(cells, cell_count, channels[-1]) / (by_kind[:, -1] + 0.1)
-        recency = extreme_by(cells, cell_count, batch.ages, "amin", 2 * self.span)
+        cells, cell_count = segment_ids * self.kinds + kinds, batch.size * self.kinds
+        by_kind = segment_sum(cells, cell_count, weights)
+        value = segment_sum(cells, cell_count, channels[-1]) / (by_kind[:, -1] + 0.1)
+        recency = segment_reduce(cells, cell_count, batch.ages, "amin", 2 * self.span)
         by_kind, recency, value = (
             x.unflatten(0, (-1, self.kinds)) for x in (by_kind, recency, value)
         )
 
-        day, week = (2 * math.pi / period * batch.numbers["week"] for period in (1, 7))
+        day, week = (2 * math.pi / period * batch.numeric["week"] for period in (1, 7))
         clock = torch.stack([day.cos(), day.sin(), week.cos(), week.sin()], dim=1)
         rhythm = [recency.amin(1), *self._rhythm(events, count.clamp(min=1), days)]
         year = 2 * math.pi / 365.25 * rhythm[1][:, None]
@@ -123,17 +123,17 @@ class Tallies(nn.Module):
 
     def _rhythm(self, events: Events, count: Tensor, days: Tensor) -> list[Tensor]:
         """[B] each: all of TIMES but the first."""
-        batch, owners, _, weights = events
-        size, ages, gap = batch.size, batch.ages, batch.numbers["gap"]
+        batch, segment_ids, _, weights = events
+        size, ages, gap = batch.size, batch.ages, batch.numeric["gap"]
         gap = gap * (gap < NO_GAP_DAYS)
-        mean_age = sum_by(owners, size, ages) / count
-        variance = sum_by(owners, size, (ages - mean_age[owners]) ** 2) / count
+        mean_age = segment_sum(segment_ids, size, ages) / count
+        variance = segment_sum(segment_ids, size, (ages - mean_age[segment_ids]) ** 2) / count
         gaps, squares = sum_each(batch, weights, [gap, gap**2]).unbind(1)
         by_length = squares / (gaps + self.scales[0])
         return [
-            extreme_by(owners, size, ages, "amax", 0), mean_age, variance.sqrt(),
+            segment_reduce(segment_ids, size, ages, "amax", 0), mean_age, variance.sqrt(),
             gaps[:, -1] / (days - 1).clamp(min=1), by_length[:, -1], by_length[:, 4],
-            extreme_by(owners, size, gap, "amax", 0),
+            segment_reduce(segment_ids, size, gap, "amax", 0),
         ]  # fmt: skip
 
     def _columns(self) -> list[tuple[str, bool]]:
@@ -182,4 +182,4 @@ def commonest_kinds(vocabulary: Vocabulary) -> list[list[int]]:
     # A small source often says what the large ones cannot, so each gets a place first.
     leaders = {source: (source, action) for source, action in reversed(kinds)}
     kinds.sort(key=lambda kind: leaders[kind[0]] != kind)
-    return [list(kind) for kind in kinds[:MOST_KINDS]] or [[1, 0]]
+    return [list(kind) for kind in kinds[:MAX_KINDS]] or [[1, 0]]

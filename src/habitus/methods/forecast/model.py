@@ -13,19 +13,24 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from habitus.history.batch import Batch
-from habitus.history.event_index import Timelines
-from habitus.history.sampler import Examples
+from habitus.history.event_index import EventIndex
+from habitus.history.sampler import Sampler
 from habitus.history.vocabulary import Vocabulary
-from habitus.history.window import Past
+from habitus.history.window import HistoryWindow
 from habitus.instants import DAY, format_days
 from habitus.methods.base import Config, Dimensions, Method, Question
-from habitus.methods.forecast.decayed_counts import Events, Tallies, commonest_kinds, signed_log
-from habitus.methods.forecast.sampler import Moments, extent
-from habitus.methods.forecast.scorer import Odds, Uptake, ranking_loss, who_uses
-from habitus.methods.forecast.topic_features import Tastes
-from habitus.methods.forecast.view import WholeView
-from habitus.nn.distributed import whole
-from habitus.nn.ragged import sum_by, sum_each
+from habitus.methods.forecast.decayed_counts import (
+    DecayedCounts,
+    Events,
+    commonest_kinds,
+    signed_log,
+)
+from habitus.methods.forecast.sampler import CutoffSampler, extent
+from habitus.methods.forecast.scorer import ItemLogits, RepeatAwareScorer, ranking_loss, who_uses
+from habitus.methods.forecast.topic_features import TopicFeatures
+from habitus.methods.forecast.view import FullHistoryView
+from habitus.nn.distributed import all_gather
+from habitus.nn.ragged import segment_sum, sum_each
 from habitus.nn.transfer import carry_in_place
 from habitus.nn.transformer import Dropout
 
@@ -55,9 +60,9 @@ class ForecastConfig(Config):
     kinds: list[list[int]] | None = None  # source and action codes
     first_sizes: list[int] | None = None  # of the vocabulary's items and categories
 
-    def fitted(self, past: Past, vocabulary: Vocabulary) -> Self:
-        start, end = extent(past)
-        values = np.abs(past.store.column("value")[past.sample_rows()])
+    def fitted(self, history: HistoryWindow, vocabulary: Vocabulary) -> Self:
+        start, end = extent(history)
+        values = np.abs(history.store.column("value")[history.sample_rows()])
         unit = float(np.median(values[values > 0])) if (values > 0).any() else 0.0
         found = {
             "span_days": (end - start) / DAY,
@@ -71,9 +76,9 @@ class ForecastConfig(Config):
         """A larger log has more to teach before the network starts to memorise its users."""
         return int(np.clip(events / 14, 200_000, 800_000))
 
-    def examples(self, past: Past, timelines: Timelines) -> Examples:
+    def sampler(self, history: HistoryWindow, event_index: EventIndex) -> Sampler:
         assert self.span_days
-        return Moments(past, timelines, self.cuts, HORIZONS[0] * self.span_days)
+        return CutoffSampler(history, event_index, self.cuts, HORIZONS[0] * self.span_days)
 
 
 class Items(NamedTuple):
@@ -107,13 +112,13 @@ class Forecast(Method):
         super().__init__(config, vocabulary)
         assert config.span_days and config.kinds and config.first_sizes, "not fitted"
         span, hidden, dim = config.span_days, config.hidden, config.dim
-        self.view = WholeView(config.length, HORIZONS[-1] * span)
+        self.view = FullHistoryView(config.length, HORIZONS[-1] * span)
         self.register_buffer("horizons", span * torch.tensor(HORIZONS), persistent=False)
-        self.tallies = Tallies(config.kinds, vocabulary, span, config.value_unit or 0)
+        self.tallies = DecayedCounts(config.kinds, vocabulary, span, config.value_unit or 0)
         self.shown_kinds = min(SHOWN_KINDS, self.tallies.kinds - 1) * (self.tallies.kinds > 2)
         self.shown = len(WHETHER) + len(HOW_MUCH) - (not config.value_unit)
         taken = len(self.tallies.names) + len(SHOWN_HORIZONS) * self.shown + self.shown_kinds
-        self.tastes = Tastes(
+        self.tastes = TopicFeatures(
             vocabulary, (config.most_items, config.most_categories), config.first_sizes,
             config.topics, config.watched, room=WIDEST - taken,
         )  # fmt: skip
@@ -131,21 +136,21 @@ class Forecast(Method):
         self.user = nn.Linear(hidden, dim)
         outputs = len(WHETHER) + len(HOW_MUCH) + self.tallies.kinds
         self.activity = nn.Linear(hidden, len(HORIZONS) * outputs)
-        self.category = Uptake(self.tastes.category_rows, dim, self.tallies)
-        self.item = Uptake(self.tastes.item_rows, dim, self.tallies)
+        self.category = RepeatAwareScorer(self.tastes.category_rows, dim, self.tallies)
+        self.item = RepeatAwareScorer(self.tastes.item_rows, dim, self.tallies)
         self.from_traits = nn.Linear(self.tastes.lasting.width + 1, dim, bias=False)
         self.from_traits.weight.data *= 0.3
         self.cascade = nn.Parameter(torch.full((2,), 0.3))
 
     @torch.no_grad()
-    def prepare(self, examples: Examples, timelines: Timelines) -> None:
+    def prepare(self, sampler: Sampler, event_index: EventIndex) -> None:
         """Finds the topics and the items to watch, and the scale of the network's inputs."""
-        self.tastes.fit(map(self.tallies.events, self._latest_histories(timelines)))
+        self.tastes.fit(map(self.tallies.events, self._latest_histories(event_index)))
         if self.mean.any():  # carried over, with weights that expect this scale
             return
         rng = np.random.default_rng(0)
-        draws = examples.epoch(rng.permutation(len(examples.past))[:4096], 256, rng)
-        batches = (examples.batch(draw, self.view, rng) for draw in draws[:SCALING_BATCHES])
+        draws = sampler.epoch(rng.permutation(len(sampler.history))[:4096], 256, rng)
+        batches = (sampler.batch(draw, self.view, rng) for draw in draws[:SCALING_BATCHES])
         inputs = torch.cat([self._count(self.tallies.events(batch))[0] for batch in batches])
         spread, tastes = inputs.std(0, correction=0), slice(self.tallies.width, None)
         # Rare topics are not blown up to the size of common ones.
@@ -173,11 +178,11 @@ class Forecast(Method):
         activity = self.activity(hidden).float().unflatten(1, (len(HORIZONS), -1))
         return State(events, counted, self.user(hidden), activity)
 
-    def category_odds(self, state: State, rows: Tensor) -> Odds:
+    def category_odds(self, state: State, rows: Tensor) -> ItemLogits:
         used = self.tastes.category_row[state.events.batch.codes["category"]]
         return self.category(state.user, state.events, used, rows, 2 * self.category.table(rows))
 
-    def item_odds(self, state: State, items: Items, of_category: Tensor) -> Odds:
+    def item_odds(self, state: State, items: Items, of_category: Tensor) -> ItemLogits:
         """The cascade: an item's odds build on those of its source and action, and category."""
         used = self.tastes.item_row[state.events.batch.codes["item"]]
         vectors = self.item.table(items.rows) + self.from_traits(items.traits)
@@ -186,7 +191,7 @@ class Forecast(Method):
         prior = self.cascade[0] * of_kind + self.cascade[1] * of_category * (items.categories > 0)
         return own._replace(logits=own.logits + prior)
 
-    def odds(self, state: State, items: Items) -> Odds:
+    def odds(self, state: State, items: Items) -> ItemLogits:
         return self.item_odds(state, items, self.category_odds(state, items.categories).logits)
 
     def known_items(self, rows: Tensor) -> Items:
@@ -259,12 +264,12 @@ class Forecast(Method):
         assert batch.future is not None
         state, future = self.state(batch), batch.future
         is_within = -future.ages[:, None] < self.horizons
-        losses = self._activity_losses(state, future, is_within, batch.facts["days_observed"])
+        losses = self._activity_losses(state, future, is_within, batch.metadata["days_observed"])
 
         soon = is_within[:, NAME_HORIZONS[int(torch.randint(len(NAME_HORIZONS), ()))]]
         (rows, item_uses), (categories, category_uses) = (
             who_uses(
-                future.owners[soon], row[future.codes[label][soon]], len(batch), NAMES_PER_STEP
+                future.segment_ids[soon], row[future.codes[label][soon]], len(batch), NAMES_PER_STEP
             )
             for label, row in (
                 ("item", self.tastes.item_row),
@@ -278,7 +283,9 @@ class Forecast(Method):
         )
         odds = self.category_odds(state, needed)
         asked, of_items, _ = column.split([len(categories), len(rows), 1])
-        losses["category"] = ranking_loss(Odds(*(x[:, asked] for x in odds)), category_uses) / 2
+        losses["category"] = (
+            ranking_loss(ItemLogits(*(x[:, asked] for x in odds)), category_uses) / 2
+        )
         losses["item"] = (
             ranking_loss(self.item_odds(state, items, odds.logits[:, of_items]), item_uses)
             if len(rows)
@@ -290,12 +297,16 @@ class Forecast(Method):
         self, state: State, future: Batch, is_within: Tensor, days_observed: Tensor
     ) -> dict[str, Tensor]:
         """A horizon that runs past the end of the log, or into a gap, is left out."""
-        size, kinds, owners = len(future), self.tallies.kinds, future.owners
+        size, kinds, segment_ids = len(future), self.tallies.kinds, future.segment_ids
         channels, is_within = self.tallies.channels(future)[: len(HOW_MUCH)], is_within.float()
         amounts = sum_each(future, is_within, channels).transpose(1, 2)
         events = amounts[:, :, 0]
-        happens = torch.stack([events > 0, events > whole(events).quantile(0.8, dim=0)], dim=-1)
-        by_kind = sum_by(owners * kinds + self.tallies.kinds_of(future), size * kinds, is_within)
+        happens = torch.stack(
+            [events > 0, events > all_gather(events).quantile(0.8, dim=0)], dim=-1
+        )
+        by_kind = segment_sum(
+            segment_ids * kinds + self.tallies.kinds_of(future), size * kinds, is_within
+        )
         in_kind = by_kind.view(size, kinds, -1).transpose(1, 2) > 0
 
         whether, how_much, which = state.activity.split([len(WHETHER), len(HOW_MUCH), kinds], -1)
@@ -316,10 +327,10 @@ class Forecast(Method):
         counted = torch.cat([tallies.index_select(1, self.tallies.in_vector), shown], dim=1)
         return torch.cat([tallies, shares], dim=1), counted
 
-    def _latest_histories(self, timelines: Timelines) -> Iterator[Batch]:
-        past = timelines.past
-        end = extent(past)[1]
-        past = past[np.sort(np.random.default_rng(0).permutation(len(past))[:40_000])]
-        for first in range(0, len(past), 256):
-            part = past[first : first + 256]
-            yield self.view.inputs(timelines, part.until(np.full(len(part), end)))
+    def _latest_histories(self, event_index: EventIndex) -> Iterator[Batch]:
+        history = event_index.history
+        end = extent(history)[1]
+        history = history[np.sort(np.random.default_rng(0).permutation(len(history))[:40_000])]
+        for first in range(0, len(history), 256):
+            part = history[first : first + 256]
+            yield self.view.inputs(event_index, part.until(np.full(len(part), end)))

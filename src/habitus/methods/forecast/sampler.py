@@ -6,10 +6,10 @@ import numpy as np
 import torch
 
 from habitus.history.batch import Batch
-from habitus.history.event_index import Timelines
-from habitus.history.sampler import Cuts, Draw, Examples, cuts_per_user
+from habitus.history.event_index import EventIndex
+from habitus.history.sampler import BatchPlan, Cuts, Sampler, cuts_per_user
 from habitus.history.views import View
-from habitus.history.window import Past
+from habitus.history.window import HistoryWindow
 from habitus.instants import DAY
 from habitus.store.spans import Span
 
@@ -18,66 +18,68 @@ CANDIDATES, BATCHES_AT_ONCE = 8, 256
 QUIET_SHARE = 1 / 6
 
 
-def extent(past: Past) -> tuple[int, int]:
+def extent(history: HistoryWindow) -> tuple[int, int]:
     """When the log starts and ends, leaving out a few stray events on either side."""
-    times = past.store.time[past.sample_rows()]
-    span = _span(past)
+    times = history.store.time[history.sample_rows()]
+    span = _span(history)
     times = times.clip(span.first, span.last)
     start, end = np.quantile(times, [0.01, 0.999], method="nearest")
     return int(start if start < end else times.min()), int(end) + 1
 
 
-def _span(past: Past) -> Span:
-    return Span.of(past.store, int(past.cutoffs.max()))
+def _span(history: HistoryWindow) -> Span:
+    return Span.of(history.store, int(history.cutoffs.max()))
 
 
-class Moments(Examples):
+class CutoffSampler(Sampler):
     """A user's chance of being drawn at a moment depends only on what they did before it, so
     the chances that a model learns are unbiased. Later moments are drawn more often."""
 
-    def __init__(self, past: Past, timelines: Timelines, cuts: Cuts, least_days: float) -> None:
+    def __init__(
+        self, history: HistoryWindow, event_index: EventIndex, cuts: Cuts, least_days: float
+    ) -> None:
         """Every moment is at least `least_days` before the log's end."""
-        self._timelines = timelines
-        self._start, self._end = extent(past)
-        self._gaps = _span(past).gaps
+        self._event_index = event_index
+        self._start, self._end = extent(history)
+        self._gaps = _span(history).gaps
         self._latest = self._end - max(2, round(least_days * DAY))
-        is_in_time = past.store.time[past.starts] <= self._latest
-        self.past = past[is_in_time]
+        is_in_time = history.store.time[history.starts] <= self._latest
+        self.history = history[is_in_time]
         # Only the total matters, as users are drawn afresh: one with few events has as many turns.
-        typical = np.ceil(past.lengths.mean()).astype(int)
-        self.per_epoch = cuts_per_user(cuts, np.full(len(self.past), typical))
+        typical = np.ceil(history.lengths.mean()).astype(int)
+        self.per_epoch = cuts_per_user(cuts, np.full(len(self.history), typical))
 
-    def epoch(self, users: np.ndarray, size: int, rng: np.random.Generator) -> list[Draw]:
+    def epoch(self, users: np.ndarray, size: int, rng: np.random.Generator) -> list[BatchPlan]:
         total, draws = self.per_epoch[users].sum(), []
         for first in range(0, total, size * BATCHES_AT_ONCE):
             drawn, times = self._draw(users, min(size * BATCHES_AT_ONCE, total - first), rng)
             # Neighbours in time share the latest of their moments.
             for start in range(0, len(drawn), size):
                 part = slice(start, start + size)
-                draws.append(Draw(drawn[part], int(times[part][-1])))
+                draws.append(BatchPlan(drawn[part], int(times[part][-1])))
         return [draws[place] for place in rng.permutation(len(draws))]
 
-    def batch(self, draw: Draw, view: View, rng: np.random.Generator) -> Batch:
+    def batch(self, draw: BatchPlan, view: View, rng: np.random.Generator) -> Batch:
         assert draw.cut is not None
-        past, cuts = self.past[draw.users], np.full(len(draw.users), draw.cut)
+        history, cuts = self.history[draw.users], np.full(len(draw.users), draw.cut)
         # What follows a gap in the logging says nothing about who would have been active.
         end = min([self._end, *(gap.start for gap in self._gaps if gap.stop > draw.cut)])
         return replace(
-            view.inputs(self._timelines, past.until(cuts)),
-            future=view.future(self._timelines, past.since(cuts), cuts),
-            facts={"days_observed": torch.from_numpy((end - cuts) / DAY).float()},
+            view.inputs(self._event_index, history.until(cuts)),
+            future=view.future(self._event_index, history.since(cuts), cuts),
+            metadata={"days_observed": torch.from_numpy((end - cuts) / DAY).float()},
         )
 
     def _draw(
         self, users: np.ndarray, count: int, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """Users and their moments, in order of time."""
-        time, span = self.past.store.time, self._end - self._start
+        time, span = self.history.store.time, self._end - self._start
         users = rng.choice(users, CANDIDATES * count)
-        past = self.past[users]
-        earliest = np.maximum(time[past.starts], min(self._start, self._latest)) + 1
+        history = self.history[users]
+        earliest = np.maximum(time[history.starts], min(self._start, self._latest)) + 1
         times = rng.integers(earliest, self._latest + 1, endpoint=True)
-        quiet = (times - time[past.until(times).stops - 1]) / (QUIET_SHARE * span)
+        quiet = (times - time[history.until(times).stops - 1]) / (QUIET_SHARE * span)
         lateness = ((self._end - times) / span) ** (-1 / 3)
         weights = (self._latest + 2 - earliest) * lateness / (1 + quiet**2)
         chosen = np.argsort(rng.exponential(size=len(users)) / weights)[:count]

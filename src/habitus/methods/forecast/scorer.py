@@ -6,24 +6,24 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from habitus.methods.forecast.decayed_counts import Events, Tallies
-from habitus.nn.ragged import extreme_by, sum_by
+from habitus.methods.forecast.decayed_counts import DecayedCounts, Events
+from habitus.nn.ragged import segment_reduce, segment_sum
 
 HIDDEN, SHORTEST_SCALE, NEWTON_STEPS = 32, 2, 2
 
 
-class Odds(NamedTuple):
+class ItemLogits(NamedTuple):
     """[B, M] each. The log-odds are up to a constant for each name's first uses and repeats."""
 
     logits: Tensor
     is_repeat: Tensor
 
 
-class Uptake(nn.Module):
+class RepeatAwareScorer(nn.Module):
     """A first use is scored by the user's state and the name's vector. A repeat also has a small
     network over that user's own use of the name: how much, how lately, since when and how."""
 
-    def __init__(self, names: int, dim: int, tallies: Tallies) -> None:
+    def __init__(self, names: int, dim: int, tallies: DecayedCounts) -> None:
         super().__init__()
         self.names, self.log_days = names, tallies.log_days
         self.table = nn.Embedding.from_pretrained(torch.zeros(names + 1, dim), False, sparse=True)
@@ -35,17 +35,17 @@ class Uptake(nn.Module):
 
     def forward(
         self, state: Tensor, events: Events, used: Tensor, wanted: Tensor, vectors: Tensor
-    ) -> Odds:
+    ) -> ItemLogits:
         """From states [B, d], each event's name `used` [N], and M names with their vectors."""
         count = wanted.shape[0]
         own_place = torch.arange(count, device=wanted.device)
-        places = extreme_by(
+        places = segment_reduce(
             wanted, self.names + 1, torch.where(wanted > 0, own_place, -1), "amax", -1
         )
         column = places[used]
         rows = (column >= 0).nonzero()[:, 0]
-        cells, cell_count = events.owners[rows] * count + column[rows], state.shape[0] * count
-        lasts = extreme_by(cells, cell_count, rows, "amax", -1)
+        cells, cell_count = events.segment_ids[rows] * count + column[rows], state.shape[0] * count
+        lasts = segment_reduce(cells, cell_count, rows, "amax", -1)
         is_repeat = lasts >= 0
         repeats = is_repeat.nonzero()[:, 0]
         # From here on, only the pairs of user and name that have a use.
@@ -54,8 +54,8 @@ class Uptake(nn.Module):
             lasts[repeats],
             events.batch.ages,
         )
-        amounts = sum_by(pairs, repeats.shape[0], events.weights[rows, SHORTEST_SCALE:])
-        first_ages = extreme_by(pairs, repeats.shape[0], ages[rows], "amax", 0)
+        amounts = segment_sum(pairs, repeats.shape[0], events.weights[rows, SHORTEST_SCALE:])
+        first_ages = segment_reduce(pairs, repeats.shape[0], ages[rows], "amax", 0)
         days = self.log_days(torch.stack([ages[lasts], first_ages], dim=1)) / 3
         user, name = repeats // count, repeats % count
         hidden = (
@@ -72,15 +72,15 @@ class Uptake(nn.Module):
             propensity[:, 1:], state + self.repeat_state(state), vectors.T, alpha=0.25
         )
         logits = torch.where(is_repeat, again, first).float()
-        logits = logits + sum_by(repeats, cell_count, own).view(-1, count)
+        logits = logits + segment_sum(repeats, cell_count, own).view(-1, count)
         # A name that is wanted twice has its uses in one of its columns. Name 0 has none.
         same = torch.where(wanted > 0, places[wanted], own_place)
-        return Odds(logits.index_select(1, same), is_repeat.index_select(1, same))
+        return ItemLogits(logits.index_select(1, same), is_repeat.index_select(1, same))
 
 
-def who_uses(owners: Tensor, names: Tensor, size: int, most: int) -> tuple[Tensor, Tensor]:
+def who_uses(segment_ids: Tensor, names: Tensor, size: int, most: int) -> tuple[Tensor, Tensor]:
     """Up to `most` of the names, the widely used more likely, and [B, M]: who used each."""
-    pairs = (names * size + owners)[names > 0].unique()
+    pairs = (names * size + segment_ids)[names > 0].unique()
     distinct, column, users = (pairs // size).unique_consecutive(
         return_inverse=True, return_counts=True
     )
@@ -91,7 +91,7 @@ def who_uses(owners: Tensor, names: Tensor, size: int, most: int) -> tuple[Tenso
     return distinct[chosen], uses[:, chosen]
 
 
-def ranking_loss(odds: Odds, uses: Tensor) -> Tensor:
+def ranking_loss(odds: ItemLogits, uses: Tensor) -> Tensor:
     """Cross-entropy, once each name's first uses and its repeats have their best constant.
 
     The users of a batch share a moment, so the constant takes up how popular the name was just

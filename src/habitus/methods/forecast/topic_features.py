@@ -11,14 +11,14 @@ from torch.nn import functional as F
 from habitus.history.vocabulary import Vocabulary
 from habitus.methods.forecast.decayed_counts import Events, signed_log
 from habitus.methods.forecast.topics import Topics
-from habitus.nn.ragged import extreme_by, size_from, sum_by
+from habitus.nn.ragged import segment_reduce, segment_sum, size_from
 from habitus.nn.transfer import carry_in_place
 
 LATELY, SEASON = 4, 5  # places among the tallies' scales
 FIRSTS_SHARE = 0.25  # of the watched items
 
 
-class Tastes(nn.Module):
+class TopicFeatures(nn.Module):
     """The most used names each have a row, from 1. Row 0 pools the rest, and unseen ones."""
 
     item_row: Tensor  # of each code
@@ -64,12 +64,12 @@ class Tastes(nn.Module):
         more of who they are.
         """
         size = events.batch.size
-        owners, rows, counts = self._item_counts(events)
-        lasting, length = self.lasting(owners, size, rows, counts[:, -1])
-        broad, _ = self.broad(owners, size, rows, counts[:, -1])
-        recent, recent_length = self.recent(owners, size, rows, counts[:, LATELY])
-        owners, rows, counts = self._category_counts(events)
-        categories, category_length = self.of_categories(owners, size, rows, counts)
+        segment_ids, rows, counts = self._item_counts(events)
+        lasting, length = self.lasting(segment_ids, size, rows, counts[:, -1])
+        broad, _ = self.broad(segment_ids, size, rows, counts[:, -1])
+        recent, recent_length = self.recent(segment_ids, size, rows, counts[:, LATELY])
+        segment_ids, rows, counts = self._category_counts(events)
+        categories, category_length = self.of_categories(segment_ids, size, rows, counts)
         shares = [
             lasting / (length + 1e-3),
             broad / (length + 1e-3),
@@ -93,15 +93,17 @@ class Tastes(nn.Module):
         lasting, recent, categories, importance = [], [], [], []
         for events in histories:
             size, codes = events.batch.size, events.batch.codes
-            owners, rows, counts = self._item_counts(events)
+            segment_ids, rows, counts = self._item_counts(events)
             shape = size, self.item_rows + 1
-            lasting.append(_matrix(owners, rows, counts[:, -1], shape))
-            recent.append(_matrix(owners, rows, counts[:, LATELY], shape))
+            lasting.append(_matrix(segment_ids, rows, counts[:, -1], shape))
+            recent.append(_matrix(segment_ids, rows, counts[:, LATELY], shape))
             categories.append(
                 _matrix(*self._category_counts(events), (size, self.category_rows + 1))
             )
             # Users who left long ago should not shape the topics of those who are still here.
-            importance.append(extreme_by(events.owners, size, events.weights[:, SEASON], "amax", 0))
+            importance.append(
+                segment_reduce(events.segment_ids, size, events.weights[:, SEASON], "amax", 0)
+            )
             # Through NumPy, where the last of several writes to a place is the one that stays.
             used = self.item_row[codes["item"]].numpy()
             self.item_category.numpy()[used] = self.category_row[codes["category"]].numpy()
@@ -128,7 +130,7 @@ class Tastes(nn.Module):
             torch.from_numpy(np.append(repeats[: self.repeats], firsts[: self.firsts]))
         )
 
-    def carry_over(self, old: "Tastes") -> None:
+    def carry_over(self, old: "TopicFeatures") -> None:
         """Names keep their rows. Once all are taken, a new name may take a rarer one's."""
         ranks = {"item": self.item_row.clone(), "category": self.category_row.clone()}
         carry_in_place(self, old)
@@ -146,7 +148,7 @@ class Tastes(nn.Module):
                 if of_label == label:
                     topics.idf[free], topics.loadings[free] = 0, 0
 
-    def rows_taken_over(self, old: "Tastes", label: str) -> Tensor:
+    def rows_taken_over(self, old: "TopicFeatures", label: str) -> Tensor:
         rows, known = (tastes.get_buffer(f"{label}_row") for tastes in (self, old))
         return rows[rows != F.pad(known, (0, len(rows) - len(known)))]
 
@@ -173,23 +175,25 @@ class Tastes(nn.Module):
 
     def _names(self, label: str, rows: Tensor) -> list[str]:
         row_of = self.get_buffer(f"{label}_row")
-        codes = extreme_by(row_of, len(row_of), torch.arange(len(row_of)).to(row_of), "amax", 0)
+        codes = segment_reduce(row_of, len(row_of), torch.arange(len(row_of)).to(row_of), "amax", 0)
         return self.names[label].take(codes[rows].cpu().numpy() - 1).to_pylist()
 
     def _item_counts(self, events: Events) -> tuple[Tensor, Tensor, Tensor]:
         """For each pair of example and item: the example, the item's row and its faded counts."""
         pair, items = events.batch.codes["pair"], events.batch.codes["item"]
         count = size_from(F.pad(pair, (1, 0)).max() + 1, least=1)
-        lasts = extreme_by(pair, count, torch.arange(pair.shape[0], device=pair.device), "amax", -1)
+        lasts = segment_reduce(
+            pair, count, torch.arange(pair.shape[0], device=pair.device), "amax", -1
+        )
         is_present = lasts >= 0
         lasts = lasts[is_present]
-        counts = sum_by(pair, count, events.weights)[is_present]
-        return events.owners[lasts], self.item_row[items[lasts]], counts
+        counts = segment_sum(pair, count, events.weights)[is_present]
+        return events.segment_ids[lasts], self.item_row[items[lasts]], counts
 
     def _category_counts(self, events: Events) -> tuple[Tensor, Tensor, Tensor]:
         width = self.category_rows + 1
-        cells = events.owners * width + self.category_row[events.batch.codes["category"]]
-        counts = sum_by(cells, events.batch.size * width, events.weights[:, -1])
+        cells = events.segment_ids * width + self.category_row[events.batch.codes["category"]]
+        counts = segment_sum(cells, events.batch.size * width, events.weights[:, -1])
         used = counts.nonzero()[:, 0]
         return used // width, used % width, counts[used]
 

@@ -5,12 +5,12 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from habitus.nn.ragged import sum_by, sum_rows
+from habitus.nn.ragged import segment_sum, sum_rows
 
 VARIMAX_ROUNDS, VARIMAX_NAMES = 40, 4000
 # A rarer name's loadings would only repeat its few users' own topics, and so give away what
 # those users did after a training cut.
-FEWEST_USERS = 10
+MIN_USERS = 10
 
 
 class Topics(nn.Module):
@@ -28,14 +28,14 @@ class Topics(nn.Module):
         self.register_buffer("unmixing", torch.zeros(self.width, self.width))
 
     def forward(
-        self, owners: Tensor, size: int, names: Tensor, counts: Tensor
+        self, segment_ids: Tensor, size: int, names: Tensor, counts: Tensor
     ) -> tuple[Tensor, Tensor]:
         """From a sparse matrix sorted by owner: [B, topics], and [B, 1] lengths to divide by."""
         weights = counts.log1p() * self.idf[names]
-        lengths = sum_by(owners, size, weights**2).sqrt()[:, None]
+        lengths = segment_sum(segment_ids, size, weights**2).sqrt()[:, None]
         if not self.width:
             return lengths[:, :0], lengths
-        return sum_rows(self.loadings, names, weights, owners, size), lengths
+        return sum_rows(self.loadings, names, weights, segment_ids, size), lengths
 
     def fit(self, counts: sparse.csr_array, importance: np.ndarray) -> None:
         """From users by names. Each user counts by their `importance`, however much they did.
@@ -45,7 +45,7 @@ class Topics(nn.Module):
         from sklearn.utils.extmath import randomized_svd  # slow to import, and not needed to embed
 
         reach = importance @ counts.minimum(1)
-        is_shared = counts.count_nonzero(axis=0) >= np.clip(len(importance) // 100, 1, FEWEST_USERS)
+        is_shared = counts.count_nonzero(axis=0) >= np.clip(len(importance) // 100, 1, MIN_USERS)
         idf = (np.log((1 + importance.sum()) / (1 + reach)) + 1) * is_shared
         is_known = self.idf.numpy() > 0
         idf = np.where(is_known, self.idf, idf)

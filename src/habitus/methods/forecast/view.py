@@ -7,15 +7,15 @@ import numpy as np
 import torch
 
 from habitus.history.batch import Batch
-from habitus.history.event_index import Timelines, kept
+from habitus.history.event_index import EventIndex, kept
 from habitus.history.views import CLOCK, View, as_floats, clock
-from habitus.history.window import Past
+from habitus.history.window import HistoryWindow
 from habitus.instants import DAY
 from habitus.ranges import expand_ranges
 
 
 @dataclass(frozen=True)
-class WholeView(View):
+class FullHistoryView(View):
     layout = "The newest `length` events, less those from sources that the model does not know."
     extra_inputs: ClassVar[dict[str, str]] = {
         "pair": "A number from 0 that the event shares with the user's others of the same item, "
@@ -28,61 +28,70 @@ class WholeView(View):
     length: int  # of newest events
     future_days: float
 
-    def inputs(self, timelines: Timelines, past: Past) -> Batch:
-        lengths = np.minimum(past.lengths, self.length)
-        return self._gather(timelines, past, past.stops - lengths, lengths)
+    def inputs(self, event_index: EventIndex, history: HistoryWindow) -> Batch:
+        lengths = np.minimum(history.lengths, self.length)
+        return self._gather(event_index, history, history.stops - lengths, lengths)
 
-    def future(self, timelines: Timelines, after: Past, cuts: np.ndarray) -> Batch:
+    def future(self, event_index: EventIndex, after: HistoryWindow, cuts: np.ndarray) -> Batch:
         window = after.until(cuts + round(self.future_days * DAY))
         lengths = np.minimum(window.lengths, self.length)
-        return self._gather(timelines, replace(after, cutoffs=cuts), window.starts, lengths)
+        return self._gather(event_index, replace(after, cutoffs=cuts), window.starts, lengths)
 
     def _gather(
-        self, timelines: Timelines, past: Past, starts: np.ndarray, lengths: np.ndarray
+        self,
+        event_index: EventIndex,
+        history: HistoryWindow,
+        starts: np.ndarray,
+        lengths: np.ndarray,
     ) -> Batch:
-        store = timelines.store
-        rows, owners = expand_ranges(starts, lengths), np.repeat(np.arange(len(past)), lengths)
-        if not timelines.knows_every_source:
-            is_known = timelines.codes_of("source", rows) > 0
-            rows, owners = rows[is_known], owners[is_known]
-            lengths = np.bincount(owners, minlength=len(past))
-        batch = timelines.gather(past, rows, lengths[:, None])
+        store = event_index.store
+        rows, segment_ids = (
+            expand_ranges(starts, lengths),
+            np.repeat(np.arange(len(history)), lengths),
+        )
+        if not event_index.knows_every_source:
+            is_known = event_index.codes_of("source", rows) > 0
+            rows, segment_ids = rows[is_known], segment_ids[is_known]
+            lengths = np.bincount(segment_ids, minlength=len(history))
+        batch = event_index.gather(history, rows, lengths[:, None])
 
         firsts = (np.cumsum(lengths) - lengths)[lengths > 0]
-        marks = _item_marks(timelines, rows, starts, owners)
+        marks = _item_marks(event_index, rows, starts, segment_ids)
         pairs = (np.maximum.reduceat(marks, firsts) >> 1) + 1
         pair = (marks >> 1) + np.repeat(np.cumsum(pairs) - pairs, lengths[lengths > 0])
         values = store.column("value")[rows]
-        numbers = {
+        numeric = {
             "value": np.where(np.isnan(values), 0, values),
             **clock(store.time[rows], lengths),
             "first": marks & 1,
         }
         codes = batch.codes | {"pair": torch.from_numpy(pair)}
-        return replace(batch, codes=codes, numbers=as_floats(numbers))
+        return replace(batch, codes=codes, numeric=as_floats(numeric))
 
 
 def _item_marks(
-    timelines: Timelines, rows: np.ndarray, starts: np.ndarray, owners: np.ndarray
+    event_index: EventIndex, rows: np.ndarray, starts: np.ndarray, segment_ids: np.ndarray
 ) -> np.ndarray:
     """For each row, 2n + 1 if it is the user's first use of their nth item, and 2n if a later one.
 
     Row i is in the range that begins at `starts[owners[i]]`.
     """
-    if WholeView not in timelines.indexes:
-        firsts, lengths = timelines.past.ranges()
-        marks = kept((_mark(timelines, some) for some in timelines.past.rows()), lengths.sum())
-        timelines.indexes[WholeView] = firsts, np.cumsum(lengths) - lengths - firsts, marks
-    firsts, shifts, marks = timelines.indexes[WholeView]
-    return marks[rows + shifts[np.searchsorted(firsts, starts, "right") - 1][owners]].astype(
+    if FullHistoryView not in event_index.indexes:
+        firsts, lengths = event_index.history.ranges()
+        marks = kept(
+            (_mark(event_index, some) for some in event_index.history.rows()), lengths.sum()
+        )
+        event_index.indexes[FullHistoryView] = firsts, np.cumsum(lengths) - lengths - firsts, marks
+    firsts, shifts, marks = event_index.indexes[FullHistoryView]
+    return marks[rows + shifts[np.searchsorted(firsts, starts, "right") - 1][segment_ids]].astype(
         np.int64
     )
 
 
-def _mark(timelines: Timelines, rows: np.ndarray) -> np.ndarray:
-    items, marks = timelines.store.column("item")[rows], np.zeros(len(rows), np.int32)
-    named = np.flatnonzero((items > 0) & (timelines.codes_of("source", rows) > 0))
-    users = timelines.store.users_of(rows[named])
+def _mark(event_index: EventIndex, rows: np.ndarray) -> np.ndarray:
+    items, marks = event_index.store.column("item")[rows], np.zeros(len(rows), np.int32)
+    named = np.flatnonzero((items > 0) & (event_index.codes_of("source", rows) > 0))
+    users = event_index.store.users_of(rows[named])
     _, firsts, pair = np.unique(users << 32 | items[named], return_index=True, return_inverse=True)
     is_first = firsts[pair] == np.arange(len(named))
     count = np.cumsum(is_first)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from habitus.nn.distributed import shards_of, whole
+from habitus.nn.distributed import all_gather, all_gather_list
 
 DECAY, K_MEANS_ROUNDS = 0.99, 10
 # An entry that none of this many recent batches has used is moved to where the inputs are.
@@ -33,7 +33,7 @@ class Codebook(nn.Module):
     @torch.no_grad()
     def update(self, x: Tensor) -> None:
         with torch.autocast(x.device.type, enabled=False):
-            x = whole(x.float())  # every process makes the same update
+            x = all_gather(x.float())  # every process makes the same update
             if not self.usage.any():
                 self.entries.copy_(self._draw(x))
                 for _ in range(K_MEANS_ROUNDS):
@@ -57,4 +57,4 @@ class Codebook(nn.Module):
 
     def _draw(self, x: Tensor) -> Tensor:
         places = torch.arange(len(self.entries), device=x.device) % len(x)
-        return x[shards_of(torch.randperm(len(x), device=x.device)[places])[0]]
+        return x[all_gather_list(torch.randperm(len(x), device=x.device)[places])[0]]

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator
 
 from habitus.history.vocabulary import Vocabulary
-from habitus.history.window import Past
+from habitus.history.window import HistoryWindow
 from habitus.methods.base import Names
 from habitus.methods.usage_config import PAPER_DAYS, UsageConfig
 from habitus.nn.losses.items import positive_weight_for
@@ -50,6 +50,6 @@ class MAFNConfig(UsageConfig):
     def default_examples(self, events: int) -> int:
         return 100_000
 
-    def fitted(self, past: Past, vocabulary: Vocabulary) -> Self:
+    def fitted(self, history: HistoryWindow, vocabulary: Vocabulary) -> Self:
         weight = self.positive_weight or positive_weight_for(vocabulary)
-        return super().fitted(past, vocabulary).model_copy(update={"positive_weight": weight})
+        return super().fitted(history, vocabulary).model_copy(update={"positive_weight": weight})

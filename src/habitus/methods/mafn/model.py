@@ -147,7 +147,7 @@ class MAFN(Method):
     def retention(self, batch: Batch) -> tuple[Tensor, ItemCounts]:
         """r = dropout(x / ‖x‖) E + b, and x. It is the long-term side's, and goes with it."""
         installed = batch.sequence(RETENTION)
-        x = ItemCounts.of(installed.owners, installed.codes["item"] * self.has_long)
+        x = ItemCounts.of(installed.segment_ids, installed.codes["item"] * self.has_long)
         vectors, dropout = self.embedding(item=x.items), self.config.dropout
         r = unit_sum(vectors, x.rows, batch.size, dropout, self.training)
         return self.retention_bias + r, x
@@ -209,7 +209,7 @@ class MAFN(Method):
     def _distribution_loss(self, e_short: Tensor, batch: Batch) -> Tensor:
         """Task 1: the KL divergence from the share of each app in the launches that follow."""
         assert batch.future is not None
-        later = ItemCounts.of(batch.future.owners, batch.future.codes["item"])
+        later = ItemCounts.of(batch.future.segment_ids, batch.future.codes["item"])
         if self.config.log_counts:
             later = later._replace(counts=later.counts.log1p())
         return self.scorer["dist"].cross_entropy(self.embedding, self.distribution(e_short), later)
@@ -230,7 +230,7 @@ class MAFN(Method):
         has_all = torch.stack([apps.offsets.diff() > 0 for apps in sets]).all(0)
         # Apps alone: their type would give the answer away.
         firsts, u = self.retain_type.expand(len(batch), -1), []
-        for apps in (apps.where(has_all[apps.owners]) for apps in sets):
+        for apps in (apps.where(has_all[apps.segment_ids]) for apps in sets):
             tokens = self.embedding(item=apps.codes["item"])
             first, _ = self.long_encoder(firsts, tokens, apps.offsets, only_first=True)
             u.append(F.normalize(self.long_pool(first[has_all]), dim=-1))
@@ -238,9 +238,11 @@ class MAFN(Method):
 
     def untouched(self, installs: Batch, batch: Batch) -> Batch:
         """A random app for each install, less any that is in the user's history."""
-        drawn = torch.randint_like(installs.owners, 1, max(2, 1 + self.embedding.sizes["item"]))
-        touched = batch.owners // batch.sequences << 32 | batch.codes["item"]
-        is_new = ~torch.isin(installs.owners << 32 | drawn, touched)
+        drawn = torch.randint_like(
+            installs.segment_ids, 1, max(2, 1 + self.embedding.sizes["item"])
+        )
+        touched = batch.segment_ids // batch.sequences << 32 | batch.codes["item"]
+        is_new = ~torch.isin(installs.segment_ids << 32 | drawn, touched)
         return Batch(installs.offsets, 1, {"item": drawn}, installs.ages).where(is_new)
 
     def _masked_loss(self, task: str, interests: dict[str, Interest], e: Tensor) -> Tensor:
@@ -251,7 +253,7 @@ class MAFN(Method):
             return self.scorer[task].name(self.embedding, states[is_masked], items)
         hidden = [interest.events.where(interest.is_masked) for interest in interests.values()]
         own = ItemCounts.of(
-            torch.cat([h.owners for h in hidden]), torch.cat([h.codes["item"] for h in hidden])
+            torch.cat([h.segment_ids for h in hidden]), torch.cat([h.codes["item"] for h in hidden])
         )
         e_u = self.fusion.join(self.fusion(e))
         return self.scorer[task].cross_entropy(self.embedding, self.from_fused(e_u), own)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from habitus.nn.distributed import shards_of, whole
+from habitus.nn.distributed import all_gather, all_gather_list
 
 
 def info_nce(
@@ -22,12 +22,12 @@ def info_nce(
     Shifts wrap round the batch, and those that a small batch would repeat are left out. So
     are the pairs that `spared` [B, B] marks.
     """
-    anchors, positives, pool = map(whole, (anchors, positives, pool))
+    anchors, positives, pool = map(all_gather, (anchors, positives, pool))
     rows = torch.arange(len(anchors), device=anchors.device)
     others = (rows[:, None] + rows[shifts.start : shifts.stop]) % max(1, len(rows))
     scores = anchors @ pool.T
     if spared is not None:
-        scores = scores.masked_fill(torch.block_diag(*shards_of(spared)), -torch.inf)
+        scores = scores.masked_fill(torch.block_diag(*all_gather_list(spared)), -torch.inf)
     logits = torch.column_stack([(anchors * positives).sum(1), scores.gather(1, others)])
     total = F.cross_entropy(logits / temperature, torch.zeros_like(rows), reduction="sum")
     return total / max(1, len(rows))

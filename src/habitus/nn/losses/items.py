@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from habitus.history.vocabulary import Vocabulary
-from habitus.nn.distributed import whole_mean
+from habitus.nn.distributed import global_mean
 from habitus.nn.embeddings import CodeEmbedding, look_up
 
 NEVER = -1e4  # a logit with no weight; unlike -inf, a row of them has a gradient
@@ -64,7 +64,7 @@ class ItemScorer(nn.Module):
         top = log_others.detach().scatter_reduce(0, own.rows, logits.detach(), "amax")
         mass = (log_others - top).exp().index_add(0, own.rows, (logits - top[own.rows]).exp())
         log_softmax = logits - (top + mass.log())[own.rows]
-        return whole_mean((p * (p.log() - log_softmax)).sum(), totals.count_nonzero())
+        return global_mean((p * (p.log() - log_softmax)).sum(), totals.count_nonzero())
 
     def name(self, embedding: CodeEmbedding, contexts: Tensor, items: Tensor) -> Tensor:
         """The cross-entropy of one item for each row."""
@@ -77,7 +77,7 @@ class ItemScorer(nn.Module):
         """Against 1 for a row's own items and 0 for all others; divided by the count of own."""
         logits, others, chance = self._logits(embedding, contexts, own, correct=False)
         missed = (others.square() * (others != NEVER) / chance).sum()
-        return whole_mean((1 - logits).square().sum() + other_weight * missed, len(logits))
+        return global_mean((1 - logits).square().sum() + other_weight * missed, len(logits))
 
     def binary_cross_entropy(
         self, embedding: CodeEmbedding, contexts: Tensor, own: ItemCounts, positive_weight: float
