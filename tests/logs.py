@@ -9,7 +9,7 @@ from habitus.history.next_event_sampler import NextEventSampler
 from habitus.history.sampler import BatchPlan
 from habitus.history.vocabulary import Vocabulary
 from habitus.history.window import HistoryWindow
-from habitus.store.parts import LABELS
+from habitus.schema import SCHEMA
 
 START = pd.Timestamp("2023-07-01")
 CUTOFF = pd.Timestamp("2023-07-21")
@@ -72,7 +72,7 @@ def stored_rows(store):
         "time": pd.to_datetime(np.array(store.time), unit="us"),
         "value": np.array(store.column("value")),
     }
-    for label in LABELS:
+    for label in SCHEMA.categorical:
         rows[label] = np.array([None, *store.names(label).to_pylist()])[store.column(label)]
     return pd.DataFrame(rows)
 

@@ -13,17 +13,23 @@ from habitus.history.next_event_sampler import NextEventSampler
 from habitus.history.sampler import BatchPlan
 from habitus.history.views import SequenceView
 from habitus.history.window import HistoryWindow
-from habitus.store.parts import LABELS
+from habitus.schema import SCHEMA
 
 
 def names(vocabulary, codes):
-    known = ([None, *vocabulary.names[label].to_pylist()] for label in LABELS)
-    columns = [np.array(k)[codes[label].numpy()] for label, k in zip(LABELS, known, strict=True)]
+    known = ([None, *vocabulary.names[label].to_pylist()] for label in SCHEMA.categorical)
+    columns = [
+        np.array(k)[codes[label].numpy()]
+        for label, k in zip(SCHEMA.categorical, known, strict=True)
+    ]
     return list(zip(*columns, strict=True))
 
 
 def labels(rows):
-    return [tuple(None if pd.isna(x) else x for x in row) for row in rows[list(LABELS)].to_numpy()]
+    return [
+        tuple(None if pd.isna(x) else x for x in row)
+        for row in rows[list(SCHEMA.categorical)].to_numpy()
+    ]
 
 
 @pytest.fixture(autouse=True)

@@ -22,7 +22,7 @@ from habitus.methods.baselines.subsequence_sampler import SubsequenceSampler
 from habitus.nn import tokens
 from habitus.nn.bags import distinct_items
 from habitus.nn.transformer import Transformer
-from habitus.store.parts import LABELS
+from habitus.schema import SCHEMA
 
 
 def build(store, name, **settings):
@@ -295,7 +295,7 @@ def naive_bag(events, span):
 
 
 def labels_of(embedding, events, n):
-    return sum(row(embedding, label, int(events.codes[label][n])) for label in LABELS)
+    return sum(row(embedding, label, int(events.codes[label][n])) for label in SCHEMA.categorical)
 
 
 def test_autoencoder(store):

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from habitus.instants import DAY
+from habitus.schema import SCHEMA
 from habitus.store import spans
 from habitus.store.in_memory import store_of
-from habitus.store.parts import LABELS
 from habitus.store.spans import Span
 
 START = pd.Timestamp("2023-01-02").value // 1000  # a Monday
@@ -15,7 +15,7 @@ START = pd.Timestamp("2023-01-02").value // 1000  # a Monday
 
 def span_of(days, cutoff=None):
     times = START + (np.asarray(days) * DAY).astype(np.int64)
-    columns = dict.fromkeys([*LABELS, "value"], [None] * len(times))
+    columns = dict.fromkeys([*SCHEMA.categorical, "value"], [None] * len(times))
     store = store_of(times, columns | {"user": [n % 40 for n in range(len(times))]})
     return Span.of(store, cutoff and START + int(cutoff * DAY))
 

@@ -7,7 +7,7 @@ import numpy as np
 from habitus.errors import HabitusError
 from habitus.history.vocabulary import Vocabulary
 from habitus.history.window import HistoryWindow
-from habitus.store.parts import LABELS
+from habitus.schema import SCHEMA
 from habitus.store.store import SNAPSHOT_ACTION
 
 # A log is taken for the wrong one when it is not tiny and a column matches less than this.
@@ -26,8 +26,8 @@ class Coverage:
     ) -> "Coverage":
         """`is_selective` says that other sources were left out on purpose, and do not count."""
         store = history.store
-        codes = {label: vocabulary.translation(store, label) for label in LABELS}
-        counts = {label: np.zeros(len(codes[label]), np.int64) for label in LABELS}
+        codes = {label: vocabulary.translation(store, label) for label in SCHEMA.categorical}
+        counts = {label: np.zeros(len(codes[label]), np.int64) for label in SCHEMA.categorical}
         for rows in history.rows():
             if is_selective:
                 rows = rows[codes["source"][store.column("source")[rows]] > 0]
@@ -40,7 +40,7 @@ class Coverage:
                 "Leave them out, or pre-train with them."
             )
         known, unseen = {}, {}
-        for label in filter(vocabulary.size, LABELS):
+        for label in filter(vocabulary.size, SCHEMA.categorical):
             known[label] = int(counts[label][codes[label] > 0].sum())
             # An event needs no item, but it does need a source; and a lost column is no login.
             excused = counts[label][0] if label != "source" and store.has(label) else 0

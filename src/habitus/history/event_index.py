@@ -14,7 +14,8 @@ from habitus.history.batch import Batch
 from habitus.history.vocabulary import Vocabulary
 from habitus.history.window import HistoryWindow
 from habitus.instants import DAY
-from habitus.store.parts import CHUNK_ROWS, LABELS
+from habitus.schema import SCHEMA
+from habitus.store.parts import CHUNK_ROWS
 
 
 class EventIndex:
@@ -34,7 +35,9 @@ class EventIndex:
             label,
         )
         self.indexes: dict[Hashable, Any] = {}  # further ones, that views have built
-        self._translations = {label: vocabulary.translation(self.store, label) for label in LABELS}
+        self._translations = {
+            label: vocabulary.translation(self.store, label) for label in SCHEMA.categorical
+        }
         self._bases = np.arange(vocabulary.size(label)) * len(self.store)
         self.knows_every_source = bool(self._translations["source"][self.store.source_codes].all())
 
@@ -55,7 +58,7 @@ class EventIndex:
         return self._index[places] % len(self.store)
 
     def codes(self, rows: np.ndarray) -> dict[str, Tensor]:
-        return {label: torch.from_numpy(self.codes_of(label, rows)) for label in LABELS}
+        return {label: torch.from_numpy(self.codes_of(label, rows)) for label in SCHEMA.categorical}
 
     def gather(self, history: HistoryWindow, rows: np.ndarray, lengths: np.ndarray) -> Batch:
         """The batch of `rows`, which are [B, K] `lengths` sequences laid end to end."""

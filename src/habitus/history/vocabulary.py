@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from habitus.errors import HabitusError
 from habitus.history.window import HistoryWindow
-from habitus.store.parts import LABELS
+from habitus.schema import SCHEMA
 from habitus.store.store import Store
 
 UNNAMED_SOURCE = ""  # where events go that name no source
@@ -43,7 +43,7 @@ class Vocabulary:
         self.names: dict[str, pa.Array] = {}
         self.usage: dict[str, Usage] = {}
         self._codes: dict[str, dict[str, int]] = {}
-        for label in LABELS:
+        for label in SCHEMA.categorical:
             rows = table.filter(pc.field("label") == label)
             usage = Usage(*(rows[column].to_numpy() for column in ("source", "code", "events")))
             self.usage[label] = usage
@@ -63,7 +63,7 @@ class Vocabulary:
         Beyond `most_items`, those with the fewest events are pooled with the unseen, as code 0.
         """
         store = history.store
-        names = {label: _names_by_store_code(store, label) for label in LABELS}
+        names = {label: _names_by_store_code(store, label) for label in SCHEMA.categorical}
         usages = _count_usage(history)
         present = usages["source"].sources
         if only_sources is not None:
@@ -95,7 +95,7 @@ class Vocabulary:
         places = np.array(
             [earlier.sources.index(s) if s in earlier.sources else -1 for s in self.sources]
         )
-        for label in LABELS:
+        for label in SCHEMA.categorical:
             ours, theirs = self.usage[label], earlier.usage[label]
             keep = places[ours.sources] >= 0
             used = self.names[label].take(ours.codes[keep] - 1)
@@ -178,15 +178,15 @@ def _names_by_store_code(store: Store, label: str) -> pa.Array:
 
 def _count_usage(history: HistoryWindow) -> dict[str, Usage]:
     """As the vocabulary's usage, but in the store's codes."""
-    pairs = {label: np.zeros(0, np.int64) for label in LABELS}
-    events = {label: np.zeros(0, np.int64) for label in LABELS}
+    pairs = {label: np.zeros(0, np.int64) for label in SCHEMA.categorical}
+    events = {label: np.zeros(0, np.int64) for label in SCHEMA.categorical}
     for rows in history.rows():
         sources = history.store.column("source")[rows].astype(np.int64) << 32
-        for label in LABELS:
+        for label in SCHEMA.categorical:
             new, counts = np.unique(sources | history.store.column(label)[rows], return_counts=True)
             pairs[label], place = np.unique(np.append(pairs[label], new), return_inverse=True)
             events[label] = np.bincount(place, np.append(events[label], counts)).astype(np.int64)
     return {
         label: Usage(pairs[label] >> 32, pairs[label] & 0xFFFF_FFFF, events[label])
-        for label in LABELS
+        for label in SCHEMA.categorical
     }

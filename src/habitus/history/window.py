@@ -11,7 +11,8 @@ from habitus.errors import HabitusError
 from habitus.instants import Instant, format_instant, parse_instant
 from habitus.progress import console
 from habitus.ranges import expand_ranges, first_row_from, in_chunks
-from habitus.store.parts import CHUNK_ROWS, LABELS
+from habitus.schema import SCHEMA
+from habitus.store.parts import CHUNK_ROWS
 from habitus.store.spans import Span
 from habitus.store.store import Store
 
@@ -94,7 +95,7 @@ class HistoryWindow:
             label: np.array(
                 [0, *(zlib.crc32(n.encode()) for n in store.names(label).to_pylist())], np.uint32
             )
-            for label in LABELS
+            for label in SCHEMA.categorical
         }
         for rows in self.rows():
             digest.update(store.time[rows].data)

@@ -21,8 +21,8 @@ from habitus.io.logs import ReadOptions
 from habitus.model.trained import Model, as_model
 from habitus.model.vectors import refuse_later_model, select_users
 from habitus.outputs import FolderFormat, PathLike
+from habitus.schema import SCHEMA
 from habitus.store.in_memory import store_of
-from habitus.store.parts import LABELS
 
 EXPORT_FORMAT = FolderFormat("export", version=1)
 GRAPH, VOCABULARIES = "model.onnx", "vocabularies.json"
@@ -31,7 +31,7 @@ INPUTS = {
     "offsets": "Where each sequence starts among the events, and then their count. Each user has "
     "`sequences` of them, one after another, oldest event first.",
     "ages": "Days from each event to the cutoff.",
-    **{label: CODE.format(label) for label in LABELS},
+    **{label: CODE.format(label) for label in SCHEMA.categorical},
 }
 
 
@@ -79,7 +79,7 @@ def export(model: Model | PathLike, output: PathLike) -> dict[str, Any]:
             "output": {"name": "vectors", "shape": ["users", model.method.width]},
             "largest_difference": _check(model, folder / GRAPH),
         }
-        names = {label: model.vocabulary.names[label].to_pylist() for label in LABELS}
+        names = {label: model.vocabulary.names[label].to_pylist() for label in SCHEMA.categorical}
         (folder / VOCABULARIES).write_text(json.dumps(names, ensure_ascii=False), encoding="utf-8")
     return {
         "output": str(output),
@@ -149,7 +149,7 @@ def _example(model: Model, users: int) -> Batch:
         "user": segment_ids.tolist(),
         "value": rng.random(len(segment_ids)).tolist(),
     }
-    for label in LABELS:
+    for label in SCHEMA.categorical:
         names = model.vocabulary.names[label][:50].to_pylist() or [None]
         columns[label] = [names[place] for place in rng.integers(len(names), size=len(segment_ids))]
     store = store_of(model.cutoff - rng.integers(1, 9 * DAY, len(segment_ids)), columns)

@@ -29,8 +29,8 @@ from habitus.model.folder import CHECKPOINT, MODEL_FORMAT, VOCABULARY, WEIGHTS
 from habitus.model.vectors import Vectors, apply_in_batches
 from habitus.outputs import PathLike
 from habitus.progress import console
+from habitus.schema import SCHEMA
 from habitus.store.merging import joined
-from habitus.store.parts import LABELS
 from habitus.store.spans import Span
 from habitus.store.store import Store
 from habitus.training.checkpoint import Checkpoint, write_tensors
@@ -174,7 +174,7 @@ class Model:
             "dimensions": parts,
             "until": format_instant(self.cutoff),
             "sources": self.vocabulary.sources,
-            "vocabulary": {label: self.vocabulary.size(label) for label in LABELS},
+            "vocabulary": {label: self.vocabulary.size(label) for label in SCHEMA.categorical},
             "parameters": sum(parameter.numel() for parameter in self.method.parameters()),
             **{name: fact for name, fact in self.training.items() if name != "checks"},
             **self.method.statistics(),

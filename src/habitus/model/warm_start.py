@@ -11,7 +11,7 @@ from habitus.instants import parse_instant
 from habitus.methods import Config
 from habitus.model.drift import movement, sample
 from habitus.model.trained import Model
-from habitus.store.parts import LABELS
+from habitus.schema import SCHEMA
 
 
 def check_same_network(parent: Model, method: str, config: Config) -> None:
@@ -42,7 +42,9 @@ def finish(
     target, found = parent.apply(history, device), model.apply(history, device)
     facts = {
         "from": parent.id,
-        "new": {n: model.vocabulary.size(n) - parent.vocabulary.size(n) for n in LABELS},
+        "new": {
+            n: model.vocabulary.size(n) - parent.vocabulary.size(n) for n in SCHEMA.categorical
+        },
         "aligned": align and not method.has_named_axes,
         "moved": movement(target, found),
     }

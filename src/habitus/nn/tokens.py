@@ -8,14 +8,14 @@ from torch import Tensor, nn
 from habitus.history.batch import Batch
 from habitus.history.vocabulary import Vocabulary
 from habitus.nn.embeddings import CodeEmbedding
-from habitus.store.parts import LABELS
+from habitus.schema import SCHEMA
 
 STD = 0.1
 AGES, OCTAVES = 96, 32  # how many codes `age_code` and `octave_code` give
 
 
 def label_sizes(vocabulary: Vocabulary) -> dict[str, int]:
-    return {label: vocabulary.size(label) for label in LABELS}
+    return {label: vocabulary.size(label) for label in SCHEMA.categorical}
 
 
 def age_code(days: Tensor) -> Tensor:
@@ -44,7 +44,7 @@ class Tokens(nn.Module):
         self, events: Batch, hidden: Tensor | None = None, **fields: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
         """What an encoder takes: a learned first token [B, d], the events' [N, d], and offsets."""
-        codes = {label: events.codes[label] for label in LABELS}
+        codes = {label: events.codes[label] for label in SCHEMA.categorical}
         codes |= {} if hidden is None else hide_items(events, hidden)
         tokens = self.embedding(**codes, **fields, position=events.positions)
         return self.first.expand(events.size, -1), tokens, events.offsets

@@ -30,10 +30,11 @@ from habitus.instants import format_instant, parse_instant
 from habitus.model.neighbours import directions, nearest
 from habitus.model.trained import Model
 from habitus.model.vectors import LATER_MODEL
+from habitus.schema import SCHEMA
 from habitus.serving.docs import add_docs
 from habitus.serving.guard import Guard
 from habitus.store.in_memory import id_key, store_of
-from habitus.store.parts import LABELS, LONGEST_NAME
+from habitus.store.parts import LONGEST_NAME
 
 MAX_USERS, MAX_NEIGHBOURS = 1000, 1000
 # FastAPI's own spans hold each request's path, and with it a user's id.
@@ -165,7 +166,10 @@ def make_app(
 
 def embed_events(model: Model, request: Events, allow_later_model: bool) -> dict[str, Any]:
     events: list[Any] = request["events"]
-    columns = {name: [event.get(name) for event in events] for name in ("user", *LABELS, "value")}
+    columns = {
+        name: [event.get(name) for event in events]
+        for name in ("user", *SCHEMA.categorical, "value")
+    }
     ids = {id_key(user): user for user in dict.fromkeys(columns["user"])}
     if len(ids) > MAX_USERS:
         raise HTTPException(413, f"The limit is {MAX_USERS:,} users.")

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from habitus.store.parts import LABELS, Part
+from habitus.schema import SCHEMA
+from habitus.store.parts import Part
 from habitus.store.store import Store
 
 WHOLE = r"-?\d+\.0"  # how pandas saves a column of whole numbers that has nulls
@@ -38,7 +39,7 @@ def store_of(times: np.ndarray, columns: Mapping[str, Sequence[Any]]) -> Store:
     places = {key: place for place, key in enumerate(dict.fromkeys(key_of.values()))}
     users = np.array([places[key_of[user]] for user in columns["user"]])
     arrays, tables = {"time": times}, {"users": pa.table({"key": pa.array(places, pa.string())})}
-    for label in LABELS:
+    for label in SCHEMA.categorical:
         name_of = {given: _name(given) for given in set(columns[label])}
         code_of = {name: code for code, name in enumerate(sorted({"", *name_of.values()}))}
         codes = {given: code_of[name] for given, name in name_of.items()}

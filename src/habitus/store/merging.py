@@ -11,11 +11,11 @@ import pyarrow.compute as pc
 
 from habitus.errors import HabitusError
 from habitus.ranges import expand_ranges, in_chunks
+from habitus.schema import SCHEMA
 from habitus.store.erasures import Erasures
 from habitus.store.parts import (
     CHUNK_ROWS,
     COLUMN_TYPES,
-    LABELS,
     Part,
     Spread,
     check_name_count,
@@ -57,7 +57,7 @@ def merge(
     present = {name for part in parts for name in part.arrays}
     dtypes: dict[str, np.dtype[Any]] = {"time": np.dtype(np.int64)}
     recodings: list[dict[str, np.ndarray]] = [{} for _ in parts]
-    for label in (label for label in LABELS if label in present):
+    for label in (label for label in SCHEMA.categorical if label in present):
         names = _names(parts, places, label)
         check_name_count(label, len(names))
         write_arrow(names.to_reader(), folder / label)

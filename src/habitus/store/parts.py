@@ -11,14 +11,13 @@ import pyarrow as pa
 
 from habitus.errors import HabitusError
 from habitus.outputs import FolderFormat, map_file
+from habitus.schema import SCHEMA
 
 APPENDED = "appended"
 STORE_FORMAT = FolderFormat("store", version=2, subfolders=(APPENDED,))
-# The columns that hold names. In this order, and then by value, they sort events of equal time.
-LABELS = ("source", "action", "item", "category")
 # The manifest names each column's type. A reader passes over a column that it does not know, but
 # will not write the store anew without it, so further columns need no further format version.
-COLUMN_TYPES = {"time": "time", **dict.fromkeys(LABELS, "category"), "value": "number"}
+COLUMN_TYPES = {"time": "time", **dict.fromkeys(SCHEMA.categorical, "category"), "value": "number"}
 CHUNK_ROWS = 1 << 20
 MAX_TEXT_BYTES = 1 << 30  # in one array of Arrow's usual text type, whose limit is 2 GiB
 # Far above real use. More than this is an id column in the wrong role.

@@ -17,9 +17,10 @@ from habitus.io.parsing.rows import Rows, check_rows
 from habitus.io.parsing.tables import Table, open_tables
 from habitus.io.sql import Connection, connect, first_row, reading, union
 from habitus.outputs import PathLike
+from habitus.schema import SCHEMA
 from habitus.staging import only_writer, scratch_beside
 from habitus.store.merging import joined
-from habitus.store.parts import LABELS, STORE_FORMAT
+from habitus.store.parts import STORE_FORMAT
 from habitus.store.store import SNAPSHOT_ACTION, Store
 
 NO_EVENTS = "The log has no events."
@@ -81,7 +82,7 @@ def _read(
 ) -> tuple[list[Table], Rows]:
     columns, encoding = options.get("columns") or {}, options.get("encoding")
     likely = store.parts[0].manifest["reading"]["columns"] if store else {}
-    roles = Roles(("user", "time"), (*LABELS, "value", "clock"), columns, likely)
+    roles = Roles(("user", "time"), (*SCHEMA.categorical, "value", "clock"), columns, likely)
     tables = open_tables(db, log, roles, encoding)
     if not ("item" in columns or options.get("has_items")) and options.get("categories") is None:
         tables = _without_constant_item(db, tables, store)

@@ -18,12 +18,13 @@ from habitus.io.parsing.rows import Rows, narrow
 from habitus.io.parsing.tables import Table
 from habitus.io.sql import Connection, one_row
 from habitus.progress import console
+from habitus.schema import SCHEMA
 from habitus.store.merging import joined
-from habitus.store.parts import CHUNK_ROWS, LABELS
+from habitus.store.parts import CHUNK_ROWS
 from habitus.store.store import Store
 
 STORE = -1  # its place among the inputs
-KEYS = ", ".join(f'"{role}"' for role in ("user", "time", *LABELS, "value"))
+KEYS = ", ".join(f'"{role}"' for role in ("user", "time", *SCHEMA.categorical, "value"))
 NEARLY_ALL, SUSPECT_SHARE = 0.9, 0.25
 FEW_ROWS, MANY_ROWS = 3, 50
 MAX_UNSCREENED, SCREENED, SMALL_INPUT = 2_000_000, 16, 5000
@@ -63,7 +64,7 @@ def drop_overlaps(
         return rows.count
     cells = ", ".join([
         '"user", "time"',
-        *(f'"{n}"' if n in rows.roles else f'NULL::VARCHAR AS "{n}"' for n in LABELS),
+        *(f'"{n}"' if n in rows.roles else f'NULL::VARCHAR AS "{n}"' for n in SCHEMA.categorical),
         f"{STORED_VALUE} AS value" if "value" in rows.roles else "'nan'::FLOAT AS value",
     ])  # fmt: skip
     select = f"SELECT {cells}, input FROM every_input"

@@ -10,10 +10,10 @@ from habitus.errors import HabitusError
 from habitus.io.parsing.rows import Rows
 from habitus.io.parsing.tables import Table, keeps_ids, user_type
 from habitus.io.sql import Connection, first_row, one_row, reading
+from habitus.schema import SCHEMA
 from habitus.store.parts import (
     CHUNK_ROWS,
     COLUMN_TYPES,
-    LABELS,
     LONGEST_NAME,
     MAX_NAMES,
     check_name_count,
@@ -36,7 +36,7 @@ def write_part(
     """
     with reading(", ".join(table.name for table in tables[:3])):
         dtypes: dict[str, np.dtype[Any]] = {"time": np.dtype(np.int64)}
-        for label in LABELS:
+        for label in SCHEMA.categorical:
             if label in rows.roles:
                 dtypes[label] = np.min_scalar_type(_write_names(db, label, folder))
         if "value" in rows.roles:
@@ -129,7 +129,7 @@ def _sorted_events(
     # Every column is a sort key, so the order of the input's rows leaves no trace.
     cells = [f"{leading_key} AS lead", 'checked."time"']
     joins = ['JOIN user_codes ON checked."user" = user_codes.key']
-    for label in LABELS:
+    for label in SCHEMA.categorical:
         if label in dtypes:
             narrow = {1: "UTINYINT", 2: "USMALLINT", 4: "UINTEGER"}[dtypes[label].itemsize]
             cells.append(f'coalesce({label}_codes.code, 0)::{narrow} AS "{label}"')

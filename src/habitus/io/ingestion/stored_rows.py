@@ -6,7 +6,8 @@ import pyarrow.compute as pc
 
 from habitus.io.sql import Connection
 from habitus.ranges import expand_ranges, first_row_from, in_chunks
-from habitus.store.parts import CHUNK_ROWS, LABELS, Part
+from habitus.schema import SCHEMA
+from habitus.store.parts import CHUNK_ROWS, Part
 from habitus.store.store import Store
 
 
@@ -27,7 +28,7 @@ def add_concurrent_rows(db: Connection, store: Store) -> None:
                 "user": users.take(np.repeat(np.arange(len(users)), lengths[some])),
                 "time": part.arrays["time"][rows],
             }
-            for label in LABELS:
+            for label in SCHEMA.categorical:
                 codes = part.column(label)[rows].astype(np.int64)
                 found[label] = part.names(label).take(pa.array(codes - 1, mask=codes == 0))
             db.register("found", pa.table(found | {"value": part.column("value")[rows]}))

@@ -13,7 +13,7 @@ from habitus.nn.embeddings import CodeEmbedding
 from habitus.nn.losses.items import ItemCounts, ItemScorer, positive_weight_for
 from habitus.nn.ragged import segment_sum
 from habitus.nn.tokens import STD, label_sizes
-from habitus.store.parts import LABELS
+from habitus.schema import SCHEMA
 
 
 class AutoencoderConfig(SequenceConfig):
@@ -40,7 +40,7 @@ class AutoencoderModel(SequenceModel):
         return self.encode(*distinct_items(events))
 
     def encode(self, bag: Batch, weights: Tensor) -> Tensor:
-        vectors = self.embedding(**{label: bag.codes[label] for label in LABELS})
+        vectors = self.embedding(**{label: bag.codes[label] for label in SCHEMA.categorical})
         return self.encoder(segment_sum(bag.segment_ids, bag.size, vectors * weights[:, None]))
 
     def losses(self, events: Batch, progress: float) -> dict[str, Tensor]:

@@ -28,7 +28,7 @@ from habitus.nn.losses.contrastive import contrast
 from habitus.nn.losses.items import ItemCounts, ItemScorer
 from habitus.nn.ragged import pad_rows, segment_sum
 from habitus.nn.tokens import STD, label_sizes
-from habitus.store.parts import LABELS
+from habitus.schema import SCHEMA
 
 BLEND, SWING_ITEMS, SPARED_SHARE, GRAPH_USERS = 0.7, 32, 0.05, 64
 
@@ -111,7 +111,7 @@ class MBSSL(Baseline):
     def messages(self, bag: Batch) -> Tensor:
         """[N, 2, d]: what each edge carries to its user, in the first layer and the third."""
         place = bag.codes["item"], bag.segment_ids % bag.sequences
-        near = self.embedding(**{label: bag.codes[label] for label in LABELS})
+        near = self.embedding(**{label: bag.codes[label] for label in SCHEMA.categorical})
         rows = self.embedding.rows({"item": self.graph.neighbours[place].long().flatten()})
         far = look_up(self.embedding.table, rows.view(-1, NEIGHBOURS), self.graph.strengths[place])
         return torch.stack([near, far], dim=1)
