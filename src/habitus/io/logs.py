@@ -1,14 +1,36 @@
 """Takes a log in any form, wherever a store is needed."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, TypedDict, Unpack
+from typing import Protocol, TypedDict, Unpack
 
 from habitus.errors import HabitusError
+from habitus.outputs import PathLike
 from habitus.progress import console
 from habitus.staging import clear_temporary_folders, temporary_folder
 from habitus.store.parts import STORE_FORMAT
 from habitus.store.store import Store
+
+
+class DataFrame(Protocol):
+    """A pandas, Polars or Arrow table."""
+
+    @property
+    def columns(self) -> object: ...
+
+
+class ArrowStream(Protocol):
+    """A source of Arrow batches, such as a reader or the result of a query."""
+
+    def __arrow_c_stream__(self) -> object: ...
+
+
+# One table: a file, a glob or a folder of files, or a table in memory.
+type TableLike = PathLike | DataFrame | ArrowStream
+# Events: a store, a table, several tables, or a mapping from a source's name to its tables.
+type Log = Store | TableLike | Sequence[Log] | Mapping[str, Log]
+# Some users: their ids, or a table with a column of them.
+type Users = TableLike | Collection[str | int | float]
 
 
 class ReadOptions(TypedDict, total=False):
@@ -20,8 +42,8 @@ class ReadOptions(TypedDict, total=False):
     skip_bad_rows: bool  # count and leave out unusable rows, instead of refusing the log
     overlap: str | None  # "keep" or "skip" the rows that two files, or a file and the store, share
     has_items: bool  # so an `app_id` is the item even if it never changes; a model says so itself
-    categories: Any  # a table of `item` and `category`
-    snapshot: Any  # a table of what each `user` had installed (`item`) at some `time`
+    categories: TableLike | None  # a table of `item` and `category`
+    snapshot: TableLike | None  # what each `user` had installed (`item`) at some `time`
 
 
 def check_options(options: ReadOptions) -> None:
@@ -30,7 +52,7 @@ def check_options(options: ReadOptions) -> None:
 
 
 @contextmanager
-def open_log(log: Any, **options: Unpack[ReadOptions]) -> Iterator[Store]:
+def open_log(log: Log, **options: Unpack[ReadOptions]) -> Iterator[Store]:
     """Yields the log as a store: itself if it is one, else a temporary one."""
     check_options(options)
     if isinstance(log, list | tuple) and len(log) == 1:
@@ -40,7 +62,7 @@ def open_log(log: Any, **options: Unpack[ReadOptions]) -> Iterator[Store]:
             if options.get(name) is not None:
                 raise HabitusError(f"A store is already made: give --{name} to `ingest` instead.")
         clear_temporary_folders()
-        yield log if isinstance(log, Store) else Store(log)
+        yield log if isinstance(log, Store) else Store(str(log))
     else:
         # Imported here, so that working from a store needs no DuckDB.
         from habitus.io.ingestion.ingest import ingest
