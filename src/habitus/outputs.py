@@ -186,7 +186,7 @@ def check_not_input(output: Path, inputs: Iterable[Any]) -> None:
             )
 
 
-def table_facts(file: Any) -> dict[str, Any]:
+def read_metadata(file: Any) -> dict[str, Any]:
     """What Habitus recorded in a table that it wrote, with its `kind`; else nothing."""
     try:
         schema = file.schema if isinstance(file, pa.Table) else pq.read_schema(os.fspath(file))
@@ -209,14 +209,14 @@ def check_table_replaceable(file: Path, kind: str, inputs: Iterable[Any] = ()) -
         raise HabitusError(f"The output is Parquet: name it {file.with_suffix('.parquet')}.")
     if not file.exists() or (file.is_file() and file.stat().st_size == 0):
         return
-    if table_facts(file).get("kind") != kind:
+    if read_metadata(file).get("kind") != kind:
         raise HabitusError(
             f"{file} exists and is not a table of {kind} written by Habitus, so it will not be "
             "replaced. Choose another output."
         )
 
 
-def table_metadata(kind: str, facts: dict[str, Any] | None) -> dict[bytes, str]:
+def encode_metadata(kind: str, facts: dict[str, Any] | None) -> dict[bytes, str]:
     return {b"habitus": json.dumps({"kind": kind, **(facts or {})})}
 
 
@@ -226,7 +226,7 @@ def table_writer(
 ) -> Iterator[pq.ParquetWriter]:
     """Yields a Parquet writer whose file records its `kind` and some facts."""
     check_table_replaceable(file, kind)
-    marked = schema.with_metadata({**(schema.metadata or {}), **table_metadata(kind, facts)})
+    marked = schema.with_metadata({**(schema.metadata or {}), **encode_metadata(kind, facts)})
     with staged(file) as new, pq.ParquetWriter(new, marked, **options) as writer:
         yield writer
 

@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 
 import habitus
 from habitus import HabitusError
-from habitus.outputs import table_facts
+from habitus.outputs import read_metadata
 
 
 @pytest.fixture(scope="module")
@@ -93,7 +93,7 @@ def test_wide_tables_and_csv_name_their_model_and_cutoff(model, log, tmp_path):
     vectors = model.embed(log, at=CUTOFF)
     for name in ("users.parquet", "users.csv", "users.csv"):
         habitus.embed(model, log, tmp_path / name, at=CUTOFF, wide=True)
-    assert table_facts(tmp_path / "users.parquet") == {
+    assert read_metadata(tmp_path / "users.parquet") == {
         "kind": "embeddings", "model": model.id, "method": "forecast", "at": "2023-07-21T00:00:00Z",
         "last_trained_on": "2023-07-20T12:00:00Z",
     }  # fmt: skip

@@ -80,7 +80,7 @@ def test_what_finder_leaves_does_not_block_a_store(log, tmp_path):
 def test_the_next_run_clears_a_killed_ones_copy_of_the_log(log, tmp_path):
     (temporary := tmp_path / "tmp").mkdir()
     log.to_csv(file := tmp_path / "log.csv")
-    code = "import os, sys; from habitus.io.logs import open_log\n"
+    code = "import os, sys; from habitus.io.opening import open_log\n"
     code += "with open_log(sys.argv[1]): os.kill(os.getpid(), 9)"
     environment = os.environ | {"TMPDIR": str(temporary)}
     killed = subprocess.run([sys.executable, "-c", code, file], env=environment)

@@ -7,7 +7,7 @@ import signal
 import sys
 
 from habitus.cli.commands import app
-from habitus.cli.options import spread_lists
+from habitus.cli.options import expand_lists
 from habitus.errors import HabitusError
 from habitus.progress import console
 
@@ -25,7 +25,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # it may not be able to show every name
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(spread_lists(sys.argv[1:]), prog_name="habitus")
+        app(expand_lists(sys.argv[1:]), prog_name="habitus")
     except (HabitusError, OSError) as error:
         console.quiet = False  # as it is in most of `torchrun`'s processes
         console.print(f"Error: {error}")

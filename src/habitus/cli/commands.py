@@ -6,7 +6,6 @@ from typing import Annotated, Any
 from typer import Argument, Option, Typer
 
 import habitus
-from habitus.cli import task_commands
 from habitus.cli.display import methods_text, show
 from habitus.cli.options import (
     READING,
@@ -20,6 +19,7 @@ from habitus.cli.options import (
     Settings,
     with_options,
 )
+from habitus.cli.task_commands import app as task_app
 from habitus.errors import HabitusError
 from habitus.key_values import parse_pairs
 from habitus.progress import console
@@ -30,7 +30,7 @@ app = Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # they would print users' data
 )
-app.add_typer(task_commands.app)
+app.add_typer(task_app)
 
 
 def _runner(ray: str | None, workers: int | None = None) -> Any:

@@ -116,15 +116,15 @@ def with_options(*groups: Group) -> Callable[[Callable[..., None]], Callable[...
     return decorate
 
 
-def spread_lists(arguments: list[str]) -> list[str]:
+def expand_lists(arguments: list[str]) -> list[str]:
     """Repeats a flag before each of its values. Only if the command's own arguments come first,
     since they could not otherwise be told from values."""
     count, flags = LISTS.get(arguments[0], (0, ())) if arguments else (0, ())
     if any(argument.startswith("-") for argument in arguments[1 : 1 + count]):
         return arguments
-    spread: list[str] = []
+    expanded: list[str] = []
     for argument in arguments:
-        if len(spread) > 1 and spread[-2] in flags and not argument.startswith("-"):
-            spread.append(spread[-2])
-        spread.append(argument)
-    return spread
+        if len(expanded) > 1 and expanded[-2] in flags and not argument.startswith("-"):
+            expanded.append(expanded[-2])
+        expanded.append(argument)
+    return expanded

@@ -52,7 +52,7 @@ def gpus_for(device: str | None) -> int:
     return gpus
 
 
-def spread(
+def ray_map(
     function: Callable[[Any], Any], items: Sequence[Any], cpus: int = 1, gpus: int = 0
 ) -> Iterator[Any]:
     """As `map`, with a task for each item. Ray runs a task again if its worker dies."""

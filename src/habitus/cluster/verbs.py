@@ -19,7 +19,7 @@ from habitus.store.parts import STORE_FORMAT, Part
 from habitus.store.store import Store
 
 require_extra("ray")
-from habitus.cluster.tasks import connected, cpus_of_nodes, gpus_for, spread  # noqa: E402
+from habitus.cluster.tasks import connected, cpus_of_nodes, gpus_for, ray_map  # noqa: E402
 
 if TYPE_CHECKING:
     from habitus.model.trained import Model
@@ -56,7 +56,7 @@ class Cluster:
                 (files[n::count], scratch / str(n), options | (once if n == 0 else {}))
                 for n in range(count)
             ]
-            parts = [Part.open(folder) for folder in spread(_sort, groups, cpus) if folder]
+            parts = [Part.open(folder) for folder in ray_map(_sort, groups, cpus) if folder]
             if not parts:
                 raise HabitusError(NO_EVENTS)
             store = _merged(parts, scratch / "whole")
@@ -88,7 +88,10 @@ class Cluster:
 
         with connected(self.address), _shared_store(log, output) as store:
             gpus = min(1, gpus_for(options.get("device")))
-            options |= {"device": "cuda" if gpus else "cpu", "spread": partial(spread, gpus=gpus)}
+            options |= {
+                "device": "cuda" if gpus else "cpu",
+                "map_function": partial(ray_map, gpus=gpus),
+            }
             return embed(model, store, output, at, users, **options)
 
 
@@ -122,7 +125,7 @@ def _needs_one_reader(store: Store, parts: list[Part], overlap: str | None) -> b
 
 def _merged(parts: list[Part], target: Path) -> Store:
     with STORE_FORMAT.write(target) as (folder, manifest):
-        manifest |= merge(parts, folder, spread=spread)
+        manifest |= merge(parts, folder, map_function=ray_map)
     return Store(target)
 
 

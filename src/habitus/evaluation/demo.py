@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 
 from habitus.datasets.simulator import START, write_simulation
 from habitus.evaluation.evaluate import EVALUATION, Evaluation, evaluate
-from habitus.io.logs import open_log
+from habitus.io.opening import open_log
 from habitus.model.embedding import embed
 from habitus.model.pretraining import pretrain
 from habitus.outputs import PathLike

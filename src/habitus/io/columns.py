@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from habitus.errors import HabitusError
+from habitus.progress import console
 
 # Each role's usual names, in tiers: a name in an earlier tier wins, and two in one tier are a tie.
 USUAL_NAMES = {
@@ -110,6 +111,11 @@ class Roles:
             if matches := [i for i, column in free.items() if column in tier.split()]:
                 return matches
         return []
+
+
+def report_columns(columns: Mapping[str, str]) -> None:
+    if renamed := [f"{name!r} as {role}" for role, name in columns.items() if name != role]:
+        console.print(f"Reading {', '.join(renamed)}")
 
 
 def plain(name: str) -> str:

@@ -42,7 +42,7 @@ def forget(store: Store | PathLike, users: Any, *, encoding: str | None = None) 
     with only_writer(folder):
         before = Store(folder)
         known = [key for part in before.parts for key in part.tables["users"]["key"].chunks]
-        wanted.places(pa.chunked_array(known), "list of users")
+        wanted.indices_in(pa.chunked_array(known), "list of users")
         # Their events stay out up to the log's end, even those that no file has brought yet.
         until = np.full(len(keys), max(Span.of(Store.of_part(p)).last for p in before.parts))
         is_found = np.zeros(len(keys), bool)

@@ -1,14 +1,9 @@
-"""Takes a log in any form, wherever a store is needed."""
+"""The forms that a log can take, and the options for reading one."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Protocol, TypedDict, Unpack
+from collections.abc import Collection, Mapping, Sequence
+from typing import Protocol, TypedDict
 
-from habitus.errors import HabitusError
 from habitus.outputs import PathLike
-from habitus.progress import console
-from habitus.staging import clear_temporary_folders, temporary_folder
-from habitus.store.parts import STORE_FORMAT
 from habitus.store.store import Store
 
 
@@ -49,30 +44,3 @@ class ReadOptions(TypedDict, total=False):
 def check_options(options: ReadOptions) -> None:
     if unknown := options.keys() - ReadOptions.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
-
-
-@contextmanager
-def open_log(log: Log, **options: Unpack[ReadOptions]) -> Iterator[Store]:
-    """Yields the log as a store: itself if it is one, else a temporary one."""
-    check_options(options)
-    if isinstance(log, list | tuple) and len(log) == 1:
-        log = log[0]
-    if isinstance(log, Store) or STORE_FORMAT.describes(log):
-        for name in ("snapshot", "categories"):
-            if options.get(name) is not None:
-                raise HabitusError(f"A store is already made: give --{name} to `ingest` instead.")
-        clear_temporary_folders()
-        yield log if isinstance(log, Store) else Store(str(log))
-    else:
-        # Imported here, so that working from a store needs no DuckDB.
-        from habitus.io.ingestion.ingest import ingest
-
-        with temporary_folder() as scratch:
-            store = ingest(log, scratch / "store", **options)
-            report_columns(store.reading["columns"])
-            yield store
-
-
-def report_columns(columns: Mapping[str, str]) -> None:
-    if renamed := [f"{name!r} as {role}" for role, name in columns.items() if name != role]:
-        console.print(f"Reading {', '.join(renamed)}")

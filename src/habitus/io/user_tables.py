@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from habitus.errors import HabitusError
-from habitus.io.columns import Roles
-from habitus.io.logs import ReadOptions, report_columns
+from habitus.io.columns import Roles, report_columns
+from habitus.io.logs import ReadOptions
 from habitus.io.parsing.attributes import dates_in, number_or_text
 from habitus.io.parsing.dates import holds_dates
 from habitus.io.parsing.rows import check_rows
@@ -35,7 +35,7 @@ class UserTable:
     at: np.ndarray | None  # microseconds
     columns: dict[str, pa.Array]  # each is float64, text, times or lists; `label` has that name
 
-    def places(self, known: pa.Array | pa.ChunkedArray, what: str) -> np.ndarray:
+    def indices_in(self, known: pa.Array | pa.ChunkedArray, what: str) -> np.ndarray:
         """Where each row's user is among a log's keys, or -1."""
         places = pc.index_in(self.keys, known).fill_null(-1).to_numpy()
         absent = self.keys.filter(places < 0).unique()

@@ -9,7 +9,7 @@ from habitus.model.spreadsheet import check_csv_replaceable, write_csv
 from habitus.model.trained import Model, as_model
 from habitus.model.vectors import Vectors
 from habitus.outputs import PathLike, check_not_input, check_table_replaceable, table_writer
-from habitus.store.parts import Spread
+from habitus.store.parts import MapFunction
 
 
 def embed(
@@ -22,7 +22,7 @@ def embed(
     wide: bool = False,
     allow_later_model: bool = False,
     device: str | None = None,
-    spread: Spread = map,
+    map_function: MapFunction = map,
     **options: Unpack[ReadOptions],
 ) -> dict[str, Any]:
     """As `Model.embed`, but streams the vectors to Parquet, or to CSV, and returns a summary."""
@@ -35,7 +35,7 @@ def embed(
     model = as_model(model)
     with model.open_log(log, **options) as store:
         vectors = Vectors(model, store, at, users, wide or is_csv, options, allow_later_model)
-        tables = vectors.tables(device, spread)
+        tables = vectors.tables(device, map_function)
         if is_csv:
             write_csv(file, tables, model.id)
         else:

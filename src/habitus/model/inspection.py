@@ -2,7 +2,8 @@
 
 from typing import Any, Unpack
 
-from habitus.io.logs import ReadOptions, open_log
+from habitus.io.logs import ReadOptions
+from habitus.io.opening import open_log
 from habitus.model.folder import MODEL_FORMAT
 
 

@@ -11,7 +11,8 @@ from habitus.history.event_index import EventIndex
 from habitus.history.vocabulary import Vocabulary
 from habitus.history.window import HistoryWindow, resolve_cutoff
 from habitus.instants import Instant, format_instant
-from habitus.io.logs import ReadOptions, open_log
+from habitus.io.logs import ReadOptions
+from habitus.io.opening import open_log
 from habitus.methods import DEFAULT_METHOD, find_method
 from habitus.methods.settings import make_config, read_settings
 from habitus.model import warm_start

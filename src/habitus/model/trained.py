@@ -22,7 +22,8 @@ from habitus.history.event_index import EventIndex
 from habitus.history.vocabulary import Vocabulary
 from habitus.history.window import HistoryWindow
 from habitus.instants import Instant, format_instant, parse_instant
-from habitus.io.logs import ReadOptions, open_log
+from habitus.io.logs import ReadOptions
+from habitus.io.opening import open_log
 from habitus.methods import Config, Method, find_method
 from habitus.methods.settings import make_config
 from habitus.model.folder import CHECKPOINT, MODEL_FORMAT, VOCABULARY, WEIGHTS

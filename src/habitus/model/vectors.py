@@ -16,10 +16,10 @@ from habitus.history.window import HistoryWindow, resolve_cutoff
 from habitus.instants import Instant, format_instant, parse_instant
 from habitus.io.logs import ReadOptions
 from habitus.methods import Method
-from habitus.outputs import LAST_TRAINED_ON, table_metadata
+from habitus.outputs import LAST_TRAINED_ON, encode_metadata
 from habitus.progress import console, progress_bar
 from habitus.ranges import in_chunks
-from habitus.store.parts import Spread
+from habitus.store.parts import MapFunction
 from habitus.store.spans import Span
 from habitus.store.store import Store
 from habitus.training.devices import prefetch
@@ -64,14 +64,14 @@ class Vectors:
         self.facts |= {"saw_labels": True} if model.training.get("saw_labels") else {}
         self.schema = self._table(0, np.zeros((0, model.method.width), np.float32)).schema
 
-    def tables(self, device: str | None, spread: Spread = map) -> Iterator[pa.Table]:
-        """Each part is indexed and embedded on its own, here or wherever `spread` runs it."""
+    def tables(self, device: str | None, map_function: MapFunction = map) -> Iterator[pa.Table]:
+        """Each part is indexed and embedded on its own, here or wherever `map_function` runs it."""
         size = max(BATCH_USERS, TABLE_FLOATS // self.model.method.width)
         firsts = range(0, len(self.history), size)
         parts = [self.history[first : first + size] for first in firsts]
         with progress_bar() as bar:
             task = bar.add_task("Embedding", total=len(self.history))
-            embedded = spread(partial(self.model.apply, device=device), parts)
+            embedded = map_function(partial(self.model.apply, device=device), parts)
             for first, vectors in zip(firsts, embedded, strict=True):
                 bar.advance(task, len(vectors))
                 yield self._table(first, vectors)
@@ -88,7 +88,7 @@ class Vectors:
         if self._is_marked:  # as a column, it goes wherever the vectors are copied
             last = pa.scalar(parse_instant(self.facts[LAST_TRAINED_ON]), INSTANT)
             columns[LAST_TRAINED_ON] = pa.repeat(last, count)
-        return pa.table(columns, metadata=table_metadata("embeddings", self.facts))
+        return pa.table(columns, metadata=encode_metadata("embeddings", self.facts))
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -152,7 +152,7 @@ def select_users(
     from habitus.io.user_tables import read_user_table
 
     wanted = read_user_table(users, "list of users", options, "rows", store.users["user"].type)
-    places = wanted.places(store.users["key"], "list of users")
+    places = wanted.indices_in(store.users["key"], "list of users")
     if absent := int((places < 0).sum()):
         example = wanted.keys[int(np.argmin(places))].as_py()
         if absent == len(places) and len(wanted.keys.unique()) >= MIN_TO_JUDGE:

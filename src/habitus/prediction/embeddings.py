@@ -12,7 +12,7 @@ from habitus.errors import HabitusError
 from habitus.history.window import resolve_cutoff
 from habitus.instants import Instant, format_instant, parse_instant
 from habitus.io.user_tables import UserTable
-from habitus.outputs import LAST_TRAINED_ON, table_facts
+from habitus.outputs import LAST_TRAINED_ON, read_metadata
 from habitus.progress import console
 from habitus.ranges import latest_as_of
 from habitus.tasks.base import LabelTable
@@ -38,7 +38,7 @@ class Embeddings:
             raise HabitusError(
                 f"{self.name} has several rows for a user, and no column `at` that differs."
             )
-        facts = table_facts(source)
+        facts = read_metadata(source)
         self.saw_labels, self.last_trained_on = facts.get("saw_labels"), None
         if (recorded := table.columns.get(LAST_TRAINED_ON)) is not None:
             facts = {LAST_TRAINED_ON: pc.max(recorded).as_py()}

@@ -16,8 +16,8 @@ from habitus.store.erasures import Erasures
 from habitus.store.parts import (
     CHUNK_ROWS,
     COLUMN_TYPES,
+    MapFunction,
     Part,
-    Spread,
     check_name_count,
     users_table,
     write_arrow,
@@ -29,7 +29,7 @@ def merge(
     parts: Sequence[Part],
     folder: Path,
     without: pa.Array | None = None,
-    spread: Spread = map,
+    map_function: MapFunction = map,
     is_lasting: bool = True,
 ) -> dict[str, Any]:
     """Writes the columns, less the users whose keys are `without`. Returns the manifest's facts."""
@@ -80,7 +80,7 @@ def merge(
         return _in_order([_piece(*side, some, dtypes) for side in sides])
 
     def chunks() -> Iterator[dict[str, np.ndarray]]:
-        for chunk in spread(shard, in_chunks(lengths, CHUNK_ROWS)):
+        for chunk in map_function(shard, in_chunks(lengths, CHUNK_ROWS)):
             span.extend(map(int, (chunk["time"].min(), chunk["time"].max())))
             yield chunk
 

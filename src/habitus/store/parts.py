@@ -24,7 +24,7 @@ MAX_TEXT_BYTES = 1 << 30  # in one array of Arrow's usual text type, whose limit
 MAX_NAMES = {"source": 256, "action": 10_000}
 LONGEST_NAME = 4096
 # Maps a function over pieces of a job, in order: `map`, or a cluster's version of it.
-Spread = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
+MapFunction = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ import numpy as np
 from habitus.errors import HabitusError
 from habitus.history.window import END, HistoryWindow, resolve_cutoff
 from habitus.instants import DAY, Duration, Instant, format_days, format_instant
-from habitus.io.logs import ReadOptions, open_log
+from habitus.io.logs import ReadOptions
+from habitus.io.opening import open_log
 from habitus.io.user_tables import Kind, UserTable, read_user_table
 from habitus.progress import console
 from habitus.store.spans import Span
@@ -92,7 +93,7 @@ class TaskContext:
 
     def read(self, table: Any, what: str, kind: Kind) -> UserTable:
         found = read_user_table(table, what, self.options, kind, self.store.users["user"].type)
-        found.places(self.store.users["key"], what)
+        found.indices_in(self.store.users["key"], what)
         if found.at is not None and found.at.max() < self.store.first_time:
             raise HabitusError(
                 f"The cutoffs in the {what} end at {format_instant(found.at.max())}, before the "

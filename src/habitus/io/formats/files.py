@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from habitus.errors import HabitusError
-from habitus.outputs import LITTER, is_own_csv, table_facts
+from habitus.outputs import LITTER, is_own_csv, read_metadata
 from habitus.progress import console
 
 FORMATS = {
@@ -150,7 +150,7 @@ def _is_bookkeeping(file: Path, root: Path) -> bool:
     if any((folder / name).is_file() for folder in folders[:-1] for name in OWN_MANIFESTS):
         return True
     if format_of(file) == "parquet":
-        return table_facts(file).get("kind") not in (None, "simulated events")
+        return read_metadata(file).get("kind") not in (None, "simulated events")
     return is_own_csv(file)
 
 

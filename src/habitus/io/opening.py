@@ -1,0 +1,34 @@
+"""Takes a log in any form, wherever a store is needed."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Unpack
+
+from habitus.errors import HabitusError
+from habitus.io.columns import report_columns
+from habitus.io.logs import Log, ReadOptions, check_options
+from habitus.staging import clear_temporary_folders, temporary_folder
+from habitus.store.parts import STORE_FORMAT
+from habitus.store.store import Store
+
+
+@contextmanager
+def open_log(log: Log, **options: Unpack[ReadOptions]) -> Iterator[Store]:
+    """Yields the log as a store: itself if it is one, else a temporary one."""
+    check_options(options)
+    if isinstance(log, list | tuple) and len(log) == 1:
+        log = log[0]
+    if isinstance(log, Store) or STORE_FORMAT.describes(log):
+        for name in ("snapshot", "categories"):
+            if options.get(name) is not None:
+                raise HabitusError(f"A store is already made: give --{name} to `ingest` instead.")
+        clear_temporary_folders()
+        yield log if isinstance(log, Store) else Store(str(log))
+    else:
+        # Imported here, so that working from a store needs no DuckDB.
+        from habitus.io.ingestion.ingest import ingest
+
+        with temporary_folder() as scratch:
+            store = ingest(log, scratch / "store", **options)
+            report_columns(store.reading["columns"])
+            yield store
