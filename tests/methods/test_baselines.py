@@ -16,11 +16,11 @@ from habitus.history.sampler import BatchPlan
 from habitus.history.usage_view import CHANGES, LAUNCHES, RETENTION
 from habitus.history.views import SequenceView
 from habitus.methods import find_method
-from habitus.methods.baselines import adaptssr, coles, gru_kernel, mbssl, mfn
+from habitus.methods.baselines import adaptssr, coles, gru_kernel, mbssl, mfn, tokens
+from habitus.methods.baselines.bags import distinct_items
 from habitus.methods.baselines.recurrent import FieldGRU
 from habitus.methods.baselines.subsequence_sampler import SubsequenceSampler
-from habitus.nn import tokens
-from habitus.nn.bags import distinct_items
+from habitus.nn.tokens import age_code
 from habitus.nn.transformer import Transformer
 from habitus.schema import SCHEMA
 
@@ -392,7 +392,7 @@ def test_aetn(store):
     method, batch = build(store, "aetn", short_length=4, long_length=6)
     seen, found = calls(method.tokens), method.losses(batch)
     (events, hidden), embedding = seen[0][0], method.tokens.embedding
-    installed, ages = batch.sequence(RETENTION), tokens.age_code(events.ages)
+    installed, ages = batch.sequence(RETENTION), age_code(events.ages)
     firsts, vectors, masked, named = [], [], [], []
     for span, held in zip(spans(events), spans(installed), strict=True):
         assert hidden[span].sum() == min(3, span.stop - span.start)

@@ -1,28 +1,10 @@
 """A history as a set of items."""
 
-from dataclasses import replace
-
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from habitus.history.batch import Batch
-from habitus.nn.ragged import segment_reduce, segment_sum
-
-
-def distinct_items(events: Batch) -> tuple[Batch, Tensor]:
-    """Each sequence's newest event with each item, and a weight for it.
-
-    Weights are of unit length in each sequence, and grow slowly with use, recent use most.
-    Events with no known item count as one more item.
-    """
-    keys = events.segment_ids * 2**32 + events.codes["item"]
-    entry, count = keys.unique(return_inverse=True)[1], keys.shape[0]
-    is_newest = segment_reduce(entry, count, events.rows, "amax", 0)[entry] == events.rows
-    use = segment_sum(entry, count, events.positions.float().rsqrt())[entry]
-    bag = replace(events, numeric={"use": use}).where(is_newest)
-    totals = segment_sum(bag.segment_ids, bag.offsets.shape[0] - 1, bag.numeric["use"])
-    return bag, (bag.numeric["use"] / totals[bag.segment_ids]).sqrt()
+from habitus.nn.ragged import segment_sum
 
 
 def unit_sum(

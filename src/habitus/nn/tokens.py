@@ -1,53 +1,16 @@
-"""The baselines' input: a token for each event of a sequence, and ways to corrupt one."""
-
-from dataclasses import replace
+"""The codes of an event's token: its age, and a mask in place of its item."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from habitus.history.batch import Batch
-from habitus.history.vocabulary import Vocabulary
-from habitus.nn.embeddings import CodeEmbedding
-from habitus.schema import SCHEMA
 
-STD = 0.1
-AGES, OCTAVES = 96, 32  # how many codes `age_code` and `octave_code` give
-
-
-def label_sizes(vocabulary: Vocabulary) -> dict[str, int]:
-    return {label: vocabulary.size(label) for label in SCHEMA.categorical}
+AGES = 96  # how many codes `age_code` gives
 
 
 def age_code(days: Tensor) -> Tensor:
     """Eight steps for each doubling: hours at first, and years at the end."""
     return (8 * (1 + days).log2()).long().clamp(max=AGES - 1) + 1
-
-
-def octave_code(days: Tensor) -> Tensor:
-    """A step for each doubling of the seconds."""
-    return (1 + 86_400 * days).log2().long().clamp(max=OCTAVES - 1) + 1
-
-
-class Tokens(nn.Module):
-    """The sum of an event's labels, its position from the newest event, and any further fields."""
-
-    def __init__(self, vocabulary: Vocabulary, dim: int, length: int, **fields: int) -> None:
-        super().__init__()
-        sizes = label_sizes(vocabulary) | {"mask": 1, "position": length, **fields}
-        self.embedding = CodeEmbedding(sizes, dim, STD)
-        for field in ("position", "age"):
-            if field in sizes:
-                self.embedding.start_smooth(self.embedding.of_field(field)[None])
-        self.first = nn.Parameter(STD * torch.randn(dim))
-
-    def forward(
-        self, events: Batch, hidden: Tensor | None = None, **fields: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """What an encoder takes: a learned first token [B, d], the events' [N, d], and offsets."""
-        codes = {label: events.codes[label] for label in SCHEMA.categorical}
-        codes |= {} if hidden is None else hide_items(events, hidden)
-        tokens = self.embedding(**codes, **fields, position=events.positions)
-        return self.first.expand(events.size, -1), tokens, events.offsets
 
 
 def hide_items(events: Batch, hidden: Tensor) -> dict[str, Tensor]:
@@ -59,26 +22,3 @@ def hide_items(events: Batch, hidden: Tensor) -> dict[str, Tensor]:
 def choose_share(events: Batch, share: float) -> Tensor:
     """Marks each event with that chance."""
     return torch.rand_like(events.ages) < share
-
-
-def choose_count(events: Batch, count: int) -> Tensor:
-    """Marks that many events of each sequence, or all of a shorter one."""
-    order = (events.segment_ids + torch.rand_like(events.ages, dtype=torch.float64)).argsort()
-    return (events.positions <= count)[order]
-
-
-def choose_run(events: Batch, share: float) -> Tensor:
-    """Marks consecutive events that make up that share of each sequence, rounded up."""
-    lengths = events.offsets.diff()
-    kept = (share * lengths).ceil().long()
-    skipped = (torch.rand(len(kept), device=kept.device) * (lengths - kept + 1)).long()
-    place = events.positions - 1 - skipped[events.segment_ids]
-    return (place >= 0) & (place < kept[events.segment_ids])
-
-
-def shuffled(events: Batch, starts: Tensor) -> Batch:
-    """Shuffles the labels within each run of events. `starts` marks where runs start, as
-    sequences also do."""
-    starts = starts | (events.rows == events.offsets[events.segment_ids])
-    order = (starts.cumsum(0) + torch.rand_like(events.ages, dtype=torch.float64)).argsort()
-    return replace(events, codes={label: codes[order] for label, codes in events.codes.items()})

@@ -14,9 +14,10 @@ from habitus.methods.baselines.base import (
     SequenceModel,
 )
 from habitus.methods.baselines.item_head import ItemHead
+from habitus.methods.baselines.pooling import AttentionPooling
+from habitus.methods.baselines.tokens import Tokens, choose_run, shuffled
 from habitus.nn.distributed import all_gather
-from habitus.nn.pooling import AttentionPooling
-from habitus.nn.tokens import Tokens, choose_run, choose_share, shuffled
+from habitus.nn.tokens import choose_share
 from habitus.nn.transformer import dropping
 
 MASKED_SHARE, AUGMENTED_SHARE = 0.3, 0.6

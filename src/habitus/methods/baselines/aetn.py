@@ -11,10 +11,11 @@ from habitus.history.usage_view import CHANGES, LAUNCHES, RETENTION
 from habitus.history.vocabulary import Vocabulary
 from habitus.methods.baselines.base import Baseline, EncoderConfig
 from habitus.methods.baselines.item_head import ItemHead
+from habitus.methods.baselines.tokens import Tokens, choose_count
 from habitus.methods.usage_config import UsageConfig
 from habitus.nn.bags import unit_sum
 from habitus.nn.losses.items import ItemCounts, ItemScorer, positive_weight_for
-from habitus.nn.tokens import AGES, Tokens, age_code, choose_count
+from habitus.nn.tokens import AGES, age_code
 
 MASKED_APPS = 3
 

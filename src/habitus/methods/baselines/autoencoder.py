@@ -7,12 +7,12 @@ from torch.nn import functional as F
 from habitus.history.batch import Batch
 from habitus.history.vocabulary import Vocabulary
 from habitus.methods.base import Negatives
+from habitus.methods.baselines.bags import distinct_items
 from habitus.methods.baselines.base import SequenceConfig, SequenceMethod, SequenceModel
-from habitus.nn.bags import distinct_items
+from habitus.methods.baselines.tokens import STD, label_sizes
 from habitus.nn.embeddings import CodeEmbedding
 from habitus.nn.losses.items import ItemCounts, ItemScorer, positive_weight_for
 from habitus.nn.ragged import segment_sum
-from habitus.nn.tokens import STD, label_sizes
 from habitus.schema import SCHEMA
 
 

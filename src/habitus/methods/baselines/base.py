@@ -14,7 +14,7 @@ from habitus.history.views import SequenceView
 from habitus.history.vocabulary import Vocabulary, check_names
 from habitus.history.window import HistoryWindow
 from habitus.methods.base import Config, Method, Names, TransformerConfig
-from habitus.nn.tokens import shuffled
+from habitus.methods.baselines.tokens import shuffled
 from habitus.nn.transformer import Transformer
 
 MAX_DEFAULT_ACTIONS = 8

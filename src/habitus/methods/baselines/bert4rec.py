@@ -14,8 +14,9 @@ from habitus.methods.baselines.base import (
     SequenceModel,
 )
 from habitus.methods.baselines.item_head import ItemHead
+from habitus.methods.baselines.tokens import Tokens
 from habitus.nn.pooling import mean_state
-from habitus.nn.tokens import Tokens, choose_share
+from habitus.nn.tokens import choose_share
 
 LAST_ONLY_SHARE = 0.1  # of examples, in which just the newest item is masked
 

@@ -17,9 +17,10 @@ from habitus.methods.baselines.base import (
     SequenceModel,
 )
 from habitus.methods.baselines.item_head import ItemHead
+from habitus.methods.baselines.pooling import last_state
+from habitus.methods.baselines.tokens import Tokens
 from habitus.nn.losses.contrastive import contrast
-from habitus.nn.pooling import last_state
-from habitus.nn.tokens import Tokens, choose_share
+from habitus.nn.tokens import choose_share
 
 EASIEST, HARDEST = 0.1, 0.5  # shares of events replaced
 DONORS = 256

@@ -15,7 +15,7 @@ from habitus.methods.baselines.base import (
     SequenceMethod,
     SequenceModel,
 )
-from habitus.nn.tokens import Tokens
+from habitus.methods.baselines.tokens import Tokens
 from habitus.nn.transformer import dropping
 
 PREDICTOR_RATE = 10.0

@@ -18,8 +18,8 @@ from habitus.history.window import HistoryWindow
 from habitus.methods.baselines.base import SequenceConfig, SequenceMethod, SequenceModel
 from habitus.methods.baselines.recurrent import FieldGRU
 from habitus.methods.baselines.subsequence_sampler import SubsequenceSampler
+from habitus.methods.baselines.tokens import OCTAVES, label_sizes, octave_code
 from habitus.nn.distributed import all_gather
-from habitus.nn.tokens import OCTAVES, label_sizes, octave_code
 
 MARGIN, HARDEST = 0.5, 5
 MAX_DEFAULT_SHORTEST = 25

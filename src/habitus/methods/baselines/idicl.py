@@ -6,10 +6,10 @@ from torch import Tensor, nn
 from habitus.history.batch import Batch
 from habitus.history.vocabulary import Vocabulary
 from habitus.methods.baselines.base import SequenceConfig, SequenceMethod, SequenceModel
+from habitus.methods.baselines.pooling import joined
+from habitus.methods.baselines.tokens import Tokens
 from habitus.nn.losses.contrastive import contrast
-from habitus.nn.pooling import joined
 from habitus.nn.ragged import segment_softmax, segment_sum
-from habitus.nn.tokens import Tokens
 
 
 class IDICLConfig(SequenceConfig):

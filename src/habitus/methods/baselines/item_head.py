@@ -6,8 +6,8 @@ from torch import Tensor, nn
 
 from habitus.history.batch import Batch
 from habitus.history.vocabulary import Vocabulary
+from habitus.methods.baselines.tokens import Tokens
 from habitus.nn.losses.items import ItemScorer
-from habitus.nn.tokens import Tokens
 
 
 class ItemHead(nn.Module):

@@ -9,9 +9,10 @@ from habitus.history.vocabulary import Vocabulary
 from habitus.methods.base import Negatives
 from habitus.methods.baselines.base import SequenceConfig, SequenceMethod, SequenceModel
 from habitus.methods.baselines.item_head import ItemHead
+from habitus.methods.baselines.pooling import last_state
 from habitus.methods.baselines.recurrent import Recurrent
-from habitus.nn.pooling import last_state, mean_state
-from habitus.nn.tokens import Tokens
+from habitus.methods.baselines.tokens import Tokens
+from habitus.nn.pooling import mean_state
 
 
 class LSTMConfig(SequenceConfig):

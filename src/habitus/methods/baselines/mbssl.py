@@ -20,14 +20,14 @@ from habitus.history.sampler import Sampler
 from habitus.history.vocabulary import Vocabulary, check_names
 from habitus.history.window import HistoryWindow
 from habitus.methods.base import Negatives
+from habitus.methods.baselines.bags import distinct_items
 from habitus.methods.baselines.base import Baseline, SequenceConfig
 from habitus.methods.baselines.item_graph import NEIGHBOURS, ItemGraph
-from habitus.nn.bags import distinct_items
+from habitus.methods.baselines.tokens import STD, label_sizes
 from habitus.nn.embeddings import CodeEmbedding, look_up
 from habitus.nn.losses.contrastive import contrast
 from habitus.nn.losses.items import ItemCounts, ItemScorer
 from habitus.nn.ragged import pad_rows, segment_sum
-from habitus.nn.tokens import STD, label_sizes
 from habitus.schema import SCHEMA
 
 BLEND, SWING_ITEMS, SPARED_SHARE, GRAPH_USERS = 0.7, 32, 0.05, 64

@@ -12,12 +12,13 @@ from habitus.history.usage_view import CHANGES, LAUNCHES, RETENTION
 from habitus.history.vocabulary import Vocabulary
 from habitus.methods.baselines.base import Baseline, EncoderConfig
 from habitus.methods.baselines.item_head import ItemHead
+from habitus.methods.baselines.tokens import Tokens
 from habitus.methods.usage_config import UsageConfig
 from habitus.nn.losses.contrastive import contrast
 from habitus.nn.losses.items import ItemCounts
 from habitus.nn.pooling import mean_state
 from habitus.nn.ragged import segment_sum
-from habitus.nn.tokens import Tokens, choose_share
+from habitus.nn.tokens import choose_share
 
 GROUPS, CHANNELS = 16, 4  # of categories: the commonest alone, and the rest as one
 MASKED_SHARE, TEMPERATURE = 0.15, 0.1

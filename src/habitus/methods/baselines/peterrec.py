@@ -10,8 +10,9 @@ from habitus.history.vocabulary import Vocabulary
 from habitus.methods.base import Negatives
 from habitus.methods.baselines.base import SequenceConfig, SequenceMethod, SequenceModel
 from habitus.methods.baselines.item_head import ItemHead
+from habitus.methods.baselines.tokens import STD, Tokens
 from habitus.nn.pooling import mean_state
-from habitus.nn.tokens import STD, Tokens, choose_share
+from habitus.nn.tokens import choose_share
 
 DILATIONS = ((1, 2), (4, 8))  # of the two convolutions in alternate blocks
 

@@ -14,8 +14,8 @@ from habitus.methods.baselines.base import (
     SequenceModel,
 )
 from habitus.methods.baselines.item_head import ItemHead
-from habitus.nn.pooling import AttentionPooling
-from habitus.nn.tokens import OCTAVES, Tokens, choose_count, octave_code
+from habitus.methods.baselines.pooling import AttentionPooling
+from habitus.methods.baselines.tokens import OCTAVES, Tokens, choose_count, octave_code
 
 
 class PTUMConfig(SequenceConfig, EncoderConfig):

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
+from habitus.methods.baselines.pooling import last_state
 from habitus.nn.bucketing import LengthBucketedEncoder
 from habitus.nn.embeddings import CodeEmbedding, make_room_at_starts, rows_in_use
-from habitus.nn.pooling import last_state
 
 # Where ONNX's gates are among torch's, and the attributes that make its cell torch's.
 ONNX_FORMS = {"LSTM": ([0, 3, 1, 2], {}), "GRU": ([1, 0, 2], {"linear_before_reset": 1})}
