@@ -17,7 +17,7 @@ from habitus.evaluation.report.page import render
 from habitus.evaluation.report.tables import papers_table
 from habitus.evaluation.results import task_findings
 from habitus.evaluation.scoring import Sets, Source, score_task
-from habitus.evaluation.user_map import portraits
+from habitus.evaluation.segments import portraits
 from habitus.history.window import HistoryWindow
 from habitus.instants import Instant, format_instant
 from habitus.model.trained import Model, as_model

@@ -25,7 +25,7 @@ from habitus.outputs import PathLike, check_not_input
 from habitus.prediction.deep_heads import MLP, label_loss
 from habitus.tasks.base import Convert, LabelTable, Task, TimedTask
 from habitus.tasks.context import TaskContext, TaskOptions, open_study
-from habitus.tasks.labels import GivenTask
+from habitus.tasks.given import GivenTask
 from habitus.tasks.splits import (
     Split,
     check_classes,

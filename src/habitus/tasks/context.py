@@ -18,7 +18,7 @@ from habitus.store.spans import Span
 from habitus.store.store import Store
 from habitus.tasks.activity import Activity
 from habitus.tasks.base import Adopt, Churn, Convert, Return, Task
-from habitus.tasks.labels import GivenTask
+from habitus.tasks.given import GivenTask
 from habitus.tasks.names import find_code, refuse_category
 from habitus.tasks.users import Profile, UserIndex
 from habitus.tasks.windows import Windows

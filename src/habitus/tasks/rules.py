@@ -5,7 +5,7 @@ import numpy as np
 from habitus.ranges import latest_as_of
 from habitus.tasks.base import Convert, LabelTable, Return, Task
 from habitus.tasks.context import TaskContext
-from habitus.tasks.labels import GivenTask
+from habitus.tasks.given import GivenTask
 
 
 def simple_rule(

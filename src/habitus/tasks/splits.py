@@ -11,7 +11,7 @@ from habitus.progress import console
 from habitus.store.spans import Span
 from habitus.tasks.base import LabelTable, Task, TimedTask
 from habitus.tasks.context import TaskContext
-from habitus.tasks.labels import GivenTask
+from habitus.tasks.given import GivenTask
 
 FOLDS = 5
 RARE, NEGATIVES_PER_POSITIVE = 0.1, 2
