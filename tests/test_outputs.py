@@ -13,6 +13,7 @@ import habitus
 from habitus import HabitusError
 from habitus.model import vectors
 from habitus.model.folder import MODEL_FORMAT
+from habitus.model.vector_table import VectorTable
 
 
 @pytest.fixture(scope="module")
@@ -83,13 +84,13 @@ def test_a_failure_halfway_leaves_the_earlier_table(model, store, tmp_path, monk
     assert pq.ParquetFile(output).num_row_groups == 8
     assert pq.read_table(output).to_pydict() == model.embed(store).to_pydict()
 
-    before, tables = output.read_bytes(), vectors.Vectors.tables
+    before, tables = output.read_bytes(), VectorTable.tables
 
     def fail_after_one(*arguments):
         yield next(tables(*arguments))
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(vectors.Vectors, "tables", fail_after_one)
+    monkeypatch.setattr(VectorTable, "tables", fail_after_one)
     with pytest.raises(OSError, match="No space"):
         habitus.embed(model, store, output, wide=True)
     assert list(tmp_path.iterdir()) == [output]

@@ -1,7 +1,7 @@
 """Prints a command's summary."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from habitus.evaluation.report.tables import METRICS, VERDICTS, interval, number
@@ -40,7 +40,7 @@ def evaluation_text(summary: Mapping[str, Any]) -> str:
     return "\n\n".join([*parts, f"Report: {summary['report']}"])
 
 
-def methods_text(methods: list[dict[str, Any]], with_settings: bool) -> str:
+def methods_text(methods: Sequence[Mapping[str, Any]], with_settings: bool) -> str:
     rows = [
         [m["name"] + " (default)" * m["default"] + " (approximate)" * bool(m["approximates"]),
          m["description"]]

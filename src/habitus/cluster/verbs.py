@@ -11,6 +11,7 @@ from habitus.errors import HabitusError, require_extra
 from habitus.instants import Instant
 from habitus.io.formats.files import Input, find_inputs
 from habitus.io.ingestion.ingest import NO_EVENTS, claimed, ingest, refuse_stores
+from habitus.model.summaries import EmbeddingSummary
 from habitus.outputs import PathLike
 from habitus.progress import console
 from habitus.staging import scratch_beside, staged
@@ -83,7 +84,7 @@ class Cluster:
         at: Instant | None = None,
         users: Any = None,
         **options: Any,
-    ) -> dict[str, Any]:
+    ) -> EmbeddingSummary:
         from habitus.model.embedding import embed
 
         with connected(self.address), _shared_store(log, output) as store:

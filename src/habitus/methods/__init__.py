@@ -1,6 +1,6 @@
 """The pre-training methods, by name."""
 
-from typing import Any
+from typing import TypedDict
 
 from habitus.errors import HabitusError
 from habitus.methods.base import Config, Method
@@ -20,6 +20,7 @@ from habitus.methods.baselines.ptum import PTUM
 from habitus.methods.cm_ptm.model import CMPTM
 from habitus.methods.forecast.model import Forecast
 from habitus.methods.mafn.model import MAFN
+from habitus.methods.settings import Setting
 
 __all__ = ["DEFAULT_METHOD", "Config", "Method", "find_method", "list_methods", "register_method"]
 
@@ -31,8 +32,36 @@ _BUILT_IN: tuple[type[Method], ...] = (
 _METHODS = {method.name: method for method in _BUILT_IN}
 
 
-def register_method(method: type[Method]) -> type[Method]:
-    """Makes a method known to `pretrain` and `load` by its name. Works as a decorator."""
+class MethodInfo(TypedDict):
+    """One entry of `list_methods`."""
+
+    name: str
+    description: str
+    approximates: str  # what its source leaves unclear, and was chosen here
+    default: bool
+    settings: dict[str, Setting]  # with their defaults
+    presets: dict[str, dict[str, Setting]]
+
+
+def register_method[M: Method](method: type[M]) -> type[M]:
+    """Makes a method known to `pretrain` and `load` by its name.
+
+    Args:
+        method: A subclass of `habitus.methods.Method`.
+
+    Returns:
+        The same class, so that this works as a decorator.
+
+    Example:
+        >>> import habitus
+        >>> from habitus.methods import find_method
+        >>> @habitus.register_method
+        ... class Mine(find_method("lstm")):
+        ...     name = "mine"
+        >>> events = habitus.simulate(100, days=30).events
+        >>> habitus.pretrain(events, "mine", epochs=1, cuts=1, dim=4).summary()["method"]
+        'mine'
+    """
     _METHODS[method.name] = method
     return method
 
@@ -43,8 +72,22 @@ def find_method(name: str) -> type[Method]:
     return _METHODS[name]
 
 
-def list_methods(only: str | None = None) -> list[dict[str, Any]]:
-    """Each method's name, description, default settings and presets; or `only` one's."""
+def list_methods(only: str | None = None) -> list[MethodInfo]:
+    """Lists the pre-training methods.
+
+    Args:
+        only: The name of one method, to list that alone.
+
+    Returns:
+        Each method's name, description, default settings and presets.
+
+    Example:
+        >>> import habitus
+        >>> [method["name"] for method in habitus.list_methods()][:3]
+        ['forecast', 'cm-ptm', 'mafn']
+        >>> habitus.list_methods("cm-ptm")[0]["settings"]["dim"]
+        64
+    """
     return [
         {
             "name": method.name,

@@ -3,7 +3,7 @@
 import json
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,11 @@ from habitus.errors import HabitusError
 from habitus.methods.base import Config
 from habitus.outputs import PathLike
 
+# The value of a setting: whatever a TOML or JSON file could hold.
+type Setting = str | int | float | bool | Sequence[Setting] | Mapping[str, Setting] | None
 
-def read_settings(config: Mapping[str, Any] | PathLike | None) -> dict[str, Any]:
+
+def read_settings(config: Mapping[str, Setting] | PathLike | None) -> dict[str, Any]:
     """The settings in a mapping, or in a TOML or JSON file."""
     if not isinstance(config, str | os.PathLike):
         return dict(config or {})

@@ -1,19 +1,20 @@
 """How far vectors have moved, over time or between models."""
 
-from typing import Any
+from typing import cast
 
 import numpy as np
 
 from habitus.history.coverage import Coverage
 from habitus.history.window import HistoryWindow, resolve_cutoff
 from habitus.instants import format_instant
+from habitus.model.summaries import DriftSummary, Movement
 from habitus.model.trained import Model
 from habitus.store.store import Store
 
 SAMPLED_USERS = 10_000
 
 
-def movement(before: np.ndarray, after: np.ndarray) -> dict[str, float]:
+def movement(before: np.ndarray, after: np.ndarray) -> Movement:
     """In units of the users' usual distance from their mean: each user's, and the mean's own."""
     unit = np.sqrt(before.var(axis=0).sum()) or 1
     moves = after - before
@@ -23,7 +24,7 @@ def movement(before: np.ndarray, after: np.ndarray) -> dict[str, float]:
     }
 
 
-def drift(model: Model, store: Store) -> dict[str, Any]:
+def drift(model: Model, store: Store) -> DriftSummary:
     """What has changed in a log since the model's cutoff."""
     now = HistoryWindow.before(store, resolve_cutoff(store, None))
     since = now.since(np.full(len(now), model.cutoff))
@@ -31,7 +32,7 @@ def drift(model: Model, store: Store) -> dict[str, Any]:
     judged = since if since.lengths.any() else now
     coverage = Coverage.measure(judged, model.vocabulary, bool(model.config.sources))
     then = now.until(np.full(len(now), model.cutoff))
-    facts: dict[str, Any] = {
+    summary: dict[str, object] = {
         "kind": "drift",
         "model": model.id,
         "until": format_instant(model.cutoff),
@@ -39,8 +40,8 @@ def drift(model: Model, store: Store) -> dict[str, Any]:
         "events_since": int(since.lengths.sum()),
         "new_users": int((then.lengths == 0).sum()),
         "unseen_share": {
-            label: round(unseen / max(1, unseen + coverage.known[label]), 4)
-            for label, unseen in coverage.unseen.items()
+            field: round(unseen / max(1, unseen + coverage.known[field]), 4)
+            for field, unseen in coverage.unseen.items()
         },
         "vectors_moved": None,
         "warm_start": model.training.get("warm_start"),
@@ -49,8 +50,8 @@ def drift(model: Model, store: Store) -> dict[str, Any]:
     if then.lengths.any():
         now = sample(now[then.lengths > 0])
         before = model.apply(now.until(np.full(len(now), model.cutoff)), None)
-        facts["vectors_moved"] = movement(before, model.apply(now, None))
-    return facts
+        summary["vectors_moved"] = movement(before, model.apply(now, None))
+    return cast(DriftSummary, summary)
 
 
 def sample(history: HistoryWindow) -> HistoryWindow:

@@ -17,21 +17,23 @@ from habitus.errors import HabitusError, require_extra
 from habitus.history.batch import Batch
 from habitus.history.window import HistoryWindow
 from habitus.instants import DAY, Instant
-from habitus.io.logs import ReadOptions
+from habitus.io.logs import Log, ReadOptions, Users
+from habitus.model.summaries import ExportSummary
 from habitus.model.trained import Model, as_model
-from habitus.model.vectors import refuse_later_model, select_users
+from habitus.model.vector_table import select_users
+from habitus.model.vectors import refuse_later_model
 from habitus.outputs import FolderFormat, PathLike
 from habitus.schema import SCHEMA
 from habitus.store.in_memory import store_of
 
 EXPORT_FORMAT = FolderFormat("export", version=1)
 GRAPH, VOCABULARIES = "model.onnx", "vocabularies.json"
-CODE = "The code of each event's {}: 1 + its place in vocabularies.json, or 0 if missing or unseen."
+CODE = "The code of each event's {}: 1 + its index in vocabularies.json, or 0 if missing or unseen."
 INPUTS = {
     "offsets": "Where each sequence starts among the events, and then their count. Each user has "
     "`sequences` of them, one after another, oldest event first.",
     "ages": "Days from each event to the cutoff.",
-    **{label: CODE.format(label) for label in SCHEMA.categorical},
+    **{field: CODE.format(field) for field in SCHEMA.categorical},
 }
 
 
@@ -54,8 +56,24 @@ class _Graph(nn.Module):
         )
 
 
-def export(model: Model | PathLike, output: PathLike) -> dict[str, Any]:
-    """Writes `model.onnx`, `vocabularies.json` and `export.json`, which describes the inputs."""
+def export(model: Model | PathLike, output: PathLike) -> ExportSummary:
+    """Writes a model as an ONNX graph, and checks the graph. Needs the `onnx` extra.
+
+    Args:
+        model: A pre-trained model or its folder.
+        output: The folder for `model.onnx`, `vocabularies.json` and `export.json`, which
+            describes the graph's inputs.
+
+    Returns:
+        What was written, and the largest difference between the graph's vectors and the model's.
+
+    Example:
+        >>> import habitus
+        >>> events = habitus.simulate(100, days=30).events
+        >>> model = habitus.pretrain(events, "lstm", epochs=1, cuts=1, dim=4)
+        >>> habitus.export(model, "exported")["largest_difference"] < 1e-3
+        True
+    """
     require_extra("onnx")
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read as ONNX Runtime is imported
     EXPORT_FORMAT.check_replaceable(Path(output))
@@ -79,24 +97,45 @@ def export(model: Model | PathLike, output: PathLike) -> dict[str, Any]:
             "output": {"name": "vectors", "shape": ["users", model.method.width]},
             "largest_difference": _check(model, folder / GRAPH),
         }
-        names = {label: model.vocabulary.names[label].to_pylist() for label in SCHEMA.categorical}
+        names = {field: model.vocabulary.names[field].to_pylist() for field in SCHEMA.categorical}
         (folder / VOCABULARIES).write_text(json.dumps(names, ensure_ascii=False), encoding="utf-8")
     return {
         "output": str(output),
-        **{k: manifest[k] for k in ("model", "method", "largest_difference")},
+        "model": model.id,
+        "method": model.method.name,
+        "largest_difference": manifest["largest_difference"],
     }
 
 
 def onnx_inputs(
     model: Model | PathLike,
-    log: Any,
+    log: Log,
     at: Instant | None = None,
-    users: Any = None,
+    users: Users | None = None,
     *,
     allow_later_model: bool = False,
     **options: Unpack[ReadOptions],
 ) -> dict[str, np.ndarray]:
-    """The graph's inputs as one batch, for the rows that `Model.embed` would give."""
+    """Makes the inputs of an exported graph, for the rows that `Model.embed` would give.
+
+    Args:
+        model: The model that was exported, or its folder.
+        log: Files, a store or a data frame.
+        at: The cutoff; by default, just after the log's end.
+        users: Who is wanted, as in `Model.embed`.
+        allow_later_model: Go on although the model was trained on events after the cutoff.
+        **options: How to read the log, as in `ingest`.
+
+    Returns:
+        One batch: an array for each input's name, as ONNX Runtime takes them.
+
+    Example:
+        >>> import habitus
+        >>> events = habitus.simulate(100, days=30).events
+        >>> model = habitus.pretrain(events, "lstm", epochs=1, cuts=1, dim=4)
+        >>> sorted(habitus.onnx_inputs(model, events, users=[1, 2]))
+        ['action', 'ages', 'category', 'item', 'offsets', 'source']
+    """
     model = as_model(model)
     with model.open_log(log, **options) as store:
         _, history, cutoffs = select_users(store, at, users, options)
@@ -149,8 +188,8 @@ def _example(model: Model, users: int) -> Batch:
         "user": segment_ids.tolist(),
         "value": rng.random(len(segment_ids)).tolist(),
     }
-    for label in SCHEMA.categorical:
-        names = model.vocabulary.names[label][:50].to_pylist() or [None]
-        columns[label] = [names[place] for place in rng.integers(len(names), size=len(segment_ids))]
+    for field in SCHEMA.categorical:
+        names = model.vocabulary.names[field][:50].to_pylist() or [None]
+        columns[field] = [names[index] for index in rng.integers(len(names), size=len(segment_ids))]
     store = store_of(model.cutoff - rng.integers(1, 9 * DAY, len(segment_ids)), columns)
     return model.batch(HistoryWindow.before(store, model.cutoff))

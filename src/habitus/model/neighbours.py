@@ -7,9 +7,9 @@ def directions(vectors: np.ndarray) -> np.ndarray:
     """Unit vectors, once each dimension is centred and scaled: their units differ."""
     units = np.where(np.isnan(vectors), 0, vectors)  # the one copy: the rest is done in place
     units -= units.mean(axis=0, dtype=float)
-    spread = np.sqrt(np.einsum("ij,ij->j", units, units, dtype=float) / len(units))
+    std = np.sqrt(np.einsum("ij,ij->j", units, units, dtype=float) / len(units))
     # A dimension that hardly varies is not blown up to the size of the others.
-    units /= spread + 0.25 * spread.mean() + 1e-12
+    units /= std + 0.25 * std.mean() + 1e-12
     units /= np.sqrt(np.einsum("ij,ij->i", units, units))[:, None] + 1e-12
     return units
 

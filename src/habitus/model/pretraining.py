@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -11,12 +11,13 @@ from habitus.history.event_index import EventIndex
 from habitus.history.vocabulary import Vocabulary
 from habitus.history.window import HistoryWindow, resolve_cutoff
 from habitus.instants import Instant, format_instant
-from habitus.io.logs import ReadOptions
+from habitus.io.logs import Log, ReadOptions, TableLike
 from habitus.io.opening import open_log
 from habitus.methods import DEFAULT_METHOD, find_method
-from habitus.methods.settings import make_config, read_settings
+from habitus.methods.settings import Setting, make_config, read_settings
 from habitus.model import warm_start
 from habitus.model.folder import CHECKPOINT, MODEL_FORMAT
+from habitus.model.summaries import TrainingRecord
 from habitus.model.trained import Model, as_model
 from habitus.nn.transfer import carry
 from habitus.outputs import PathLike, check_not_input
@@ -32,31 +33,51 @@ FREE_ON_RESUME = (*BUDGET, "patience", "precision")
 
 
 def pretrain(
-    log: Any,
+    log: Log,
     method: str | None = None,
     *,
     output: PathLike | None = None,
     until: Instant | None = None,
-    config: Mapping[str, Any] | PathLike | None = None,
+    epochs: int | None = None,
+    minutes: float | None = None,
+    seed: int | None = None,
+    preset: str | None = None,
+    config: Mapping[str, Setting] | PathLike | None = None,
     resume: bool = False,
     start_from: Model | PathLike | None = None,
     align: bool = True,
     device: str | None = None,
-    **settings: Any,
+    **settings: Setting | TableLike,
 ) -> Model:
     """Trains a model on the events before `until`. Under `torchrun`, the processes share it.
 
     Args:
         log: Files, a store or a data frame.
-        method: A name from `list_methods()`.
+        method: A name from `list_methods()`; by default "forecast".
         output: The folder to save the model in. Checkpoints are written only if it is given.
-        config: Settings, as a mapping or a TOML or JSON file.
+        until: The cutoff; by default, just after the log's end.
+        epochs: Stop after this many epochs. With no limit given, the method chooses one.
+        minutes: Stop after this much training time.
+        seed: Of the weights and of the order of examples; by default 0.
+        preset: A named group of settings, such as "paper".
+        config: Settings, as a mapping or a TOML or JSON file. Keywords override them.
         resume: Continue the run that was saved at `output`. `epochs` counts from its start.
         start_from: A model whose weights, settings and vocabulary to go on from.
         align: Rotate the vectors onto that model's, if the method's axes have no meaning.
-        settings: Laid over `config`, such as `epochs=3`, `seed=1` or `preset="paper"`; and the
-            options of `ingest`.
+        device: "cpu", "cuda" or the like; by default a GPU if there is one.
+        **settings: Any other setting of the method, such as `dim=32`, which `list_methods()`
+            lists; and how to read the log, as in `ingest`.
+
+    Returns:
+        The model, with the weights that had the lowest validation loss.
+
+    Example:
+        >>> import habitus
+        >>> events = habitus.simulate(100, days=30).events
+        >>> habitus.pretrain(events, "lstm", until="2023-02-20", epochs=1, cuts=1, dim=4)
+        <Model lstm: 8 wide, trained until 2023-02-20T00:00:00Z>
     """
+    settings |= {"epochs": epochs, "minutes": minutes, "seed": seed, "preset": preset}
     reading: Any = {
         name: settings.pop(name) for name in ReadOptions.__optional_keys__ & set(settings)
     }
@@ -138,7 +159,7 @@ def pretrain(
         # A second network takes the best weights: the first keeps the last, for the checkpoint.
         best = method_type(chosen, vocabulary)
         best.load_state_dict(weights)
-        model = Model(best.eval(), chosen, vocabulary, cutoff, seen | facts)
+        model = Model(best.eval(), chosen, vocabulary, cutoff, cast(TrainingRecord, seen | facts))
         if parent:
             warm_start.finish(model, parent, history, align, device)
 

@@ -23,16 +23,16 @@ def check_csv_replaceable(file: Path) -> None:
 
 
 def write_csv(file: Path, tables: Iterable[pa.Table], model_id: str) -> None:
-    """CSV has no place for facts about the table, so each row names the model."""
+    """CSV has no place for a table's metadata, so each row names the model."""
     quoted = 0
     with staged(file) as new, new.open("wb") as out:
         out.write("\N{BYTE ORDER MARK}".encode())  # without which Excel does not read UTF-8
-        for place, table in enumerate(tables):
+        for index, table in enumerate(tables):
             if table["user"].type in (pa.string(), pa.large_string()):
                 safe = pc.replace_substring_regex(table["user"], f"^({FORMULA})", r"'\1")
                 quoted += pc.sum(pc.not_equal(safe, table["user"])).as_py()
                 table = table.set_column(0, "user", safe)
             table = table.append_column("model", pa.repeat(model_id, len(table)))
-            csv.write_csv(table, out, csv.WriteOptions(include_header=place == 0))
+            csv.write_csv(table, out, csv.WriteOptions(include_header=index == 0))
     if quoted:
         console.print(f"{quoted:,} ids would be formulas in a spreadsheet, and now start with '.")

@@ -40,7 +40,7 @@ def finish(
     """Rotates and shifts the model's vectors onto its parent's, and records what it inherits."""
     history, method = sample(history), model.method
     target, found = parent.apply(history, device), model.apply(history, device)
-    facts = {
+    record: dict[str, object] = {
         "from": parent.id,
         "new": {
             n: model.vocabulary.size(n) - parent.vocabulary.size(n) for n in SCHEMA.categorical
@@ -48,17 +48,17 @@ def finish(
         "aligned": align and not method.has_named_axes,
         "moved": movement(target, found),
     }
-    if facts["aligned"]:
+    if record["aligned"]:
         centre, target_centre = found.mean(axis=0), target.mean(axis=0)
         rotation = orthogonal_procrustes(found - centre, target - target_centre)[0]
         shift = target_centre - centre @ rotation
         alignment = torch.from_numpy(np.vstack([rotation, shift]))
         method.alignment = alignment.to(next(method.parameters()))
-        facts["moved_unaligned"] = facts["moved"]
-        facts["moved"] = movement(target, found @ rotation + shift)
+        record["moved_unaligned"] = record["moved"]
+        record["moved"] = movement(target, found @ rotation + shift)
     last_events = (trained.training["last_event"] for trained in (model, parent))
     model.training |= {
         "last_event": max(last_events, key=parse_instant),
         "saw_labels": parent.training.get("saw_labels", False),
-        "warm_start": facts,
+        "warm_start": record,
     }
