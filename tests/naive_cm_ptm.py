@@ -17,7 +17,7 @@ def behaviour_embedding(model, batch, user, k):
     rows = [positions[0]]
     for event in range(start, stop):
         row = positions[stop - event]
-        for label in embedding.labels:
+        for label in embedding.field_names:
             if code := batch.codes[label][event]:
                 row = row + table[fields.starts[label] + code]
         rows.append(row)

@@ -32,7 +32,7 @@ def build(store, **settings):
     config = MAFNConfig(**{"dim": 16, "dropout": 0, "codebook_size": 6} | settings)
     model = MAFN(config.fitted(history, vocabulary), vocabulary)
     batch = training_batch(store, model.view)
-    model.before_step(epochs=1, examples=0, time_share=0)
+    model.before_step(epochs=1, examples=0, time_fraction=0)
     model.losses(batch)  # fills the codebook
     return model.eval(), batch
 

@@ -28,7 +28,7 @@ CASES = {
     "idicl": {},
     "coles": {"shortest": 500, "longest": 500, "least_events": 2},
 }
-bert4rec.choose_share = lambda events, share: events.positions % 3 == 0
+bert4rec.random_mask = lambda events, share: events.positions % 3 == 0
 bert4rec.LAST_ONLY_SHARE = 0
 codebook.Codebook._draw = lambda self, x: x[x[:, 0].argsort()[: len(self.entries)]]
 
@@ -63,7 +63,7 @@ results = {
         name: step(store, *batch[:1], distributed, batch[1]) for name, batch in batches.items()
     }
 }
-if distributed.leads:
+if distributed.is_leader:
     alone = DistributedContext(distributed.device)
     results["alone"] = {name: step(store, b[0], alone, b[1]) for name, b in batches.items()}
 torch.save(results, folder / f"{distributed.rank}.pt")

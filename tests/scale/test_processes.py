@@ -42,7 +42,7 @@ def test_the_command_stops_together_and_resumes(store, tmp_path):
     assert any(line.startswith("Epoch 2:") for line in stopped.stderr)
     stopped.send_signal(signal.SIGTERM)
     stopped.communicate(timeout=60)
-    steps = earlier_run(tmp_path / "resumed", True).facts["standing"]["step"]
+    steps = earlier_run(tmp_path / "resumed", True).metadata["standing"]["step"]
     epochs = steps // 2 + 2
     resumed, whole = (
         json.loads(finished(torchrun(*command, "--epochs", epochs, "-o", tmp_path / name, *more)))

@@ -64,8 +64,8 @@ def mortal(tmp_path, monkeypatch):
             self.die()
             return super().embed(batch)
 
-        def before_step(self, epochs, examples, time_share):
-            super().before_step(epochs, examples, time_share)
+        def before_step(self, epochs, examples, time_fraction):
+            super().before_step(epochs, examples, time_fraction)
             sys.modules["habitus.training.trainer"].CHECKPOINT_SECONDS = 0
             if epochs > 2:
                 self.die()

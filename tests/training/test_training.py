@@ -55,7 +55,7 @@ def test_validation_users_are_never_trained_on(store, monkeypatch, method):
 
     def spy(self, loaded, training):
         if self.state.step or training:
-            seen[training].update(loaded.draw.users)
+            seen[training].update(loaded.plan.users)
         return losses(self, loaded, training)
 
     monkeypatch.setattr(Trainer, "_losses", spy)

@@ -18,7 +18,7 @@ USUAL_NAMES = {
     "snapshot": SNAPSHOT_ACTION,
 }
 # An action called "open" or "start" that is rarer than this is not how the log records use.
-MIN_LAUNCH_SHARE = 0.1
+MIN_LAUNCH_FRACTION = 0.1
 
 
 def is_usual_name(role: str, action: str) -> bool:
@@ -46,7 +46,7 @@ def assign_roles(
     if named["launch"] is None and actions:
         usage = vocabulary.usage["action"]
         events = np.bincount(role_of_actions(roles, vocabulary)[usage.codes], usage.events, 2)
-        if events[LAUNCH] < MIN_LAUNCH_SHARE * events[[UNUSED, LAUNCH]].sum():
+        if events[LAUNCH] < MIN_LAUNCH_FRACTION * events[[UNUSED, LAUNCH]].sum():
             roles["launch"] = []
     return roles
 

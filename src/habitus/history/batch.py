@@ -18,8 +18,8 @@ def segment_ids_of(offsets: Tensor, rows: int) -> Tensor:
 class Targets:
     """What happened from the cut on, for B examples and S sources."""
 
-    source: Tensor  # [B] the place of the next event's source
-    codes: dict[str, Tensor]  # [B, S] each label of each source's own next event; 0 if none
+    source: Tensor  # [B] the index of the next event's source
+    codes: dict[str, Tensor]  # [B, S] each field of each source's own next event; 0 if none
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Batch:
 
     offsets: Tensor  # [B * K + 1]
     sequences: int  # K
-    codes: dict[str, Tensor]  # [N] each label's vocabulary code
+    codes: dict[str, Tensor]  # [N] each field's vocabulary code
     ages: Tensor  # [N] days before the cutoff
     targets: Targets | None = None
     future: "Batch | None" = None  # events from the cut on, if the view asks for them
@@ -57,26 +57,26 @@ class Batch:
 
     @property
     def positions(self) -> Tensor:
-        """[N]: each event's place in its sequence, from 1 at the newest."""
+        """[N]: each event's index in its sequence, from 1 at the newest."""
         return self.offsets[self.segment_ids + 1] - self.rows
 
     def sequence(self, k: int, last: int | None = None) -> "Batch":
         """Sequence k of every example, with those up to `last` joined on."""
-        place = self.segment_ids % self.sequences
-        kept = self.where((place >= k) & (place <= (last or k)))
+        index = self.segment_ids % self.sequences
+        kept = self.where((index >= k) & (index <= (last or k)))
         return replace(kept, offsets=kept.offsets[:: self.sequences], sequences=1)
 
     def where(self, keep: Tensor) -> "Batch":
         """The marked events, without targets."""
         offsets = F.pad(keep.long().cumsum(0), (1, 0))[self.offsets]
         kept = keep.nonzero()[:, 0]
-        codes = {label: column[kept] for label, column in self.codes.items()}
+        codes = {name: column[kept] for name, column in self.codes.items()}
         numeric = {name: column[kept] for name, column in self.numeric.items()}
         return Batch(offsets, self.sequences, codes, self.ages[kept], numeric=numeric)
 
     def to(self, device: torch.device) -> "Batch":
         def move(codes: dict[str, Tensor]) -> dict[str, Tensor]:
-            return {label: column.to(device) for label, column in codes.items()}
+            return {name: column.to(device) for name, column in codes.items()}
 
         return Batch(
             self.offsets.to(device),

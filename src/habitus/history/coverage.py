@@ -11,13 +11,13 @@ from habitus.schema import SCHEMA
 from habitus.store.store import SNAPSHOT_ACTION
 
 # A log is taken for the wrong one when it is not tiny and a column matches less than this.
-MIN_SHARE, MIN_EVENTS_TO_JUDGE = 0.02, 200
+MIN_FRACTION, MIN_EVENTS_TO_JUDGE = 0.02, 200
 
 
 @dataclass(frozen=True)
 class Coverage:
     events: int
-    known: dict[str, int]  # events whose name the vocabulary has, for each label that it uses
+    known: dict[str, int]  # events whose name the vocabulary has, for each field that it uses
     unseen: dict[str, int]  # events with a name that it lacks
 
     @classmethod
@@ -26,13 +26,13 @@ class Coverage:
     ) -> "Coverage":
         """`is_selective` says that other sources were left out on purpose, and do not count."""
         store = history.store
-        codes = {label: vocabulary.translation(store, label) for label in SCHEMA.categorical}
-        counts = {label: np.zeros(len(codes[label]), np.int64) for label in SCHEMA.categorical}
+        codes = {field: vocabulary.translation(store, field) for field in SCHEMA.categorical}
+        counts = {field: np.zeros(len(codes[field]), np.int64) for field in SCHEMA.categorical}
         for rows in history.rows():
             if is_selective:
                 rows = rows[codes["source"][store.column("source")[rows]] > 0]
-            for label, count in counts.items():
-                count += np.bincount(store.column(label)[rows], minlength=len(count))
+            for field, count in counts.items():
+                count += np.bincount(store.column(field)[rows], minlength=len(count))
         snapshot = store.code("action", SNAPSHOT_ACTION)
         if snapshot and counts["action"][snapshot] and not codes["action"][snapshot]:
             raise HabitusError(
@@ -40,22 +40,22 @@ class Coverage:
                 "Leave them out, or pre-train with them."
             )
         known, unseen = {}, {}
-        for label in filter(vocabulary.size, SCHEMA.categorical):
-            known[label] = int(counts[label][codes[label] > 0].sum())
+        for field in filter(vocabulary.size, SCHEMA.categorical):
+            known[field] = int(counts[field][codes[field] > 0].sum())
             # An event needs no item, but it does need a source; and a lost column is no login.
-            excused = counts[label][0] if label != "source" and store.has(label) else 0
-            unseen[label] = int(counts[label].sum() - excused) - known[label]
+            excused = counts[field][0] if field != "source" and store.has(field) else 0
+            unseen[field] = int(counts[field].sum() - excused) - known[field]
         return cls(int(counts["source"].sum()), known, unseen)
 
     def check(self) -> None:
         """Refuses a log that the model would make nothing of."""
-        named = {label: known + self.unseen[label] for label, known in self.known.items()}
-        shares = {label: self.known[label] / count for label, count in named.items() if count}
-        if shares.get("source") == 0 or any(
-            share < MIN_SHARE and named[label] >= MIN_EVENTS_TO_JUDGE
-            for label, share in shares.items()
+        named = {field: known + self.unseen[field] for field, known in self.known.items()}
+        fractions = {field: self.known[field] / count for field, count in named.items() if count}
+        if fractions.get("source") == 0 or any(
+            fraction < MIN_FRACTION and named[field] >= MIN_EVENTS_TO_JUDGE
+            for field, fraction in fractions.items()
         ):
-            matched = ", ".join(f"{label} {share:.1%}" for label, share in shares.items())
+            matched = ", ".join(f"{field} {fraction:.1%}" for field, fraction in fractions.items())
             raise HabitusError(
                 f"The log does not match the model's vocabulary. Events that matched: {matched}. "
                 "Check the columns (--column ROLE=NAME), or pre-train on this log."

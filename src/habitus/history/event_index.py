@@ -21,44 +21,44 @@ from habitus.store.parts import CHUNK_ROWS
 class EventIndex:
     """The events of a `HistoryWindow`, indexed by source (or another field), as vocabulary codes.
 
-    Only rows of that past are in the index, so no batch can hold anything later. A source that
-    the vocabulary lacks has no timeline.
+    Only rows of that window are in the index, so no batch can hold anything later. A source that
+    the vocabulary lacks is left out.
     """
 
     def __init__(
-        self, history: HistoryWindow, vocabulary: Vocabulary, label: str = "source"
+        self, history: HistoryWindow, vocabulary: Vocabulary, field: str = "source"
     ) -> None:
-        self.history, self.store, self._vocabulary, self._label = (
+        self.history, self.store, self._vocabulary, self._field = (
             history,
             history.store,
             vocabulary,
-            label,
+            field,
         )
         self.indexes: dict[Hashable, Any] = {}  # further ones, that views have built
         self._translations = {
-            label: vocabulary.translation(self.store, label) for label in SCHEMA.categorical
+            field: vocabulary.translation(self.store, field) for field in SCHEMA.categorical
         }
-        self._bases = np.arange(vocabulary.size(label)) * len(self.store)
+        self._bases = np.arange(vocabulary.size(field)) * len(self.store)
         self.knows_every_source = bool(self._translations["source"][self.store.source_codes].all())
 
-    def by(self, label: str) -> "EventIndex":
-        """The same events, with a timeline for each name of another label."""
-        if label != self._label and label not in self.indexes:
-            self.indexes[label] = EventIndex(self.history, self._vocabulary, label)
-        return self.indexes.get(label, self)
+    def by(self, field: str) -> "EventIndex":
+        """The same events, indexed by another field."""
+        if field != self._field and field not in self.indexes:
+            self.indexes[field] = EventIndex(self.history, self._vocabulary, field)
+        return self.indexes.get(field, self)
 
-    def places(self, rows: np.ndarray) -> np.ndarray:
-        """[B, S]: where each source's timeline reaches each of B rows."""
-        return self.places_in(slice(None), rows[:, None])
+    def search(self, rows: np.ndarray) -> np.ndarray:
+        """[B, S]: where each source's part of the index reaches each of B rows."""
+        return self.search_in(slice(None), rows[:, None])
 
-    def places_in(self, sources: np.ndarray | slice, rows: np.ndarray) -> np.ndarray:
+    def search_in(self, sources: np.ndarray | slice, rows: np.ndarray) -> np.ndarray:
         return np.searchsorted(self._index, self._bases[sources] + rows)
 
-    def rows(self, places: np.ndarray) -> np.ndarray:
-        return self._index[places] % len(self.store)
+    def rows(self, indices: np.ndarray) -> np.ndarray:
+        return self._index[indices] % len(self.store)
 
     def codes(self, rows: np.ndarray) -> dict[str, Tensor]:
-        return {label: torch.from_numpy(self.codes_of(label, rows)) for label in SCHEMA.categorical}
+        return {field: torch.from_numpy(self.codes_of(field, rows)) for field in SCHEMA.categorical}
 
     def gather(self, history: HistoryWindow, rows: np.ndarray, lengths: np.ndarray) -> Batch:
         """The batch of `rows`, which are [B, K] `lengths` sequences laid end to end."""
@@ -66,11 +66,11 @@ class EventIndex:
         ages = (np.repeat(history.cutoffs, lengths.sum(axis=1)) - self.store.time[rows]) / DAY
         return Batch(offsets, lengths.shape[1], self.codes(rows), torch.from_numpy(ages).float())
 
-    def codes_of(self, label: str, rows: np.ndarray) -> np.ndarray:
-        return self._translations[label][self.store.column(label)[rows]]
+    def codes_of(self, field: str, rows: np.ndarray) -> np.ndarray:
+        return self._translations[field][self.store.column(field)[rows]]
 
-    def _timelines_of(self, rows: np.ndarray) -> np.ndarray:
-        codes = self.codes_of(self._label, rows)
+    def _groups_of(self, rows: np.ndarray) -> np.ndarray:
+        codes = self.codes_of(self._field, rows)
         return codes if self.knows_every_source else codes * (self.codes_of("source", rows) > 0)
 
     @cached_property
@@ -79,12 +79,12 @@ class EventIndex:
         history = self.history
         counts = np.zeros(len(self._bases) + 1, np.int64)
         for rows in history.rows():
-            counts += np.bincount(self._timelines_of(rows), minlength=len(counts))
+            counts += np.bincount(self._groups_of(rows), minlength=len(counts))
         counts[0] = 0
         filled = np.cumsum(counts) - counts
         with TemporaryFile() as file:
             for rows in history.rows():
-                sources = self._timelines_of(rows)
+                sources = self._groups_of(rows)
                 for code, base in enumerate(self._bases, start=1):
                     keys = rows[sources == code] + base
                     file.seek(filled[code] * keys.itemsize)

@@ -17,7 +17,7 @@ USERS_PER_CHUNK = 1 << 16
 
 
 class NextEventSampler(Sampler):
-    """Draws cuts in the users' pasts. A cut is a time, so it never splits a basket.
+    """Draws cuts in the users' histories. A cut is a time, so it never splits a basket.
 
     Users are numbered as in `history`, which keeps those with events at two different times.
     """
@@ -34,9 +34,9 @@ class NextEventSampler(Sampler):
         self.history, self._later = history[choices > 0], later[choices > 0]
         self.per_epoch = cuts_per_user(cuts, choices[choices > 0])
 
-    def batch(self, draw: BatchPlan, view: View, rng: np.random.Generator) -> Batch:
-        history = self.history[draw.users]
-        cuts = history.store.time[self._draw_events(self._later[draw.users], rng)]
+    def batch(self, plan: BatchPlan, view: View, rng: np.random.Generator) -> Batch:
+        history = self.history[plan.users]
+        cuts = history.store.time[self._draw_events(self._later[plan.users], rng)]
         before, after = history.until(cuts), history.since(cuts)
         return replace(
             view.inputs(self._event_index, before),
@@ -45,9 +45,9 @@ class NextEventSampler(Sampler):
         )
 
     def _ranges(self, events: HistoryWindow) -> tuple[np.ndarray, np.ndarray]:
-        """[B, S] each: the first place and the count of the events in each source's timeline."""
-        firsts = self._event_index.places(events.starts)
-        return firsts, self._event_index.places(events.stops) - firsts
+        """[B, S] each: where each source's events start in the index, and how many there are."""
+        firsts = self._event_index.search(events.starts)
+        return firsts, self._event_index.search(events.stops) - firsts
 
     def _after(self, rows: np.ndarray, stops: np.ndarray) -> np.ndarray:
         """The first row that is later in time than each of `rows`."""
@@ -67,16 +67,16 @@ class NextEventSampler(Sampler):
         # Events at one time have no true order, so the "next" one is drawn from among them.
         firsts, counts = self._ranges(future)
         example, source = np.nonzero(counts)
-        places = firsts[example, source]
-        rows = self._event_index.rows(places)
+        indices = firsts[example, source]
+        rows = self._event_index.rows(indices)
         tie_stops = self._after(rows, future.stops[example])
-        ties = self._event_index.places_in(source, tie_stops) - places
-        rows = self._event_index.rows(places + rng.integers(ties))
+        ties = self._event_index.search_in(source, tie_stops) - indices
+        rows = self._event_index.rows(indices + rng.integers(ties))
 
         codes = {}
-        for label, drawn in self._event_index.codes(rows).items():
-            codes[label] = torch.zeros(counts.shape, dtype=torch.int64)
-            codes[label][example, source] = drawn
+        for field, drawn in self._event_index.codes(rows).items():
+            codes[field] = torch.zeros(counts.shape, dtype=torch.int64)
+            codes[field][example, source] = drawn
         time = future.store.time
         at_cut = np.zeros_like(counts)
         at_cut[example, source] = ties * (time[rows] == time[future.starts[example]])

@@ -19,7 +19,7 @@ AUTO_EPOCH_EXAMPLES = 16_384
 class BatchPlan(NamedTuple):
     """What one batch is to be made of."""
 
-    users: np.ndarray  # places in the examples' `history`
+    users: np.ndarray  # indices in the sampler's `history`
     cut: int | None = None  # if they share one
 
 
@@ -27,10 +27,10 @@ class Sampler(ABC):
     history: HistoryWindow
     per_epoch: np.ndarray  # each user's examples in an epoch
 
-    def held_out(self, share: float, seed: int) -> np.ndarray:
+    def held_out(self, fraction: float, seed: int) -> np.ndarray:
         """Marks the users to validate on. At least one is left to train on."""
         users = len(self.history)
-        return np.random.default_rng(seed).permutation(users) < min(share * users, users - 1)
+        return np.random.default_rng(seed).permutation(users) < min(fraction * users, users - 1)
 
     def epoch(self, users: np.ndarray, size: int, rng: np.random.Generator) -> list[BatchPlan]:
         """The examples of `users`, as batches of `size` in random order."""
@@ -38,7 +38,7 @@ class Sampler(ABC):
         return [BatchPlan(order[first : first + size]) for first in range(0, len(order), size)]
 
     @abstractmethod
-    def batch(self, draw: BatchPlan, view: View, rng: np.random.Generator) -> Batch: ...
+    def batch(self, plan: BatchPlan, view: View, rng: np.random.Generator) -> Batch: ...
 
 
 def cuts_per_user(cuts: Cuts, choices: np.ndarray) -> np.ndarray:
@@ -48,11 +48,11 @@ def cuts_per_user(cuts: Cuts, choices: np.ndarray) -> np.ndarray:
             "No user has events at two different times before the cutoff, so there is nothing "
             "later to learn from. Check the user and time columns, and the cutoff."
         )
-    most = cuts if isinstance(cuts, int) else 1
+    limit = cuts if isinstance(cuts, int) else 1
     while (
         cuts == "auto"
-        and most < choices.max()
-        and np.minimum(choices, most).sum() < AUTO_EPOCH_EXAMPLES
+        and limit < choices.max()
+        and np.minimum(choices, limit).sum() < AUTO_EPOCH_EXAMPLES
     ):
-        most += 1 + most // 16
-    return np.minimum(choices, most)
+        limit += 1 + limit // 16
+    return np.minimum(choices, limit)

@@ -83,12 +83,12 @@ class UsageView(View):
         return event_index.gather(replace(after, cutoffs=cuts), rows, lengths[:, None])
 
     def _in_window(
-        self, index: np.ndarray, history: HistoryWindow, days: float, most: int
+        self, index: np.ndarray, history: HistoryWindow, days: float, limit: int
     ) -> tuple[np.ndarray, np.ndarray]:
         window = history.since(history.cutoffs - round(days * DAY))
         firsts, stops = np.searchsorted(index, [window.starts, window.stops])
         return _newest(
-            index, history, np.minimum(np.maximum(stops - firsts, self.least_length), most)
+            index, history, np.minimum(np.maximum(stops - firsts, self.least_length), limit)
         )
 
     def _index(self, event_index: EventIndex) -> UsageIndex:
@@ -131,9 +131,9 @@ class UsageView(View):
 
 
 def _newest(
-    index: np.ndarray, history: HistoryWindow, most: np.ndarray | int
+    index: np.ndarray, history: HistoryWindow, limit: np.ndarray | int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The places in `index` of each entry's newest rows, and the entry that each is for."""
+    """The indices in `index` of each entry's newest rows, and the entry that each is for."""
     firsts, stops = np.searchsorted(index, [history.starts, history.stops])
-    lengths = np.minimum(stops - firsts, most)
+    lengths = np.minimum(stops - firsts, limit)
     return expand_ranges(stops - lengths, lengths), np.repeat(np.arange(len(history)), lengths)

@@ -60,7 +60,7 @@ class SequenceView(View):
         event_index = event_index.by(self.per or "source")
         kinds = slice(None) if self.kinds is None else np.array(self.kinds) - 1
         starts, stops = (
-            event_index.places_in(kinds, r[:, None]) for r in (history.starts, history.stops)
+            event_index.search_in(kinds, r[:, None]) for r in (history.starts, history.stops)
         )
         lengths = np.minimum(stops - starts, self.length)
         rows = event_index.rows(expand_ranges((stops - lengths).ravel(), lengths.ravel()))

@@ -20,7 +20,7 @@ MAX_ITEMS = 250_000
 
 @dataclass(frozen=True)
 class Usage:
-    """The codes of one label that each source uses, sorted by source and then code."""
+    """The codes of one field that each source uses, sorted by source and then code."""
 
     sources: np.ndarray
     codes: np.ndarray
@@ -34,21 +34,21 @@ class Usage:
 class Vocabulary:
     """Gives each known name a code from 1. Code 0 is a name that is missing or was never seen.
 
-    Sources are also numbered from 0, as places in `sources`.
+    Sources are also numbered from 0, as indices in `sources`.
     """
 
     def __init__(self, table: pa.Table) -> None:
-        """`table` has a row for each label, source and name, with its code and count of events."""
+        """`table` has a row for each field, source and name, with its code and count of events."""
         self.table = table
         self.names: dict[str, pa.Array] = {}
         self.usage: dict[str, Usage] = {}
         self._codes: dict[str, dict[str, int]] = {}
-        for label in SCHEMA.categorical:
-            rows = table.filter(pc.field("label") == label)
+        for field in SCHEMA.categorical:
+            rows = table.filter(pc.field("label") == field)
             usage = Usage(*(rows[column].to_numpy() for column in ("source", "code", "events")))
-            self.usage[label] = usage
+            self.usage[field] = usage
             firsts = np.unique(usage.codes, return_index=True)[1]
-            self.names[label] = rows["name"].combine_chunks().take(firsts)
+            self.names[field] = rows["name"].combine_chunks().take(firsts)
         self.sources: list[str] = self.names["source"].to_pylist()
 
     @classmethod
@@ -63,7 +63,7 @@ class Vocabulary:
         Beyond `most_items`, those with the fewest events are pooled with the unseen, as code 0.
         """
         store = history.store
-        names = {label: _names_by_store_code(store, label) for label in SCHEMA.categorical}
+        names = {field: _names_by_store_code(store, field) for field in SCHEMA.categorical}
         usages = _count_usage(history)
         present = usages["source"].sources
         if only_sources is not None:
@@ -71,15 +71,15 @@ class Vocabulary:
             check_names("sources", only_sources, "source", found)
             present = present[[name in only_sources for name in found]]
         parts = []
-        for label, usage in usages.items():
-            keep = np.isin(usage.sources, present) & ((usage.codes > 0) | (label == "source"))
-            if label == "item":
+        for field, usage in usages.items():
+            keep = np.isin(usage.sources, present) & ((usage.codes > 0) | (field == "source"))
+            if field == "item":
                 events = np.bincount(usage.codes, usage.events * keep)
                 keep &= np.isin(usage.codes, np.argsort(-events, kind="stable")[:most_items])
             part = {
-                "label": pa.repeat(label, keep.sum()),
+                "label": pa.repeat(field, keep.sum()),
                 "source": np.searchsorted(present, usage.sources[keep]),
-                "name": names[label].take(usage.codes[keep]),
+                "name": names[field].take(usage.codes[keep]),
                 "code": np.unique(usage.codes[keep], return_inverse=True)[1] + 1,
                 "events": usage.events[keep],
             }
@@ -92,20 +92,20 @@ class Vocabulary:
         Its sources stay as they are, since the vector's width may depend on them.
         """
         parts = []
-        places = np.array(
+        indices = np.array(
             [earlier.sources.index(s) if s in earlier.sources else -1 for s in self.sources]
         )
-        for label in SCHEMA.categorical:
-            ours, theirs = self.usage[label], earlier.usage[label]
-            keep = places[ours.sources] >= 0
-            used = self.names[label].take(ours.codes[keep] - 1)
-            names = pa.concat_arrays([earlier.names[label], used]).unique()
+        for field in SCHEMA.categorical:
+            ours, theirs = self.usage[field], earlier.usage[field]
+            keep = indices[ours.sources] >= 0
+            used = self.names[field].take(ours.codes[keep] - 1)
+            names = pa.concat_arrays([earlier.names[field], used]).unique()
             codes = pc.index_in(used, names).to_numpy().astype(np.int64) + 1
-            keys = np.append(theirs.keys, places[ours.sources[keep]] << 32 | codes)
-            keys, place = np.unique(keys, return_inverse=True)
-            events = np.bincount(place[len(theirs.keys) :], ours.events[keep], len(keys))
+            keys = np.append(theirs.keys, indices[ours.sources[keep]] << 32 | codes)
+            keys, index = np.unique(keys, return_inverse=True)
+            events = np.bincount(index[len(theirs.keys) :], ours.events[keep], len(keys))
             parts.append(pa.table({
-                "label": pa.repeat(label, len(keys)), "source": keys >> 32,
+                "label": pa.repeat(field, len(keys)), "source": keys >> 32,
                 "name": names.take((keys & 0xFFFF_FFFF) - 1), "code": keys & 0xFFFF_FFFF,
                 "events": events.astype(np.int64),
             }))  # fmt: skip
@@ -115,8 +115,8 @@ class Vocabulary:
         """The same names, less the events of `history`, which is a part of what was counted."""
         sources = self.translation(history.store, "source") - 1
         events = []
-        for label, part in _count_usage(history).items():
-            usage, codes = self.usage[label], self.translation(history.store, label)
+        for field, part in _count_usage(history).items():
+            usage, codes = self.usage[field], self.translation(history.store, field)
             keys = Usage(sources[part.sources], codes[part.codes], part.events).keys
             _, ours, theirs = np.intersect1d(usage.keys, keys, return_indices=True)
             events.append(usage.events.copy())
@@ -132,61 +132,61 @@ class Vocabulary:
     def save(self, file: Path) -> None:
         pq.write_table(self.table, file)
 
-    def size(self, label: str) -> int:
-        """How many names the label has, which is also its highest code."""
-        return len(self.names[label])
+    def size(self, field: str) -> int:
+        """How many names the field has, which is also its highest code."""
+        return len(self.names[field])
 
-    def events(self, label: str) -> np.ndarray:
-        """How many events have each of the label's names, in the order of their codes."""
-        usage = self.usage[label]
+    def events(self, field: str) -> np.ndarray:
+        """How many events have each of the field's names, in the order of their codes."""
+        usage = self.usage[field]
         return np.bincount(usage.codes, usage.events, 1)[1:]
 
-    def ranks(self, label: str) -> np.ndarray:
-        """Each name's place by its events, from 0 for the commonest."""
-        return np.argsort(np.argsort(-self.events(label), kind="stable"))
+    def ranks(self, field: str) -> np.ndarray:
+        """Each name's rank by its events, from 0 for the commonest."""
+        return np.argsort(np.argsort(-self.events(field), kind="stable"))
 
-    def translation(self, store: Store, label: str) -> np.ndarray:
+    def translation(self, store: Store, field: str) -> np.ndarray:
         """This vocabulary's code for each of the store's."""
         made = store.derived.setdefault(self, {})
-        if label not in made:
-            made[label] = self._translate(store, label)
-            made[label].flags.writeable = False
-        return made[label]
+        if field not in made:
+            made[field] = self._translate(store, field)
+            made[field].flags.writeable = False
+        return made[field]
 
-    def _translate(self, store: Store, label: str) -> np.ndarray:
-        if label not in self._codes:  # kept, since a server translates for every request
-            self._codes[label] = {n: c for c, n in enumerate(self.names[label].to_pylist(), 1)}
-        known, names = self._codes[label], store.names(label).to_pylist()
+    def _translate(self, store: Store, field: str) -> np.ndarray:
+        if field not in self._codes:  # kept, since a server translates for every request
+            self._codes[field] = {n: c for c, n in enumerate(self.names[field].to_pylist(), 1)}
+        known, names = self._codes[field], store.names(field).to_pylist()
         codes = np.array([known.get(name, 0) for name in (UNNAMED_SOURCE, *names)])
         # With one source there is nothing to tell apart, if either side leaves it unnamed.
-        if label == "source" and len(self.sources) == 1:
+        if field == "source" and len(self.sources) == 1:
             codes[slice(None) if self.sources == [UNNAMED_SOURCE] else 0] = 1
         return codes
 
 
-def check_names(setting: str, named: Sequence[str], label: str, known: Sequence[str]) -> None:
+def check_names(setting: str, named: Sequence[str], field: str, known: Sequence[str]) -> None:
     if unknown := [name for name in named if name not in known]:
         raise HabitusError(
-            f"`{setting}` names {unknown[0]!r}, which is no {label} before the cutoff. "
-            f"The {label}s are {', '.join(map(repr, known)) or 'missing'}."
+            f"`{setting}` names {unknown[0]!r}, which is no {field} before the cutoff. "
+            f"The {field}s are {', '.join(map(repr, known)) or 'missing'}."
         )
 
 
-def _names_by_store_code(store: Store, label: str) -> pa.Array:
-    return pa.concat_arrays([pa.array([UNNAMED_SOURCE]), store.names(label).cast(pa.string())])
+def _names_by_store_code(store: Store, field: str) -> pa.Array:
+    return pa.concat_arrays([pa.array([UNNAMED_SOURCE]), store.names(field).cast(pa.string())])
 
 
 def _count_usage(history: HistoryWindow) -> dict[str, Usage]:
     """As the vocabulary's usage, but in the store's codes."""
-    pairs = {label: np.zeros(0, np.int64) for label in SCHEMA.categorical}
-    events = {label: np.zeros(0, np.int64) for label in SCHEMA.categorical}
+    pairs = {field: np.zeros(0, np.int64) for field in SCHEMA.categorical}
+    events = {field: np.zeros(0, np.int64) for field in SCHEMA.categorical}
     for rows in history.rows():
         sources = history.store.column("source")[rows].astype(np.int64) << 32
-        for label in SCHEMA.categorical:
-            new, counts = np.unique(sources | history.store.column(label)[rows], return_counts=True)
-            pairs[label], place = np.unique(np.append(pairs[label], new), return_inverse=True)
-            events[label] = np.bincount(place, np.append(events[label], counts)).astype(np.int64)
+        for field in SCHEMA.categorical:
+            new, counts = np.unique(sources | history.store.column(field)[rows], return_counts=True)
+            pairs[field], index = np.unique(np.append(pairs[field], new), return_inverse=True)
+            events[field] = np.bincount(index, np.append(events[field], counts)).astype(np.int64)
     return {
-        label: Usage(pairs[label] >> 32, pairs[label] & 0xFFFF_FFFF, events[label])
-        for label in SCHEMA.categorical
+        field: Usage(pairs[field] >> 32, pairs[field] & 0xFFFF_FFFF, events[field])
+        for field in SCHEMA.categorical
     }

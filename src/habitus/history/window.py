@@ -50,7 +50,7 @@ class HistoryWindow:
     def before(
         cls, store: Store, cutoffs: np.ndarray | int, users: np.ndarray | None = None
     ) -> "HistoryWindow":
-        """`users` are places in the store, or -1 for one who is not in it; by default, all."""
+        """`users` are indices in the store, or -1 for one who is not in it; by default, all."""
         if users is None:
             users = np.arange(len(store.offsets) - 1)
         starts, ends = store.offsets[np.maximum(users, 0)], store.offsets[users + 1]
@@ -80,32 +80,32 @@ class HistoryWindow:
         """How many of some sorted rows each entry has."""
         return np.searchsorted(rows, self.stops) - np.searchsorted(rows, self.starts)
 
-    def sample_rows(self, most: int = 1 << 16) -> np.ndarray:
-        """Rows spread evenly over the entries' pasts, from the first to the last."""
+    def sample_rows(self, limit: int = 1 << 16) -> np.ndarray:
+        """Rows spread evenly over the entries' histories, from the first to the last."""
         ends = np.cumsum(self.lengths)
-        places = np.linspace(0, ends[-1] - 1, min(most, ends[-1])).round().astype(np.int64)
-        entries = np.searchsorted(ends, places, "right")
-        return self.stops[entries] - (ends[entries] - places)
+        indices = np.linspace(0, ends[-1] - 1, min(limit, ends[-1])).round().astype(np.int64)
+        entries = np.searchsorted(ends, indices, "right")
+        return self.stops[entries] - (ends[entries] - indices)
 
     def fingerprint(self) -> str:
         """Changes with any of these events, and with no other."""
         store, digest = self.store, hashlib.sha256(self.lengths[self.lengths > 0].tobytes())
         # By names and not codes, which later events can shift.
         names = {
-            label: np.array(
-                [0, *(zlib.crc32(n.encode()) for n in store.names(label).to_pylist())], np.uint32
+            field: np.array(
+                [0, *(zlib.crc32(n.encode()) for n in store.names(field).to_pylist())], np.uint32
             )
-            for label in SCHEMA.categorical
+            for field in SCHEMA.categorical
         }
         for rows in self.rows():
             digest.update(store.time[rows].data)
             digest.update(store.column("value")[rows].data)
-            for label, checksums in names.items():
-                digest.update(checksums[store.column(label)[rows]].data)
+            for field, checksums in names.items():
+                digest.update(checksums[store.column(field)[rows]].data)
         return digest.hexdigest()
 
     def ranges(self) -> tuple[np.ndarray, np.ndarray]:
-        """The first row and the count of each user's rows that are in some entry's past."""
+        """The first row and the count of each user's rows that are in some entry's window."""
         if (np.diff(self.starts) > 0).all():
             return self.starts, self.lengths
         starts, entry = np.unique(self.starts, return_inverse=True)
@@ -114,7 +114,7 @@ class HistoryWindow:
         return starts, lengths
 
     def rows(self) -> Iterator[np.ndarray]:
-        """Every row that is in some entry's past, once and in order, some whole users at a time."""
+        """Every row in some entry's window, once and in order, some whole users at a time."""
         starts, lengths = self.ranges()
         return (
             expand_ranges(starts[some], lengths[some]) for some in in_chunks(lengths, CHUNK_ROWS)

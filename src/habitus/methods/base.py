@@ -141,7 +141,7 @@ class Method(nn.Module, ABC):
         """Called once before training, to fill buffers with what is counted and not learned."""
 
     def dimensions(self) -> list[Dimensions]:
-        return [Dimensions("embedding", True, [str(place) for place in range(self.width)])]
+        return [Dimensions("embedding", True, [str(index) for index in range(self.width)])]
 
     def forecaster(self, question: Question) -> Callable[[Batch], Tensor] | None:
         """If the method can answer, a function to [B, 1] log-odds, up to a constant."""
@@ -151,9 +151,9 @@ class Method(nn.Module, ABC):
         """What the learning rate is multiplied by for the named parameter."""
         return 1.0
 
-    def before_step(self, epochs: float, examples: int, time_share: float) -> None:
+    def before_step(self, epochs: float, examples: int, time_fraction: float) -> None:
         """For a method with a schedule: how much training is done once this step is, and what
-        share of `minutes` is spent (0 if there is no such limit)."""
+        fraction of `minutes` is spent (0 if there is no such limit)."""
 
     def statistics(self) -> dict[str, int | float]:
         """Shown and recorded with each validation."""

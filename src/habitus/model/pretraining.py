@@ -87,7 +87,7 @@ def pretrain(
         MODEL_FORMAT.check_replaceable(folder)
     parent = None if start_from is None else as_model(start_from)
     earlier = earlier_run(folder, resume)
-    run: dict[str, Any] = earlier.facts["run"] if earlier else {}
+    run: dict[str, Any] = earlier.metadata["run"] if earlier else {}
     method_type = find_method(
         method or run.get("method") or (parent.method.name if parent else DEFAULT_METHOD)
     )
@@ -138,10 +138,10 @@ def pretrain(
 
         def checkpoint() -> Checkpoint:
             state = trainer.checkpoint()
-            return Checkpoint(state.facts | {"run": this_run}, state.groups)
+            return Checkpoint(state.metadata | {"run": this_run}, state.groups)
 
         def save_progress() -> None:
-            if folder and distributed.leads:
+            if folder and distributed.is_leader:
                 checkpoint().save(unfinished(folder))
 
         try:
@@ -163,10 +163,10 @@ def pretrain(
         if parent:
             warm_start.finish(model, parent, history, align, device)
 
-    if folder and distributed.leads:
+    if folder and distributed.is_leader:
         model.save(folder, checkpoint())
         unfinished(folder).unlink(missing_ok=True)
-    distributed.total(0)  # so that no process goes on before the model is there
+    distributed.all_reduce(0)  # so that no process goes on before the model is there
     return model
 
 

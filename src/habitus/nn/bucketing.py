@@ -18,7 +18,7 @@ class LengthBucketedEncoder(nn.Module, ABC):
     """Sequences of like length run together, so little is padding."""
 
     @abstractmethod
-    def _encode(self, x: Tensor, is_real: Tensor, only_first: bool) -> Tensor:
+    def _encode(self, x: Tensor, valid_mask: Tensor, only_first: bool) -> Tensor:
         """[G, L, d], padded at the end, to [G, L, width]; with `only_first`, to [G, 1, width]."""
 
     def forward(
@@ -31,9 +31,9 @@ class LengthBucketedEncoder(nn.Module, ABC):
         """
         if torch.compiler.is_exporting():
             return self._in_one_group(firsts, tokens, offsets, only_first)
-        offsets, places = make_room_at_starts(offsets, len(tokens))
-        # Where each place of the joined sequences is found in `firsts` and then `tokens`.
-        source = torch.cat([offsets[:-1], places]).argsort()
+        offsets, indices = make_room_at_starts(offsets, len(tokens))
+        # Where each index of the joined sequences is found in `firsts` and then `tokens`.
+        source = torch.cat([offsets[:-1], indices]).argsort()
         groups = _group_by_length(offsets.diff())
         padded = [pad_rows(offsets[group], offsets.diff()[group]) for group in groups]
         rows = [source[group_rows] for group_rows, _ in padded]
@@ -43,12 +43,12 @@ class LengthBucketedEncoder(nn.Module, ABC):
         )
 
         states, wanted = [], []
-        for x, group_rows, (_, is_real) in zip(
+        for x, group_rows, (_, valid_mask) in zip(
             inputs.split([r.numel() for r in rows]), rows, padded, strict=True
         ):
-            x = self._encode(x.unflatten(0, is_real.shape), is_real, only_first)
+            x = self._encode(x.unflatten(0, valid_mask.shape), valid_mask, only_first)
             states.append(x.flatten(0, 1))
-            wanted.append(group_rows.masked_fill(~is_real, len(source))[:, : x.shape[1]].ravel())
+            wanted.append(group_rows.masked_fill(~valid_mask, len(source))[:, : x.shape[1]].ravel())
         count = len(firsts) if only_first else len(source)
         in_order = torch.cat(states).index_select(0, torch.cat(wanted).argsort()[:count])
         return in_order[: len(firsts)], in_order[len(firsts) :]
@@ -62,12 +62,12 @@ class LengthBucketedEncoder(nn.Module, ABC):
             offsets[:-1],
             segment_ids_of(offsets, tokens.shape[0]),
         )
-        rows, is_real = pad_rows(starts + size - 1, offsets.diff() + 1, least=2)
+        rows, valid_mask = pad_rows(starts + size - 1, offsets.diff() + 1, minimum=2)
         is_first = rows == rows[:, :1]
         rows = torch.where(is_first, torch.arange(size)[:, None], rows)
-        x = self._encode(torch.cat([firsts, tokens])[rows], is_real, only_first)
-        places = torch.arange(tokens.shape[0]) - starts[segment_ids] + 1
-        return x[:, 0], tokens[:0] if only_first else x[segment_ids, places]
+        x = self._encode(torch.cat([firsts, tokens])[rows], valid_mask, only_first)
+        indices = torch.arange(tokens.shape[0]) - starts[segment_ids] + 1
+        return x[:, 0], tokens[:0] if only_first else x[segment_ids, indices]
 
 
 def _group_by_length(lengths: Tensor) -> tuple[Tensor, ...]:

@@ -1,6 +1,6 @@
 """Lets a loss see the whole batch when each process holds a shard of it.
 
-The trainer weighs each process's loss by its share of the examples and adds up the gradients,
+The trainer weighs each process's loss by its fraction of the examples and adds up the gradients,
 which is right for a plain mean over examples. A mean over anything else, or a loss that compares
 examples, gathers what it needs here. Every process must make the same calls, in the same order.
 """
@@ -14,17 +14,17 @@ from torch import Tensor
 from torch import distributed as dist
 from torch.nn import functional as F
 
-_share: ContextVar[float] = ContextVar("share", default=1.0)
+_fraction: ContextVar[float] = ContextVar("fraction", default=1.0)
 
 
 @contextmanager
-def holding(share: float) -> Iterator[None]:
-    """Says what share of the batch this process holds."""
-    token = _share.set(share)
+def batch_fraction(fraction: float) -> Iterator[None]:
+    """Says what fraction of the batch this process holds."""
+    token = _fraction.set(fraction)
     try:
         yield
     finally:
-        _share.reset(token)
+        _fraction.reset(token)
 
 
 def exchange(x: Tensor) -> list[Tensor]:
@@ -39,13 +39,13 @@ def exchange(x: Tensor) -> list[Tensor]:
 
 
 def all_gather_list(x: Tensor) -> list[Tensor]:
-    """Each process's x. A loss made from them all is whole in each process, so this one's
+    """Each process's x. A loss made from them all is complete in each process, so this one's
     gradient is scaled up by as much as the trainer will scale the loss down."""
-    if (share := _share.get()) == 1:
+    if (fraction := _fraction.get()) == 1:
         return [x]
     parts = exchange(x)
     if x.requires_grad:
-        parts[dist.get_rank()] = x.detach() + (x - x.detach()) / share
+        parts[dist.get_rank()] = x.detach() + (x - x.detach()) / fraction
     return parts
 
 

@@ -21,10 +21,10 @@ def look_up(table: nn.Embedding, rows: Tensor, weights: Tensor | None = None) ->
         return (table(rows) if weights is None else table(rows) * weights[..., None]).sum(1)
     if not torch.is_grad_enabled():
         return F.embedding_bag(rows, table.weight, mode="sum", per_sample_weights=weights)
-    used, places = rows_in_use(table, rows)
+    used, indices = rows_in_use(table, rows)
     if weights is None and rows.device.type == "cpu":
-        return _SumOfRows.apply(table(used), places)
-    return F.embedding_bag(places, table(used), mode="sum", per_sample_weights=weights)
+        return _SumOfRows.apply(table(used), indices)
+    return F.embedding_bag(indices, table(used), mode="sum", per_sample_weights=weights)
 
 
 class _SumOfRows(torch.autograd.Function):
@@ -43,7 +43,7 @@ class _SumOfRows(torch.autograd.Function):
 
 
 def rows_in_use(table: nn.Embedding, rows: Tensor) -> tuple[Tensor, Tensor]:
-    """The distinct `rows`, sorted, and the place of each among them.
+    """The distinct `rows`, sorted, and the index of each among them.
 
     Looking each up once gives a sparse gradient with no repeats to merge.
     """
@@ -73,14 +73,14 @@ class CodeEmbedding(nn.Module):
             carry_rows(self.of_field(field), old.of_field(field))
 
     def start_smooth(self, weights: Tensor) -> None:
-        """Sets [K, n, d] weights to slow waves in the log of the place along n.
+        """Sets [K, n, d] weights to slow waves in the log of the index along n.
 
         Their mean then tells how far a history reaches, where random ones would average out.
         """
         copies, length, dim = weights.shape
-        place = torch.arange(1, length + 1).log1p()[:, None] / math.log1p(length)
+        index = torch.arange(1, length + 1).log1p()[:, None] / math.log1p(length)
         frequency, phase = 2 * math.pi * torch.rand(2, copies, 1, dim)
-        weights.copy_(self.std * torch.cos(frequency * place + phase))
+        weights.copy_(self.std * torch.cos(frequency * index + phase))
 
     def forward(self, **codes: Tensor) -> Tensor:
         """[N, d], from [N] codes of any of the fields."""
@@ -93,7 +93,7 @@ class CodeEmbedding(nn.Module):
 
 
 class EventEmbedding(nn.Module):
-    """The sum of an event's label embeddings and of its sequence's embedding of its position.
+    """The sum of an event's field embeddings and of its sequence's embedding of its position.
 
     Positions count from 1 at the newest event. Each sequence also starts with a learned token, its
     position 0, so that none is empty.
@@ -101,7 +101,7 @@ class EventEmbedding(nn.Module):
 
     def __init__(self, sizes: Mapping[str, int], sequences: int, length: int, dim: int) -> None:
         super().__init__()
-        self.labels, self.positions = list(sizes), length + 1
+        self.field_names, self.positions = list(sizes), length + 1
         self.fields = CodeEmbedding({**sizes, "position": sequences * self.positions}, dim, std=0.3)
         self.fields.start_smooth(self.fields.of_field("position").view(sequences, -1, dim)[:, 1:])
 
@@ -110,15 +110,15 @@ class EventEmbedding(nn.Module):
         offsets, events = make_room_at_starts(batch.offsets, batch.ages.shape[0])
         sequence = segment_ids_of(offsets, events.shape[0] + offsets.shape[0] - 1)
 
-        def spread(column: Tensor) -> Tensor:
+        def scatter(column: Tensor) -> Tensor:
             return torch.zeros_like(sequence).scatter_(0, events, column)
 
-        position = 1 + sequence % batch.sequences * self.positions + spread(batch.positions)
-        labels = {label: spread(batch.codes[label]) for label in self.labels}
-        return self.fields(position=position, **labels), offsets
+        position = 1 + sequence % batch.sequences * self.positions + scatter(batch.positions)
+        field_names = {field: scatter(batch.codes[field]) for field in self.field_names}
+        return self.fields(position=position, **field_names), offsets
 
 
 def make_room_at_starts(offsets: Tensor, rows: int) -> tuple[Tensor, Tensor]:
-    """The offsets once each sequence has one more token at its start, and the others' places."""
-    places = torch.arange(rows, device=offsets.device) + segment_ids_of(offsets, rows) + 1
-    return offsets + torch.arange(offsets.shape[0], device=offsets.device), places
+    """The offsets once each sequence has one more token at its start, and the others' indices."""
+    indices = torch.arange(rows, device=offsets.device) + segment_ids_of(offsets, rows) + 1
+    return offsets + torch.arange(offsets.shape[0], device=offsets.device), indices

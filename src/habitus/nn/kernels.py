@@ -51,11 +51,11 @@ def exp(x: Any) -> Any:
     """exp(x) for x up to 80, to float32's precision. Unlike the C library's, it vectorises."""
     # The floor, e⁻³⁰, is lost beside a row's largest, and keeps denormals out of the gradients.
     power = max(x, F32(-30)) * F32(1.4426950409)
-    whole = np.floor(power + F32(0.5))
-    r = power - whole
-    # Taylor's series of 2ʳ on [-½, ½], times 2^whole written straight into the exponent's bits.
+    integer = np.floor(power + F32(0.5))
+    r = power - integer
+    # Taylor's series of 2ʳ on [-½, ½], times 2^integer written straight into the exponent's bits.
     high = F32(0.0096181291) + r * (F32(0.0013333558) + r * F32(0.0001540353))
     series = F32(1) + r * (
         F32(0.6931471806) + r * (F32(0.2402265070) + r * (F32(0.0555041087) + r * high))
     )
-    return series * np.int32((np.int32(whole) + 127) << 23).view(F32)
+    return series * np.int32((np.int32(integer) + 127) << 23).view(F32)

@@ -11,19 +11,19 @@ from habitus.history.batch import Batch
 FEW_ROWS = 2048  # below which each call costs more than its arithmetic
 
 
-def size_from(count: Tensor, least: int) -> Any:
+def size_from(count: Tensor, minimum: int) -> Any:
     """As `int`, which in an exported graph would be fixed at the example's."""
     size = count.item()
     if torch.compiler.is_exporting():  # otherwise it would import SymPy for nothing
-        torch._check(size >= least)
+        torch._check(size >= minimum)
     return size
 
 
-def pad_rows(starts: Tensor, lengths: Tensor, least: int = 1) -> tuple[Tensor, Tensor]:
-    """Rows [G, longest], padded with each range's first, and which of them are real."""
-    steps = torch.arange(size_from(lengths.max().clamp(min=least), least), device=starts.device)
-    is_real = steps < lengths[:, None]
-    return starts[:, None] + steps * is_real, is_real
+def pad_rows(starts: Tensor, lengths: Tensor, minimum: int = 1) -> tuple[Tensor, Tensor]:
+    """Rows [G, longest], padded with each range's first, and a mask of the valid ones."""
+    steps = torch.arange(size_from(lengths.max().clamp(min=minimum), minimum), device=starts.device)
+    valid_mask = steps < lengths[:, None]
+    return starts[:, None] + steps * valid_mask, valid_mask
 
 
 def segment_sum(groups: Tensor, count: int, x: Tensor) -> Tensor:
@@ -37,7 +37,7 @@ def segment_sum(groups: Tensor, count: int, x: Tensor) -> Tensor:
 def sum_rows(
     table: Tensor, rows: Tensor, weights: Tensor, segment_ids: Tensor, size: int
 ) -> Tensor:
-    """[size, d]: for each owner, the weighted sum of their rows of a table. Owners are sorted."""
+    """[size, d]: the weighted sum of each segment's rows of a table. Ids are sorted."""
     if torch.compiler.is_exporting():  # where embedding_bag becomes a loop
         return segment_sum(segment_ids, size, table[rows] * weights[:, None])
     starts = torch.searchsorted(segment_ids, torch.arange(size, device=segment_ids.device))

@@ -15,10 +15,10 @@ def age_code(days: Tensor) -> Tensor:
 
 def hide_items(events: Batch, hidden: Tensor) -> dict[str, Tensor]:
     """Codes with a mask in place of the hidden events' item and category."""
-    codes = {label: events.codes[label] * ~hidden for label in ("item", "category")}
+    codes = {field: events.codes[field] * ~hidden for field in ("item", "category")}
     return codes | {"mask": hidden.long()}
 
 
-def choose_share(events: Batch, share: float) -> Tensor:
-    """Marks each event with that chance."""
-    return torch.rand_like(events.ages) < share
+def random_mask(events: Batch, probability: float) -> Tensor:
+    """Marks each event with that probability."""
+    return torch.rand_like(events.ages) < probability

@@ -64,7 +64,7 @@ class Layer(nn.Module):
 class Transformer(LengthBucketedEncoder):
     """With `causal`, an event sees only itself and earlier events, while the first token sees all,
     as if it came last. With `conditioned`, keys and values are made from [token; first token].
-    `key_dropout` is the share of events that training hides from each layer's attention."""
+    `key_dropout` is the fraction of events that training hides from each layer's attention."""
 
     def __init__(
         self,
@@ -90,15 +90,15 @@ class Transformer(LengthBucketedEncoder):
                 nn.init.eye_(weights[-weights.shape[1] :])
         return self
 
-    def _encode(self, x: Tensor, is_real: Tensor, only_first: bool) -> Tensor:
-        x, may_see = self.dropout(self.norm(x)), is_real[:, None]
+    def _encode(self, x: Tensor, valid_mask: Tensor, only_first: bool) -> Tensor:
+        x, may_see = self.dropout(self.norm(x)), valid_mask[:, None]
         key = torch.arange(x.shape[1], device=x.device)
         if self.causal:
             may_see = may_see & ((key[:, None] == 0) | ((key > 0) & (key <= key[:, None])))
         for layer in self.layers:
             sees = may_see
             if self.key_dropout and self.training:
-                is_kept = torch.rand(is_real.shape, device=x.device)[:, None] >= self.key_dropout
+                is_kept = torch.rand(valid_mask.shape, device=x.device)[:, None] >= self.key_dropout
                 sees = sees & (is_kept | (key == key[:, None] if self.causal else key == 0))
             x = layer(x, sees, only_first and layer is self.layers[-1])
         return x

@@ -15,9 +15,9 @@ class MovingAverage:
         self.weights = {name: own.detach().clone() for name, own in self._parameters.items()}
 
     def update(self, step: int) -> None:
-        share = max(1 - self._decay, 4 / (step + 3))  # over few steps at first, so as not to lag
+        fraction = max(1 - self._decay, 4 / (step + 3))  # over few steps at first, so as not to lag
         for name, own in self._parameters.items():
-            self.weights[name].lerp_(own.detach(), share)
+            self.weights[name].lerp_(own.detach(), fraction)
 
     @contextmanager
     def lent(self) -> Iterator[None]:

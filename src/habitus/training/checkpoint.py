@@ -18,7 +18,7 @@ KEY, VERSION = "habitus-checkpoint", 2
 
 @dataclass
 class Checkpoint:
-    facts: dict[str, Any]  # JSON: what is being trained, and how far it has come
+    metadata: dict[str, Any]  # JSON: what is being trained, and how far it has come
     groups: dict[str, dict[str, Tensor]]  # weights, best weights and optimiser state
 
     def save(self, file: Path) -> None:
@@ -27,9 +27,9 @@ class Checkpoint:
             for group, members in self.groups.items()
             for name, tensor in members.items()
         }
-        facts = json.dumps({"version": VERSION, **self.facts})
+        metadata = json.dumps({"version": VERSION, **self.metadata})
         with staged(file) as new:
-            write_tensors(tensors, new, {KEY: facts, "checksum": _checksum(facts, tensors)})
+            write_tensors(tensors, new, {KEY: metadata, "checksum": _checksum(metadata, tensors)})
 
     @classmethod
     def load(cls, file: Path) -> "Checkpoint":
@@ -38,10 +38,10 @@ class Checkpoint:
         )
         try:
             with safe_open(file, "pt") as opened:
-                metadata = opened.metadata() or {}
+                header = opened.metadata() or {}
                 tensors = {key: opened.get_tensor(key) for key in opened.offset_keys()}
-            facts = json.loads(metadata[KEY])
-            version = facts.pop("version")
+            metadata = json.loads(header[KEY])
+            version = metadata.pop("version")
         except (SafetensorError, KeyError, ValueError):
             raise damaged from None
         if version > VERSION:
@@ -49,17 +49,17 @@ class Checkpoint:
                 f"{file} has format version {version}, and this Habitus reads up to version "
                 f"{VERSION}. Upgrade Habitus."
             )
-        if version > 1 and metadata.get("checksum") != _checksum(metadata[KEY], tensors):
+        if version > 1 and header.get("checksum") != _checksum(header[KEY], tensors):
             raise damaged
         groups: dict[str, dict[str, Tensor]] = {}
         for key, tensor in tensors.items():
             group, name = key.split("/", 1)
             groups.setdefault(group, {})[name] = tensor
-        return cls(facts, groups)
+        return cls(metadata, groups)
 
 
-def _checksum(facts: str, tensors: dict[str, Tensor]) -> str:
-    checksum = zlib.crc32(facts.encode())
+def _checksum(metadata: str, tensors: dict[str, Tensor]) -> str:
+    checksum = zlib.crc32(metadata.encode())
     for name, tensor in sorted(tensors.items()):
         checksum = zlib.crc32(name.encode(), checksum)
         checksum = zlib.crc32(tensor.reshape(-1).view(uint8).numpy().data, checksum)
@@ -67,12 +67,12 @@ def _checksum(facts: str, tensors: dict[str, Tensor]) -> str:
 
 
 def write_tensors(
-    tensors: dict[str, Tensor], file: Path, metadata: dict[str, str] | None = None
+    tensors: dict[str, Tensor], file: Path, header: dict[str, str] | None = None
 ) -> None:
     file.touch()
     mode = file.stat().st_mode  # by the umask, which safetensors ignores
     try:
-        save_file(tensors, file, metadata)
+        save_file(tensors, file, header)
         file.chmod(mode)
     except SafetensorError as error:  # how it reports a full disk
         raise OSError(f"Cannot write {file}: {error}") from error

@@ -40,14 +40,14 @@ def uses_bfloat16(device: torch.device, precision: str) -> bool:
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
-def prefetch[Item, Loaded](
-    load: Callable[[Item], Loaded], items: Iterable[Item], device: torch.device
-) -> Iterator[Loaded]:
+def prefetch[Item, LoadedBatch](
+    load: Callable[[Item], LoadedBatch], items: Iterable[Item], device: torch.device
+) -> Iterator[LoadedBatch]:
     """As `map`, a few items ahead of their use."""
     items, threads = iter(items), LOADERS[device.type]
     yield from map(load, islice(items, 1 if threads else None))  # the first builds the indexes
     with ThreadPoolExecutor(max(1, threads)) as pool:
-        waiting: deque[Future[Loaded]] = deque()
+        waiting: deque[Future[LoadedBatch]] = deque()
         for item in items:
             waiting.append(pool.submit(load, item))
             if len(waiting) > 2 * threads:

@@ -32,16 +32,16 @@ class DistributedContext:
         if device.type == "cuda":
             torch.cuda.set_device(device.index or 0)
         distributed = cls(device, dist.get_rank(), dist.get_world_size())
-        console.quiet |= not distributed.leads
+        console.quiet |= not distributed.is_leader
         return distributed
 
     @property
-    def leads(self) -> bool:
+    def is_leader(self) -> bool:
         """Only the leader writes files."""
         return self.rank == 0
 
     def shard(self, events: np.ndarray) -> tuple[np.ndarray, float]:
-        """This process's places in a batch whose examples have so many events, and its share.
+        """This process's indices in a batch whose examples have so many events, and its fraction.
 
         They are dealt out longest first, to and fro. Too few to go round, all go to everyone.
         """
@@ -49,10 +49,10 @@ class DistributedContext:
             return np.arange(len(events)), 1 / self.size
         turn = np.arange(len(events)) % (2 * self.size)
         is_own = np.minimum(turn, 2 * self.size - 1 - turn) == self.rank
-        places = np.sort(np.argsort(-events, kind="stable")[is_own])
-        return places, len(places) / len(events)
+        indices = np.sort(np.argsort(-events, kind="stable")[is_own])
+        return indices, len(indices) / len(events)
 
-    def total(self, *numbers: float) -> list[float]:
+    def all_reduce(self, *numbers: float) -> list[float]:
         """Each one's sum over the processes, which wait for each other here."""
         if self.size == 1:
             return list(numbers)
@@ -72,8 +72,8 @@ class DistributedContext:
         if self.size == 1:
             return
         weights = list(module.parameters())
-        kinds = [(w.grad is not None, w.grad is not None and w.grad.is_sparse) for w in weights]
-        used, sparse = np.reshape(self.total(*np.ravel(kinds).astype(float)), (-1, 2)).T
+        has_grad = [(w.grad is not None, w.grad is not None and w.grad.is_sparse) for w in weights]
+        used, sparse = np.reshape(self.all_reduce(*np.ravel(has_grad).astype(float)), (-1, 2)).T
         for table in (w for w, count in zip(weights, sparse, strict=True) if count):
             table.grad = _sparse_sum(table)
         if dense := [w for w, count in zip(weights, used * (sparse == 0), strict=True) if count]:

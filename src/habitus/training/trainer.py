@@ -15,7 +15,7 @@ from habitus.errors import HabitusError
 from habitus.history.batch import Batch
 from habitus.history.sampler import BatchPlan, Sampler
 from habitus.methods.base import Config, Method
-from habitus.nn.distributed import holding
+from habitus.nn.distributed import batch_fraction
 from habitus.progress import console, progress_bar
 from habitus.training.averaging import MovingAverage
 from habitus.training.checkpoint import Checkpoint
@@ -46,10 +46,10 @@ class TrainerState:
     checks: list[dict[str, Any]] = field(default_factory=list)
 
 
-class Loaded(NamedTuple):
-    draw: BatchPlan
+class LoadedBatch(NamedTuple):
+    plan: BatchPlan
     batch: Batch  # this process's shard of it, on the device
-    share: float
+    fraction: float
     seed: int
 
 
@@ -85,7 +85,7 @@ class Trainer:
         return Checkpoint({"standing": asdict(self.state)}, groups)
 
     def restore(self, checkpoint: Checkpoint) -> None:
-        self.state = TrainerState(**checkpoint.facts["standing"])
+        self.state = TrainerState(**checkpoint.metadata["standing"])
         self.method.load_state_dict(checkpoint.groups["weights"])
         states = {"adam": self.optimizer.state, "average": self.average.weights}
         for group, tensors in states.items():
@@ -97,8 +97,8 @@ class Trainer:
         """Trains, calling `save` now and then and on Ctrl-C. Returns the best weights and facts."""
         with torch.no_grad():  # Kernels compile on first use, which is not training time.
             rng = self._rng(VALIDATION)
-            draw = self.sampler.epoch(self.users[:1], 1, rng)[0]
-            self._losses(self._load(draw, rng), training=False)
+            plan = self.sampler.epoch(self.users[:1], 1, rng)[0]
+            self._losses(self._load(plan, rng), training=False)
         started, examples_before = time.perf_counter(), self.state.examples
         stopped_by = self._train(started, save)
 
@@ -135,20 +135,21 @@ class Trainer:
             while last_step is None or state.step < last_step:
                 if state.checks_since_best >= config.patience:
                     return "patience"
-                time_share = seconds / (60 * (config.minutes or math.inf))
-                recent.append(self._step(next(batches), time_share))
+                time_fraction = seconds / (60 * (config.minutes or math.inf))
+                recent.append(self._step(next(batches), time_fraction))
                 bar.update(task, advance=1, description=f"Training, loss {recent[-1]:.3f}")
                 if state.step % self.steps_per_epoch % check_every == 0:
                     self._check(sum(recent) / len(recent))
                     recent.clear()
                 # All go by the leader's clock, and stop together.
-                seconds, is_interrupted = self.distributed.total(
-                    (time.perf_counter() - started) * self.distributed.leads, interrupted.is_set()
+                seconds, is_interrupted = self.distributed.all_reduce(
+                    (time.perf_counter() - started) * self.distributed.is_leader,
+                    interrupted.is_set(),
                 )
                 if is_interrupted or seconds - saved > CHECKPOINT_SECONDS:
                     save()
-                    (saved,) = self.distributed.total(
-                        (time.perf_counter() - started) * self.distributed.leads
+                    (saved,) = self.distributed.all_reduce(
+                        (time.perf_counter() - started) * self.distributed.is_leader
                     )
                 if is_interrupted:
                     raise KeyboardInterrupt
@@ -163,7 +164,7 @@ class Trainer:
         wanted = self.config.default_examples(events) / self.epoch_examples
         return math.ceil(wanted) if wanted < 2 else min(math.floor(wanted), MAX_DEFAULT_EPOCHS)
 
-    def _batches(self) -> Iterator[Loaded]:
+    def _batches(self) -> Iterator[LoadedBatch]:
         """From the current step on."""
         first_epoch, done = divmod(self.state.step, self.steps_per_epoch)
         epochs = (
@@ -177,20 +178,20 @@ class Trainer:
             self.distributed.device,
         )
 
-    def _load(self, draw: BatchPlan, rng: np.random.Generator) -> Loaded:
-        places, share = self.distributed.shard(self.sampler.history[draw.users].lengths)
+    def _load(self, plan: BatchPlan, rng: np.random.Generator) -> LoadedBatch:
+        indices, fraction = self.distributed.shard(self.sampler.history[plan.users].lengths)
         seed = int(rng.integers(2**63))
-        batch = self.sampler.batch(draw._replace(users=draw.users[places]), self.method.view, rng)
-        return Loaded(draw, batch.to(self.distributed.device), share, seed)
+        batch = self.sampler.batch(plan._replace(users=plan.users[indices]), self.method.view, rng)
+        return LoadedBatch(plan, batch.to(self.distributed.device), fraction, seed)
 
-    def _step(self, loaded: Loaded, time_share: float) -> float:
-        state, draw = self.state, loaded.draw
+    def _step(self, loaded: LoadedBatch, time_fraction: float) -> float:
+        state, plan = self.state, loaded.plan
         epochs = (state.step + 1) / self.steps_per_epoch
-        self.method.before_step(epochs, state.examples + len(draw.users), time_share)
+        self.method.before_step(epochs, state.examples + len(plan.users), time_fraction)
         own = torch.stack(list(self._losses(loaded, training=True).values())).sum()
         if own.requires_grad:  # not if no example had a label
             own.backward()
-        (loss,) = self.distributed.total(own.item())
+        (loss,) = self.distributed.all_reduce(own.item())
         if not math.isfinite(loss):
             raise HabitusError(
                 f"The loss became {loss} at step {state.step + 1}. "
@@ -198,7 +199,7 @@ class Trainer:
             )
         self.distributed.add_gradients(self.method)
         state.step += 1
-        state.examples += len(draw.users)
+        state.examples += len(plan.users)
         self.optimizer.step(state.step, self._learning_rate())
         self.average.update(state.step)
         return loss
@@ -209,28 +210,28 @@ class Trainer:
         warmup = min(1, self.state.step / WARMUP_STEPS)
         return self.config.learning_rate * warmup * 0.5 ** (setbacks // 2)
 
-    def _losses(self, loaded: Loaded, training: bool) -> dict[str, Tensor]:
+    def _losses(self, loaded: LoadedBatch, training: bool) -> dict[str, Tensor]:
         """This process's part of each."""
         torch.manual_seed(loaded.seed)
         precision = torch.autocast(
             self.distributed.device.type, torch.bfloat16, enabled=self.bfloat16
         )
-        with precision, holding(loaded.share):
+        with precision, batch_fraction(loaded.fraction):
             losses = self.method.train(training).losses(loaded.batch)
-        return {name: loss * loaded.share for name, loss in losses.items()}
+        return {name: loss * loaded.fraction for name, loss in losses.items()}
 
     @torch.no_grad()
     def _validate(self) -> dict[str, float]:
         """Each loss on the held-out users, with the same cuts and draws every time."""
         totals: dict[str, float] = {}
         rng = self._rng(VALIDATION, rank=self.distributed.rank)
-        size = sum(len(draw.users) for draw in self.validation)
+        size = sum(len(plan.users) for plan in self.validation)
         with self.average.lent():
-            for draw in self.validation:
-                for name, loss in self._losses(self._load(draw, rng), training=False).items():
-                    totals[name] = totals.get(name, 0) + loss.item() * len(draw.users) / size
+            for plan in self.validation:
+                for name, loss in self._losses(self._load(plan, rng), training=False).items():
+                    totals[name] = totals.get(name, 0) + loss.item() * len(plan.users) / size
         return (
-            dict(zip(totals, self.distributed.total(*totals.values()), strict=True))
+            dict(zip(totals, self.distributed.all_reduce(*totals.values()), strict=True))
             if totals
             else {}
         )

@@ -17,7 +17,7 @@ from habitus.methods.baselines.item_head import ItemHead
 from habitus.methods.baselines.pooling import AttentionPooling
 from habitus.methods.baselines.tokens import Tokens, choose_run, shuffled
 from habitus.nn.distributed import all_gather
-from habitus.nn.tokens import choose_share
+from habitus.nn.tokens import random_mask
 from habitus.nn.transformer import dropping
 
 MASKED_SHARE, AUGMENTED_SHARE = 0.3, 0.6
@@ -55,7 +55,7 @@ class AdaptSSRModel(SequenceModel):
 
     def losses(self, events: Batch, progress: float) -> dict[str, Tensor]:
         if progress <= 0.5:
-            hidden = choose_share(events, MASKED_SHARE)
+            hidden = random_mask(events, MASKED_SHARE)
             _, states = self.encoder(*self.tokens(events, hidden))
             return {"masked": self.head(self.tokens, events, states, hidden)}
         views = augmented(events), augmented(events)
@@ -71,7 +71,7 @@ def augmented(events: Batch) -> tuple[Batch, Tensor | None]:
         case 0:
             return events.where(choose_run(events, 1 - AUGMENTED_SHARE)), None
         case 1:
-            return events, choose_share(events, AUGMENTED_SHARE)
+            return events, random_mask(events, AUGMENTED_SHARE)
     inside = choose_run(events, AUGMENTED_SHARE)
     return shuffled(events, ~(inside & inside.roll(1))), None
 

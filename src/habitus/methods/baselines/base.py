@@ -116,8 +116,8 @@ class SequenceMethod(Baseline):
         )
         self.register_buffer("progress", torch.tensor(0.0))
 
-    def before_step(self, epochs: float, examples: int, time_share: float) -> None:
-        reached = max(epochs / SCHEDULE_EPOCHS, examples / SCHEDULE_EXAMPLES, time_share)
+    def before_step(self, epochs: float, examples: int, time_fraction: float) -> None:
+        reached = max(epochs / SCHEDULE_EPOCHS, examples / SCHEDULE_EXAMPLES, time_fraction)
         self.progress.clamp_(min=min(reached, 1.0))
 
     def embed(self, batch: Batch) -> Tensor:

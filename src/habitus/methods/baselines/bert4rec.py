@@ -16,7 +16,7 @@ from habitus.methods.baselines.base import (
 from habitus.methods.baselines.item_head import ItemHead
 from habitus.methods.baselines.tokens import Tokens
 from habitus.nn.pooling import mean_state
-from habitus.nn.tokens import choose_share
+from habitus.nn.tokens import random_mask
 
 LAST_ONLY_SHARE = 0.1  # of examples, in which just the newest item is masked
 
@@ -38,7 +38,7 @@ class BERT4RecModel(SequenceModel):
 
     def losses(self, events: Batch, progress: float) -> dict[str, Tensor]:
         is_last_only = torch.rand(events.size, device=events.ages.device) < LAST_ONLY_SHARE
-        drawn = choose_share(events, self.config.masked_share)
+        drawn = random_mask(events, self.config.masked_share)
         hidden = torch.where(is_last_only[events.segment_ids], events.positions == 1, drawn)
         _, states = self.encoder(*self.tokens(events, hidden))
         return {"masked": self.head(self.tokens, events, states, hidden)}

@@ -20,7 +20,7 @@ from habitus.methods.baselines.item_head import ItemHead
 from habitus.methods.baselines.pooling import last_state
 from habitus.methods.baselines.tokens import Tokens
 from habitus.nn.losses.contrastive import contrast
-from habitus.nn.tokens import choose_share
+from habitus.nn.tokens import random_mask
 
 EASIEST, HARDEST = 0.1, 0.5  # shares of events replaced
 DONORS = 256
@@ -44,7 +44,7 @@ class CCLModel(SequenceModel):
 
     def losses(self, events: Batch, progress: float) -> dict[str, Tensor]:
         level = progress if self.training else 0.5  # so that validations can be compared
-        hidden = choose_share(events, EASIEST + level * (HARDEST - EASIEST))
+        hidden = random_mask(events, EASIEST + level * (HARDEST - EASIEST))
         _, states = self.generator(*self.tokens(events, hidden))
         filled = self.fill(events, hidden, states)
         return {

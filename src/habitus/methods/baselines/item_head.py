@@ -23,4 +23,4 @@ class ItemHead(nn.Module):
         self, tokens: Tokens, events: Batch, states: Tensor, among: Tensor | slice = slice(None)
     ) -> Tensor:
         contexts, items = self.project(states[among]), events.codes["item"][among]
-        return self.scorer.name(tokens.embedding, contexts, items)
+        return self.scorer.item_cross_entropy(tokens.embedding, contexts, items)

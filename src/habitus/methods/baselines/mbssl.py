@@ -77,8 +77,8 @@ def swing(bag: Batch) -> Tensor:
     has = bag.ages.new_zeros(len(items) + 1, len(bag))
     has[column, bag.segment_ids] = 1
     lengths = bag.offsets.diff().clamp(max=SWING_ITEMS)
-    rows, is_real = pad_rows(bag.offsets[1:] - lengths, lengths)
-    shared = has[F.pad(column, (0, 1))[rows].masked_fill(~is_real, len(items))]  # [B, items, B]
+    rows, valid_mask = pad_rows(bag.offsets[1:] - lengths, lengths)
+    shared = has[F.pad(column, (0, 1))[rows].masked_fill(~valid_mask, len(items))]  # [B, items, B]
     weights = (1 + shared @ shared.transpose(1, 2)).reciprocal()
     weights.diagonal(dim1=1, dim2=2).zero_()
     return (shared * (weights @ shared)).sum(1).fill_diagonal_(0)

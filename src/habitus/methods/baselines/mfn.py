@@ -18,7 +18,7 @@ from habitus.nn.losses.contrastive import contrast
 from habitus.nn.losses.items import ItemCounts
 from habitus.nn.pooling import mean_state
 from habitus.nn.ragged import segment_sum
-from habitus.nn.tokens import choose_share
+from habitus.nn.tokens import random_mask
 
 GROUPS, CHANNELS = 16, 4  # of categories: the commonest alone, and the rest as one
 MASKED_SHARE, TEMPERATURE = 0.15, 0.1
@@ -84,7 +84,7 @@ class MFN(Baseline):
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         is_read = batch.segment_ids % batch.sequences != RETENTION
-        hidden = choose_share(batch, MASKED_SHARE) & is_read
+        hidden = random_mask(batch, MASKED_SHARE) & is_read
         vector, macro, micro = self.fuse(batch, hidden)
         own = ItemCounts.of(
             batch.segment_ids[hidden] // batch.sequences, batch.codes["item"][hidden]

@@ -12,7 +12,7 @@ from habitus.methods.baselines.base import SequenceConfig, SequenceMethod, Seque
 from habitus.methods.baselines.item_head import ItemHead
 from habitus.methods.baselines.tokens import STD, Tokens
 from habitus.nn.pooling import mean_state
-from habitus.nn.tokens import choose_share
+from habitus.nn.tokens import random_mask
 
 DILATIONS = ((1, 2), (4, 8))  # of the two convolutions in alternate blocks
 
@@ -75,7 +75,7 @@ class PeterRecModel(SequenceModel):
         return mean_state(events, *self.encode(events))
 
     def losses(self, events: Batch, progress: float) -> dict[str, Tensor]:
-        hidden = choose_share(events, self.config.masked_share)
+        hidden = random_mask(events, self.config.masked_share)
         return {"masked": self.head(self.tokens, events, self.encode(events, hidden)[1], hidden)}
 
 

@@ -18,7 +18,7 @@ class Recurrent(LengthBucketedEncoder):
         super().__init__()
         self.network = network
 
-    def _encode(self, x: Tensor, is_real: Tensor, only_first: bool) -> Tensor:
+    def _encode(self, x: Tensor, valid_mask: Tensor, only_first: bool) -> Tensor:
         if torch.compiler.is_exporting():
             return self._as_onnx(x)
         with torch.autocast(x.device.type, enabled=False):  # rounding would build up along it

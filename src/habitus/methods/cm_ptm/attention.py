@@ -57,21 +57,21 @@ def pool_grouped(tokens: Tensor, offsets: Tensor, w_q: Tensor, w_k: Tensor) -> T
     for k in range(sequences):
         own = starts[:, k], lengths[:, k]
         others = starts[:, 0], lengths.sum(1) - lengths[:, k]
-        for kind in (ACROSS, WITHIN) if sequences > 1 else (WITHIN,):
-            key_starts, key_lengths = others if kind == ACROSS else own
+        for scope in (ACROSS, WITHIN) if sequences > 1 else (WITHIN,):
+            key_starts, key_lengths = others if scope == ACROSS else own
             size_class = _size_class(own[1]) * 64 + _size_class(key_lengths)
             for group in (torch.nonzero(size_class == c)[:, 0] for c in size_class.unique()):
                 query_rows, is_query = pad_rows(own[0][group], own[1][group])
                 key_rows, is_key = pad_rows(key_starts[group], key_lengths[group])
-                if kind == ACROSS:  # step over the sequence's own tokens
+                if scope == ACROSS:  # step over the sequence's own tokens
                     key_rows = key_rows + (key_rows >= own[0][group, None]) * own[1][group, None]
-                queries = (tokens[query_rows] @ forms[k, kind]).unflatten(-1, (-1, dim))
+                queries = (tokens[query_rows] @ forms[k, scope]).unflatten(-1, (-1, dim))
                 keys = tokens[key_rows][:, None].expand(-1, queries.shape[2], -1, -1)
                 attended = F.scaled_dot_product_attention(
                     queries.transpose(1, 2), keys, keys, is_key[:, None, None], scale=1.0
                 )
-                share = is_query / own[1][group, None]
-                pooled[group, k, kind] = (attended * share[:, None, :, None]).sum(2).to(pooled)
+                fraction = is_query / own[1][group, None]
+                pooled[group, k, scope] = (attended * fraction[:, None, :, None]).sum(2).to(pooled)
     return pooled
 
 
@@ -83,13 +83,13 @@ def pool_padded(tokens: Tensor, offsets: Tensor, w_q: Tensor, w_k: Tensor) -> Te
     padded = [pad_rows(starts[:, k], lengths[:, k]) for k in range(sequences)]
     pooled = []
     for k, (rows, is_query) in enumerate(padded):
-        for kind, seen in enumerate([padded[:k] + padded[k + 1 :], [padded[k]]]):
+        for scope, seen in enumerate([padded[:k] + padded[k + 1 :], [padded[k]]]):
             key_rows, is_key = (torch.cat(x, dim=1) for x in zip(*seen or padded, strict=True))
-            queries = (tokens[rows] @ forms[k, kind]).unflatten(-1, (-1, dim)).transpose(1, 2)
+            queries = (tokens[rows] @ forms[k, scope]).unflatten(-1, (-1, dim)).transpose(1, 2)
             keys = tokens[key_rows][:, None]
             scores = (queries @ keys.transpose(2, 3)).masked_fill(~is_key[:, None, None], -1e30)
-            share = (is_query / lengths[:, k, None])[:, None, None]
-            pooled.append((share @ scores.softmax(-1) @ keys)[:, :, 0] * float(bool(seen)))
+            fraction = (is_query / lengths[:, k, None])[:, None, None]
+            pooled.append((fraction @ scores.softmax(-1) @ keys)[:, :, 0] * float(bool(seen)))
     return torch.stack(pooled, dim=1).unflatten(1, (sequences, 2))
 
 

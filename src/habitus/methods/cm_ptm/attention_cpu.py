@@ -33,7 +33,7 @@ def pool_fused(tokens: Tensor, offsets: Tensor, w_q: Tensor, w_k: Tensor) -> Ten
 
 class _Pool(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, most: int, offsets: Tensor, tokens: Tensor, *weights: Tensor) -> Tensor:
+    def forward(ctx: Any, limit: int, offsets: Tensor, tokens: Tensor, *weights: Tensor) -> Tensor:
         ctx.save_for_backward(offsets, tokens, *weights)
         sequences, _, heads, dim, _ = weights[0].shape
         pooled = torch.zeros((len(offsets) - 1) // sequences, sequences, 2, heads, dim)
@@ -41,7 +41,7 @@ class _Pool(torch.autograd.Function):
         # For each example, at least the sum of the `size`s that `_attend` takes.
         floats = heads * ((2 + sequences) * events * dim + (events + sequences) * (events + 2))
         floats = np.add.reduceat(floats, np.arange(0, len(events), EXAMPLES_PER_TASK))
-        floats *= floats.cumsum() <= most
+        floats *= floats.cumsum() <= limit
         ctx.kept = np.split(np.empty(floats.sum(), F32), floats.cumsum()[:-1])
         _run(ctx.kept, offsets, pooled, tokens[:0], tokens, *weights)
         return pooled
@@ -176,7 +176,7 @@ def _softmax_backward(scores: np.ndarray, scales: np.ndarray, grad_mean: np.ndar
     """The gradient of the scores, from their exponentials."""
     totals, grad = np.dot(scores, grad_mean), np.empty_like(scores)
     for i in range(len(scores)):
-        expected, share = totals[i] * scales[i], scales[i] / F32(len(scores))
+        expected, fraction = totals[i] * scales[i], scales[i] / F32(len(scores))
         for j in range(len(grad_mean)):
-            grad[i, j] = scores[i, j] * (grad_mean[j] - expected) * share
+            grad[i, j] = scores[i, j] * (grad_mean[j] - expected) * fraction
     return grad

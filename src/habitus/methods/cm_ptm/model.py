@@ -45,7 +45,7 @@ class CMPTMConfig(AttentionConfig):
     negatives: Negatives = 2048
     # Against memorising the users of a small log. The paper has neither.
     item_dropout: float = Field(default=0.3, ge=0, lt=1)  # input items shown as unseen
-    attention_rate: float = Field(default=0.1, ge=0)  # GASA's and CGFA's share of the rate
+    attention_rate: float = Field(default=0.1, ge=0)  # GASA's and CGFA's fraction of the rate
     action_sources: Names | None = None  # where T4 applies
     supervise: Literal["all", "winner"] = "all"
     # With `sources`, the ablations of Table IV.
@@ -95,8 +95,8 @@ class CMPTM(Method):
         self.width = 2 * sequences * dim
 
         # A source's own positions identify it; in one merged sequence it needs an embedding.
-        labels = ["item", "category", "action"] + ([] if config.multi_sequence else ["source"])
-        sizes = {label: vocabulary.size(label) for label in labels if vocabulary.size(label)}
+        field_names = ["item", "category", "action"] + ([] if config.multi_sequence else ["source"])
+        sizes = {field: vocabulary.size(field) for field in field_names if vocabulary.size(field)}
         self.embedding = EventEmbedding(sizes, sequences, config.length, dim)
         self.attention = PooledAttention(sequences, dim, config.heads)
 

@@ -57,8 +57,8 @@ class SourceSoftmax(nn.Module):
         proposal /= proposal.sum()
         draws = torch.rand(self.negatives, dtype=torch.float64, device=classes.device)
         drawn = first + torch.searchsorted(proposal.cumsum(0)[:-1], draws)
-        candidates, places = torch.cat([classes, drawn]).unique(return_inverse=True)
-        targets = places[: len(classes)]
+        candidates, indices = torch.cat([classes, drawn]).unique(return_inverse=True)
+        targets = indices[: len(classes)]
         log_missed = self.negatives * torch.log1p(-proposal[candidates - first])
         log_missed += (len(classes) - 1) * torch.log1p(-self.frequency[candidates])
         log_chance = torch.log(-torch.expm1(log_missed)).float()

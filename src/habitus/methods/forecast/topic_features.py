@@ -181,7 +181,7 @@ class TopicFeatures(nn.Module):
     def _item_counts(self, events: Events) -> tuple[Tensor, Tensor, Tensor]:
         """For each pair of example and item: the example, the item's row and its faded counts."""
         pair, items = events.batch.codes["pair"], events.batch.codes["item"]
-        count = size_from(F.pad(pair, (1, 0)).max() + 1, least=1)
+        count = size_from(F.pad(pair, (1, 0)).max() + 1, minimum=1)
         lasts = segment_reduce(
             pair, count, torch.arange(pair.shape[0], device=pair.device), "amax", -1
         )

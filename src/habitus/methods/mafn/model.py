@@ -21,7 +21,7 @@ from habitus.nn.embeddings import CodeEmbedding
 from habitus.nn.losses.contrastive import info_nce
 from habitus.nn.losses.items import ItemCounts, ItemScorer
 from habitus.nn.pooling import mean_state
-from habitus.nn.tokens import AGES, age_code, choose_share, hide_items
+from habitus.nn.tokens import AGES, age_code, hide_items, random_mask
 
 TEMPERATURE, IN_BATCH_NEGATIVES, MASKED_SHARE = 0.1, 31, 0.15
 # By default the first stage is this share of an epoch or of `minutes`, and at most these examples.
@@ -130,11 +130,13 @@ class MAFN(Method):
         self.scorers = nn.ModuleDict(self.scorer)  # registers them, but hides their type
         self.register_buffer("is_second_stage", torch.tensor(False))
 
-    def before_step(self, epochs: float, examples: int, time_share: float) -> None:
+    def before_step(self, epochs: float, examples: int, time_fraction: float) -> None:
         if self.config.first_stage_epochs is not None:
             self.is_second_stage |= epochs > self.config.first_stage_epochs
         else:
-            is_due = max(epochs, time_share) > FIRST_STAGE_SHARE or examples > FIRST_STAGE_EXAMPLES
+            is_due = (
+                max(epochs, time_fraction) > FIRST_STAGE_SHARE or examples > FIRST_STAGE_EXAMPLES
+            )
             self.is_second_stage |= is_due
 
     def statistics(self) -> dict[str, int | float]:
@@ -202,7 +204,7 @@ class MAFN(Method):
         is_masked = torch.zeros_like(events.ages, dtype=torch.bool)
         codes = {label: events.codes[label] for label in ("item", "category")}
         if hide:
-            is_masked = choose_share(events, MASKED_SHARE)
+            is_masked = random_mask(events, MASKED_SHARE)
             codes = hide_items(events, is_masked)
         return self.embedding(**codes, **_when_and_how(events, kind)), is_masked
 
@@ -218,7 +220,9 @@ class MAFN(Method):
         """Task 2: a decoder that sees e_L, types and times names each app."""
         slots = self.embedding(**_when_and_how(long.events, "role"))
         _, decoded = self.decoder(long.vector, slots, long.events.offsets)
-        return self.scorer["re"].name(self.embedding, decoded, long.events.codes["item"])
+        return self.scorer["re"].item_cross_entropy(
+            self.embedding, decoded, long.events.codes["item"]
+        )
 
     def _semantic_loss(self, changes: Batch, batch: Batch) -> Tensor:
         """Task 3: a user's installs are nearer to untouched apps than to anyone's uninstalls."""
@@ -250,7 +254,7 @@ class MAFN(Method):
         if task != "user":
             _, events, states, is_masked = interests["short" if task == "dist" else "long"]
             items = events.codes["item"][is_masked]
-            return self.scorer[task].name(self.embedding, states[is_masked], items)
+            return self.scorer[task].item_cross_entropy(self.embedding, states[is_masked], items)
         hidden = [interest.events.where(interest.is_masked) for interest in interests.values()]
         own = ItemCounts.of(
             torch.cat([h.segment_ids for h in hidden]), torch.cat([h.codes["item"] for h in hidden])

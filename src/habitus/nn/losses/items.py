@@ -66,7 +66,9 @@ class ItemScorer(nn.Module):
         log_softmax = logits - (top + mass.log())[own.rows]
         return global_mean((p * (p.log() - log_softmax)).sum(), totals.count_nonzero())
 
-    def name(self, embedding: CodeEmbedding, contexts: Tensor, items: Tensor) -> Tensor:
+    def item_cross_entropy(
+        self, embedding: CodeEmbedding, contexts: Tensor, items: Tensor
+    ) -> Tensor:
         """The cross-entropy of one item for each row."""
         own = ItemCounts.of(torch.arange(len(items), device=items.device), items)
         return self.cross_entropy(embedding, contexts, own)
