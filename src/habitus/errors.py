@@ -12,7 +12,16 @@ BUILT_ONLY_FOR_314 = {"onnx": "ONNX Runtime", "ray": "Ray"}
 
 
 class HabitusError(Exception):
-    """A problem that the user can put right. The message names the cause and the remedy."""
+    """A problem that the user can put right. The message names the cause and the remedy.
+
+    Examples:
+        >>> import habitus
+        >>> try:
+        ...     habitus.ingest("missing.csv", "store")
+        ... except habitus.HabitusError as error:
+        ...     print(error)
+        missing.csv does not exist.
+    """
 
 
 def require_extra(extra: str) -> None:

@@ -19,7 +19,9 @@ from habitus.staging import keep_access, recover, scratch_beside, staged
 PathLike = str | os.PathLike[str]
 # What Finder and Explorer leave in any folder that they show.
 LITTER = re.compile(r"\.DS_Store|\._.*|Thumbs\.db|desktop\.ini")
-LAST_TRAINED_ON = "last_trained_on"  # a fact of every table of vectors, and a column of some
+LAST_TRAINED_ON = (
+    "last_trained_on"  # in the metadata of every table of vectors, and a column of some
+)
 OWN_CSV_HEADER = re.compile(
     rb'\xef\xbb\xbf"user",("at",)?("e\d+",)+"event_timestamp",("last_trained_on",)?"model"\n'
 )
@@ -42,7 +44,7 @@ class FolderFormat:
     def manifest(self) -> str:
         return f"{self.kind}.json"
 
-    def describes(self, path: Any) -> bool:
+    def describes(self, path: object) -> bool:
         if not isinstance(path, str | os.PathLike):
             return False
         if not Path(path).exists():
@@ -176,7 +178,7 @@ class FileSet:
                 (scratch / "new" / name).replace(folder / name)
 
 
-def check_not_input(output: Path, inputs: Iterable[Any]) -> None:
+def check_not_input(output: Path, inputs: Iterable[object]) -> None:
     for given in inputs:
         if isinstance(given, list | tuple):
             check_not_input(output, given)
@@ -203,7 +205,7 @@ def is_own_csv(file: Path) -> bool:
         return bool(OWN_CSV_HEADER.fullmatch(text.readline(1 << 20)))
 
 
-def check_table_replaceable(file: Path, kind: str, inputs: Iterable[Any] = ()) -> None:
+def check_table_replaceable(file: Path, kind: str, inputs: Iterable[object] = ()) -> None:
     check_not_input(file, inputs)
     if file.suffix.lower() in {".csv", ".tsv", ".json", ".jsonl", ".xlsx"}:
         raise HabitusError(f"The output is Parquet: name it {file.with_suffix('.parquet')}.")
@@ -216,23 +218,23 @@ def check_table_replaceable(file: Path, kind: str, inputs: Iterable[Any] = ()) -
         )
 
 
-def encode_metadata(kind: str, facts: dict[str, Any] | None) -> dict[bytes, str]:
-    return {b"habitus": json.dumps({"kind": kind, **(facts or {})})}
+def encode_metadata(kind: str, metadata: dict[str, Any] | None) -> dict[bytes, str]:
+    return {b"habitus": json.dumps({"kind": kind, **(metadata or {})})}
 
 
 @contextmanager
 def table_writer(
-    file: Path, kind: str, schema: pa.Schema, facts: dict[str, Any] | None = None, **options: Any
+    file: Path, kind: str, schema: pa.Schema, metadata: dict[str, Any] | None = None, **options: Any
 ) -> Iterator[pq.ParquetWriter]:
-    """Yields a Parquet writer whose file records its `kind` and some facts."""
+    """Yields a Parquet writer whose file records its `kind` and further metadata."""
     check_table_replaceable(file, kind)
-    marked = schema.with_metadata({**(schema.metadata or {}), **encode_metadata(kind, facts)})
+    marked = schema.with_metadata({**(schema.metadata or {}), **encode_metadata(kind, metadata)})
     with staged(file) as new, pq.ParquetWriter(new, marked, **options) as writer:
         yield writer
 
 
 def write_table(
-    file: Path, kind: str, table: pa.Table, facts: dict[str, Any] | None = None
+    file: Path, kind: str, table: pa.Table, metadata: dict[str, Any] | None = None
 ) -> None:
-    with table_writer(file, kind, table.schema, facts) as writer:
+    with table_writer(file, kind, table.schema, metadata) as writer:
         writer.write_table(table)

@@ -26,8 +26,8 @@ def latest_as_of(
     distinct, rank = np.unique(np.append(times, moments), return_inverse=True)
     keys, sought = np.split(np.append(users, wanted) * len(distinct) + rank, [len(users)])
     order = np.argsort(keys, kind="stable")
-    place = np.searchsorted(keys[order], sought, "right") - 1
-    return np.where((place >= 0) & (users[order[place]] == wanted), order[place], -1)
+    index = np.searchsorted(keys[order], sought, "right") - 1
+    return np.where((index >= 0) & (users[order[index]] == wanted), order[index], -1)
 
 
 def expand_ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:

@@ -71,8 +71,8 @@ def ingest(
     """Read a log once into a store, which the other commands open at once."""
     store = _runner(ray).ingest(log, output, append=append, **options)
     # Describing the whole store would cost as much as reading it.
-    facts = {**store.last_append, "events": len(store)} if store.last_append else store.summary()
-    show({"output": str(output), **facts}, as_json)
+    summary = store.last_append or store.summary()
+    show({"output": str(output), **summary, "events": len(store)}, as_json)
 
 
 @app.command()
@@ -187,7 +187,7 @@ def serve(
     """Serve vectors over HTTP."""
     habitus.serve(
         model, log or None, at=at, host=host, port=port, most_bytes=most_bytes,
-        allow_later_model=allow_later_model, when_ready=lambda facts: show(facts, as_json),
+        allow_later_model=allow_later_model, when_ready=lambda summary: show(summary, as_json),
         **options,
     )  # fmt: skip
 

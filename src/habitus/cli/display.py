@@ -9,11 +9,11 @@ from habitus.progress import printable
 
 
 def show(summary: Mapping[str, Any], as_json: bool, text: str | None = None) -> None:
-    """As JSON, or as `text`, or by default as a line for each fact."""
+    """As JSON, or as `text`, or by default as a line for each entry."""
     if as_json:
         text = json.dumps(summary, default=str)
-    facts = [[name.replace("_", " "), _fact(fact)] for name, fact in summary.items()]
-    print(*map(printable, (text or table(facts)).split("\n")), sep="\n", flush=True)
+    rows = [[name.replace("_", " "), _format(entry)] for name, entry in summary.items()]
+    print(*map(printable, (text or table(rows)).split("\n")), sep="\n", flush=True)
 
 
 def table(rows: list[list[str]]) -> str:
@@ -51,23 +51,23 @@ def methods_text(methods: Sequence[Mapping[str, Any]], with_settings: bool) -> s
     (method,) = methods
     if method["approximates"]:
         rows += [["", f"An approximation: {method['approximates']}"]]
-    rows += [[f"  {name}", _fact(default)] for name, default in method["settings"].items()]
-    rows += [[f"  preset={name}", _fact(preset)] for name, preset in method["presets"].items()]
+    rows += [[f"  {name}", _format(default)] for name, default in method["settings"].items()]
+    rows += [[f"  preset={name}", _format(preset)] for name, preset in method["presets"].items()]
     return table(rows)
 
 
-def _fact(fact: Any) -> str:
-    match fact:
+def _format(entry: Any) -> str:
+    match entry:
         case None | []:
             return "-"
         case bool():
-            return str(fact).lower()
+            return str(entry).lower()
         case int():
-            return f"{fact:,}"
+            return f"{entry:,}"
         case float():
-            return f"{fact:.6g}"
+            return f"{entry:.6g}"
         case dict():
-            return "; ".join(f"{name}: {_fact(value)}" for name, value in fact.items()) or "-"
+            return "; ".join(f"{name}: {_format(value)}" for name, value in entry.items()) or "-"
         case list():
-            return ", ".join(map(_fact, fact))
-    return str(fact)
+            return ", ".join(map(_format, entry))
+    return str(entry)

@@ -48,9 +48,9 @@ def _group(panel: str, **options: tuple[Any, str, str | None, str]) -> Group:
     """From each option's type, flag, placeholder and help. One that is not given is not passed."""
     return {
         name: Annotated[
-            kind | None, Option(flag, metavar=metavar, help=text, rich_help_panel=panel)
+            annotation | None, Option(flag, metavar=metavar, help=text, rich_help_panel=panel)
         ]
-        for name, (kind, flag, metavar, text) in options.items()
+        for name, (annotation, flag, metavar, text) in options.items()
     }
 
 

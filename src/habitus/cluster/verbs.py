@@ -5,12 +5,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from habitus.errors import HabitusError, require_extra
 from habitus.instants import Instant
 from habitus.io.formats.files import Input, find_inputs
 from habitus.io.ingestion.ingest import NO_EVENTS, claimed, ingest, refuse_stores
+from habitus.io.logs import Log
 from habitus.model.summaries import EmbeddingSummary
 from habitus.outputs import PathLike
 from habitus.progress import console
@@ -66,7 +67,7 @@ class Cluster:
                     store.folder.rename(new)
                 return Store(target)
         console.print("Some files may overlap or differ in a column, so one machine reads them.")
-        return ingest(files, target, **options | once)
+        return ingest(cast(Log, files), target, **options | once)
 
     def pretrain(
         self, log: Any, method: str | None = None, *, output: PathLike, **options: Any
@@ -140,7 +141,7 @@ def _absolute(inputs: Any) -> list[Input]:
 def _sort(group: tuple[list[Input], Path, dict[str, Any]]) -> Path | None:
     files, folder, options = group
     try:
-        return ingest(files, folder, **options).folder
+        return ingest(cast(Log, files), folder, **options).folder
     except HabitusError as error:
         if str(error) != NO_EVENTS:
             raise

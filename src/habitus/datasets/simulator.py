@@ -49,7 +49,25 @@ class Simulation:
 def simulate(
     users: int = 10_000, *, days: int = 180, games: int = 600, seed: int = 0
 ) -> Simulation:
-    """A simulated log and its users' profiles, in memory."""
+    """Simulates players who find, install, play and drop games, to try Habitus on.
+
+    Args:
+        users: How many players there are.
+        days: The log's length, from 2023-01-30.
+        games: How many games there are, at least 24.
+        seed: The same seed gives the same log.
+
+    Returns:
+        Two Arrow tables: the log as `events`, and a row for each user as `profile`.
+
+    Examples:
+        >>> import habitus
+        >>> simulation = habitus.simulate(50, days=14)
+        >>> simulation.events.column_names
+        ['user', 'time', 'source', 'action', 'item', 'category']
+        >>> len(simulation.profile)
+        50
+    """
     parts = list(_chunks(users, days, games, seed))
     return Simulation(*(pa.concat_tables(tables) for tables in zip(*parts, strict=True)))
 
@@ -108,8 +126,8 @@ class _Market:
         kinship = rng.normal(size=(len(GENRES), 4))
         self.taste_axes = kinship.T / 2
         self.leanings = {
-            name: rng.normal(0, spread, (len(PROFILE[name]), len(GENRES)))
-            for name, spread in {"age_band": 0.6, "gender": 0.6, "device": 0.3}.items()
+            name: rng.normal(0, std, (len(PROFILE[name]), len(GENRES)))
+            for name, std in {"age_band": 0.6, "gender": 0.6, "device": 0.3}.items()
         }
 
     def draw(self, genres: np.ndarray, day: int, rng: np.random.Generator) -> np.ndarray:
@@ -124,7 +142,7 @@ class _Players:
     def __init__(self, count: int, days: int, market: _Market, rng: np.random.Generator) -> None:
         self.market, self.rng, self.count = market, rng, count
         self.profile = {
-            name: rng.integers(len(kinds), size=count) for name, kinds in PROFILE.items()
+            name: rng.integers(len(values), size=count) for name, values in PROFILE.items()
         }
         self.lasting_taste = self._random_taste() + sum(
             leaning[self.profile[name]] for name, leaning in market.leanings.items()
@@ -133,7 +151,7 @@ class _Players:
         self.style = rng.normal(size=(count, 2))
         self.appetite = rng.lognormal(-0.3, 0.7, count)
         self.curiosity = rng.lognormal(-2.0, 0.6, count) * self.appetite**0.4
-        self.centre_share = rng.beta(0.3, 2.5, count)
+        self.centre_fraction = rng.beta(0.3, 2.5, count)
         self.usual_hour = rng.normal(19, 3, count)
         self.lapse_rate = rng.lognormal(-4.6, 0.8, count)
         # Most are there from the start, with games already installed.
@@ -185,31 +203,31 @@ class _Players:
         shop = self._shop(who)
         while len(who):
             game = self._hear_of(who, day)
-            searches = self._chance(who, 0.35)
+            searches = self._happens(who, 0.35)
             self._record(who[searches], shop[searches], SEARCH, game[searches])
-            clicks = ~searches | self._chance(who, 0.85)
+            clicks = ~searches | self._happens(who, 0.85)
             self._record(who[clicks], shop[clicks], CLICK, game[clicks])
-            wants = clicks & ~self._owns(who, game) & self._chance(who, 0.2 + 0.25 * searches)
+            wants = clicks & ~self._owns(who, game) & self._happens(who, 0.2 + 0.25 * searches)
             self.wish[who[wants]] = game[wants]
-            goes_on = ~wants & self._chance(who, 0.55)
+            goes_on = ~wants & self._happens(who, 0.55)
             who, shop = who[goes_on], shop[goes_on]
 
     def _decide(self, is_here: np.ndarray) -> None:
         """A wish is looked at again, and then installed, kept for another day, or forgotten."""
         who = np.flatnonzero(is_here & (self.wish != NOTHING))
-        looks = who[self._chance(who, 0.3)]
+        looks = who[self._happens(who, 0.3)]
         self._record(looks, self._shop(looks), CLICK, self.wish[looks])
         fit = self._fit(who, self.wish[who])
-        installs = self._chance(who, 0.45 * fit)
+        installs = self._happens(who, 0.45 * fit)
         self._install(who[installs], self.wish[who[installs]], fit[installs])
-        self.wish[who[installs | self._chance(who, 0.25)]] = NOTHING
+        self.wish[who[installs | self._happens(who, 0.25)]] = NOTHING
 
     def _install(self, who: np.ndarray, game: np.ndarray, fit: np.ndarray) -> None:
         slot = np.where(self.library[who] == NOTHING, -1, self.interest[who]).argmin(axis=1)
         is_full = self.library[who, slot] != NOTHING
         self._uninstall(who[is_full], slot[is_full])
         self._record(who, GAMEAPPS, INSTALL, game)
-        tries = self._chance(who, 0.9)
+        tries = self._happens(who, 0.9)
         self._record(who[tries], GAMEAPPS, LAUNCH, game[tries])
         self.library[who, slot] = game
         self.interest[who, slot] = fit * self.rng.gamma(1.5, 0.7, len(who))
@@ -231,7 +249,7 @@ class _Players:
             self._record(who, GAMEAPPS, LAUNCH, self.library[who, slot], mean_seconds=900)
         slot, everyone = rng.integers(SLOTS, size=self.count), np.arange(self.count)
         is_stale = is_installed[everyone, slot] & (self.interest[everyone, slot] < 0.1)
-        who = np.flatnonzero(is_here & is_stale & self._chance(everyone, 0.25))
+        who = np.flatnonzero(is_here & is_stale & self._happens(everyone, 0.25))
         self._uninstall(who, slot[who])
 
     def _hear_of(self, who: np.ndarray, day: int) -> np.ndarray:
@@ -254,16 +272,21 @@ class _Players:
         return (self.library[who] == game[:, None]).any(axis=1)
 
     def _shop(self, who: np.ndarray) -> np.ndarray:
-        return np.where(self._chance(who, self.centre_share[who]), GAMECENTER, APPSTORE)
+        return np.where(self._happens(who, self.centre_fraction[who]), GAMECENTER, APPSTORE)
 
-    def _chance(self, who: np.ndarray, probability: Any) -> np.ndarray:
+    def _happens(self, who: np.ndarray, probability: float | np.ndarray) -> np.ndarray:
         return self.rng.random(len(who)) < probability
 
     def _record(
-        self, who: np.ndarray, source: Any, action: int, game: np.ndarray, mean_seconds: int = 40
+        self,
+        who: np.ndarray,
+        source: int | np.ndarray,
+        action: int,
+        game: np.ndarray,
+        mean_seconds: int = 40,
     ) -> None:
-        kinds = (np.full(len(who), kind, np.int8) for kind in (source, action))
-        self._log.append((who, self.clock[who], *kinds, game))
+        codes = (np.full(len(who), code, np.int8) for code in (source, action))
+        self._log.append((who, self.clock[who], *codes, game))
         # Late in the evening the gaps shrink, so that no day runs into the next.
         gap = self.rng.exponential(mean_seconds, len(who))
         self.clock[who] += 1 + np.minimum(gap, (self._midnight - self.clock[who]) / 8).astype(int)

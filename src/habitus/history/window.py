@@ -99,7 +99,8 @@ class HistoryWindow:
         }
         for rows in self.rows():
             digest.update(store.time[rows].data)
-            digest.update(store.column("value")[rows].data)
+            for field in SCHEMA.numeric:
+                digest.update(store.column(field)[rows].data)
             for field, checksums in names.items():
                 digest.update(checksums[store.column(field)[rows]].data)
         return digest.hexdigest()

@@ -6,37 +6,16 @@ from dataclasses import dataclass, field
 
 from habitus.errors import HabitusError
 from habitus.progress import console
+from habitus.schema import SCHEMA
 
-# Each role's usual names, in tiers: a name in an earlier tier wins, and two in one tier are a tie.
+
+def plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).casefold()
+
+
+# Each role's headers, in tiers: a log's fields, and the roles that only other tables have.
 USUAL_NAMES = {
-    "user": (
-        "user",
-        "userid uid customerid clientid visitorid playerid memberid accountid deviceid "
-        "householdid studentid distinctid",
-        "customer client visitor player member username",
-    ),
-    "time": (
-        "time",
-        "timestamp eventtime eventtimestamp datetime ts occurredat transactiontimestamp",
-        "date eventdate createdat transactiondate orderdate invoicedate",
-    ),
-    "item": (
-        "item",
-        "itemid appid productid gameid movieid articleid contentid sku",
-        "itemname app appname product productname game gamename packagename",
-    ),
-    "source": ("source", "eventsource sourcename"),
-    "action": (
-        "action",
-        "eventtype actiontype eventname operation behavior behaviour behaviortype",
-        "event",
-    ),
-    "category": (
-        "category",
-        "categoryid itemcategory appcategory productcategory",
-        "categoryname genre",
-    ),
-    "value": ("value", "amount eventvalue"),
+    **{field.name: (plain(field.name), *field.aliases) for field in SCHEMA.fields},
     "clock": (),  # a time of day beside a date, which is found by its values
     "at": (
         "at",
@@ -116,7 +95,3 @@ class Roles:
 def report_columns(columns: Mapping[str, str]) -> None:
     if renamed := [f"{name!r} as {role}" for role, name in columns.items() if name != role]:
         console.print(f"Reading {', '.join(renamed)}")
-
-
-def plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name).casefold()

@@ -1,19 +1,18 @@
 """Removes users from a store, bytes included."""
 
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from habitus.io.logs import ReadOptions
+from habitus.io.logs import ReadOptions, Users
 from habitus.io.user_tables import read_user_table
 from habitus.outputs import PathLike
 from habitus.staging import only_writer
 from habitus.store.erasures import Erasures
 from habitus.store.merging import merge
-from habitus.store.parts import STORE_FORMAT
+from habitus.store.parts import STORE_FORMAT, index_in
 from habitus.store.spans import Span
 from habitus.store.store import Store
 
@@ -26,10 +25,35 @@ OUT_OF_REACH = [
 ]
 
 
-def forget(store: Store | PathLike, users: Any, *, encoding: str | None = None) -> dict[str, Any]:
-    """Writes the store anew without `users` (ids, or a table or file), and deletes the old files.
+class ForgetSummary(TypedDict):
+    store: str
+    users_removed: int
+    users_not_found: int
+    events_removed: int
+    events: int  # that are left
+    not_reached: list[str]  # where else their data may be
+
+
+def forget(store: Store | PathLike, users: Users, *, encoding: str | None = None) -> ForgetSummary:
+    """Writes the store anew without some users, and deletes the old files.
 
     Items and other names that only they had go too. No append brings their events back.
+
+    Args:
+        store: A store, or its folder. Open it again afterwards.
+        users: Their ids, or a file or data frame with a column `user`.
+        encoding: That file's, if it is not UTF-8.
+
+    Returns:
+        How many users and events were removed, and where else their data may be.
+
+    Examples:
+        >>> import habitus
+        >>> store = habitus.ingest(habitus.simulate(50, days=14).events, "store")
+        >>> habitus.forget(store, [1, 2])["users_removed"]
+        2
+        >>> len(habitus.Store("store").users)
+        48
     """
     folder = store.folder if isinstance(store, Store) else Path(store)
     first = Store(folder).parts[0]
@@ -41,16 +65,16 @@ def forget(store: Store | PathLike, users: Any, *, encoding: str | None = None) 
     keys = wanted.keys.unique()
     with only_writer(folder):
         before = Store(folder)
-        known = [key for part in before.parts for key in part.tables["users"]["key"].chunks]
+        known = [key for part in before.parts for key in part.keys.chunks]
         wanted.indices_in(pa.chunked_array(known), "list of users")
         # Their events stay out up to the log's end, even those that no file has brought yet.
         until = np.full(len(keys), max(Span.of(Store.of_part(p)).last for p in before.parts))
         is_found = np.zeros(len(keys), bool)
         for part in before.parts:
-            places = pc.index_in(keys, part.tables["users"]["key"]).fill_null(-1).to_numpy()
-            lasts = part.arrays["time"][part.arrays["offsets"][places + 1] - 1]
-            until = np.where(places < 0, until, np.maximum(until, lasts))
-            is_found |= places >= 0
+            indices = index_in(keys, part.keys)
+            lasts = part.arrays["time"][part.arrays["offsets"][indices + 1] - 1]
+            until = np.where(indices < 0, until, np.maximum(until, lasts))
+            is_found |= indices >= 0
         # Even if none is found, since a part that a killed append left may hold them.
         with STORE_FORMAT.write(folder) as (new, manifest):
             manifest |= merge(before.parts, new, without=keys)

@@ -41,6 +41,11 @@ class ReadOptions(TypedDict, total=False):
     snapshot: TableLike | None  # what each `user` had installed (`item`) at some `time`
 
 
+def unwrapped(log: Log) -> Log:
+    """The command line gives every log as a list, even a store."""
+    return log[0] if isinstance(log, list | tuple) and len(log) == 1 else log
+
+
 def check_options(options: ReadOptions) -> None:
     if unknown := options.keys() - ReadOptions.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Unpack
+from typing import Unpack, cast
 
 from habitus.errors import HabitusError
 from habitus.io.columns import report_columns
-from habitus.io.logs import Log, ReadOptions, check_options
+from habitus.io.logs import Log, ReadOptions, check_options, unwrapped
+from habitus.outputs import PathLike
 from habitus.staging import clear_temporary_folders, temporary_folder
 from habitus.store.parts import STORE_FORMAT
 from habitus.store.store import Store
@@ -16,14 +17,13 @@ from habitus.store.store import Store
 def open_log(log: Log, **options: Unpack[ReadOptions]) -> Iterator[Store]:
     """Yields the log as a store: itself if it is one, else a temporary one."""
     check_options(options)
-    if isinstance(log, list | tuple) and len(log) == 1:
-        log = log[0]
+    log = unwrapped(log)
     if isinstance(log, Store) or STORE_FORMAT.describes(log):
         for name in ("snapshot", "categories"):
             if options.get(name) is not None:
                 raise HabitusError(f"A store is already made: give --{name} to `ingest` instead.")
         clear_temporary_folders()
-        yield log if isinstance(log, Store) else Store(str(log))
+        yield log if isinstance(log, Store) else Store(cast(PathLike, log))
     else:
         # Imported here, so that working from a store needs no DuckDB.
         from habitus.io.ingestion.ingest import ingest

@@ -17,6 +17,7 @@ from habitus.io.parsing.rows import check_rows
 from habitus.io.parsing.tables import OTHER, Table, open_tables, user_type
 from habitus.io.sql import Connection, connect, literal, reading, sql_type_of
 from habitus.store.in_memory import FORMULA
+from habitus.store.parts import index_in
 
 OWN_CUTOFF = "event_timestamp"  # as `embed` names it
 OWN_COLUMNS = {"e0", OWN_CUTOFF, "model"}
@@ -37,8 +38,8 @@ class UserTable:
 
     def indices_in(self, known: pa.Array | pa.ChunkedArray, what: str) -> np.ndarray:
         """Where each row's user is among a log's keys, or -1."""
-        places = pc.index_in(self.keys, known).fill_null(-1).to_numpy()
-        absent = self.keys.filter(places < 0).unique()
+        indices = index_in(self.keys, known)
+        absent = self.keys.filter(indices < 0).unique()
         if len(absent) >= MIN_SHORTENED_IDS:
             # Either side may be the one that a spreadsheet has shortened.
             bare = pc.utf8_ltrim(known.filter(pc.invert(pc.is_in(known, self.keys))), "0")
@@ -48,7 +49,7 @@ class UserTable:
                     f"{len(alike):,} ids in the {what}, such as {alike[0].as_py()!r}, are in the "
                     "log but for their leading zeros. Save the ids of both as text."
                 )
-        return places
+        return indices
 
 
 def read_user_table(
@@ -85,8 +86,8 @@ def read_user_table(
             db.execute(
                 f'CREATE TABLE given AS SELECT {key} AS key, * EXCLUDE (input, "user") FROM checked'
             )
-            id_kind = user_type(db, tables, "given", sql_type_of(db, id_type or pa.int64()))
-            read = db.sql(f'SELECT key::{id_kind} AS "user", * FROM given').to_arrow_table()
+            id_sql_type = user_type(db, tables, "given", sql_type_of(db, id_type or pa.int64()))
+            read = db.sql(f'SELECT key::{id_sql_type} AS "user", * FROM given').to_arrow_table()
             columns = {role: read[role].combine_chunks() for role in read.column_names}
             for role, column in columns.items():
                 if role in ("user", "key", "at") or column.type.num_fields:

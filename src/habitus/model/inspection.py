@@ -6,6 +6,7 @@ from habitus.io.logs import Log, ReadOptions
 from habitus.io.opening import open_log
 from habitus.model.folder import MODEL_FORMAT
 from habitus.model.summaries import DriftSummary, ModelSummary
+from habitus.store.summaries import StoreSummary
 
 if TYPE_CHECKING:
     from habitus.model.trained import Model
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 
 def inspect(
     subject: "Log | Model", log: Log | None = None, **options: Unpack[ReadOptions]
-) -> dict[str, object] | ModelSummary | DriftSummary:
+) -> StoreSummary | ModelSummary | DriftSummary:
     """Describes a log or a model; or given both, how the log has changed since training.
 
     Args:

@@ -50,20 +50,24 @@ Name = (
 Time = Annotated[StrictStr | StrictInt | StrictFloat, IN_ORDER]
 
 
-@with_config(ConfigDict(extra="forbid"))  # a misspelt key would silently change the vector
-class Event(TypedDict):
-    user: Id
-    time: Annotated[Time, Field(description="ISO text, or epoch s, ms, µs or ns.")]
-    item: NotRequired[Name]
-    source: NotRequired[Name]
-    action: NotRequired[Name]
-    category: NotRequired[Name]
-    value: NotRequired[float | None]
+JSON_TYPES = {"id": Id, "time": Time, "category": Name, "number": float | None}
+
+
+def _key_type(name: str) -> Any:
+    json_type, description = JSON_TYPES[SCHEMA[name].type], SCHEMA[name].description
+    described = Annotated[json_type, Field(description=description)]  # type: ignore[valid-type]
+    return described if name in SCHEMA.required else NotRequired[described]
+
+
+# Other keys are forbidden, since a misspelt one would silently change the vector.
+Event = with_config(ConfigDict(extra="forbid"))(
+    TypedDict("Event", {f.name: _key_type(f.name) for f in SCHEMA.fields})  # type: ignore[operator]
+)
 
 
 @with_config(ConfigDict(extra="forbid"))
 class Events(TypedDict):
-    events: Annotated[list[Event], Field(min_length=1)]
+    events: Annotated[list[Event], Field(min_length=1)]  # type: ignore[valid-type]
     at: NotRequired[Annotated[Time | None, Field(description="By default, after the last event.")]]
 
 
@@ -72,16 +76,16 @@ class UserVector(TypedDict):
     embedding: list[float]
 
 
-class Made(TypedDict):
+class Provenance(TypedDict):
     model: str
     at: str
 
 
-class Vectors(Made):
+class Vectors(Provenance):
     users: list[UserVector]
 
 
-class StoredVector(Made, UserVector): ...
+class StoredVector(Provenance, UserVector): ...
 
 
 class Neighbour(TypedDict):
@@ -89,7 +93,7 @@ class Neighbour(TypedDict):
     score: float
 
 
-class Neighbours(Made):
+class Neighbours(Provenance):
     users: list[Neighbour]
 
 
@@ -166,10 +170,7 @@ def make_app(
 
 def embed_events(model: Model, request: Events, allow_later_model: bool) -> dict[str, Any]:
     events: list[Any] = request["events"]
-    columns = {
-        name: [event.get(name) for event in events]
-        for name in ("user", *SCHEMA.categorical, "value")
-    }
+    columns = {name: [event.get(name) for event in events] for name in ("user", *SCHEMA.optional)}
     ids = {id_key(user): user for user in dict.fromkeys(columns["user"])}
     if len(ids) > MAX_USERS:
         raise HTTPException(413, f"The limit is {MAX_USERS:,} users.")
@@ -189,7 +190,7 @@ def embed_events(model: Model, request: Events, allow_later_model: bool) -> dict
 
 
 def _add_lookups(app: FastAPI, model: Model, directory: Directory) -> None:
-    made, units = (
+    provenance, units = (
         {"model": model.id, "at": format_instant(directory.at)},
         directions(directory.vectors),
     )
@@ -209,7 +210,9 @@ def _add_lookups(app: FastAPI, model: Model, directory: Directory) -> None:
             return await user(f"{id}/similar")
         best, scores = nearest(units, np.array([row_of(id)]), top)
         pairs = zip(directory.ids.take(best).to_pylist(), scores.tolist(), strict=True)
-        return _answer({"users": [{"user": user, "score": score} for user, score in pairs], **made})
+        return _answer(
+            {"users": [{"user": user, "score": score} for user, score in pairs], **provenance}
+        )
 
     @app.get("/users/{id:path}", response_model=StoredVector)
     async def user(id: str) -> Response:
@@ -219,7 +222,7 @@ def _add_lookups(app: FastAPI, model: Model, directory: Directory) -> None:
             {
                 "user": directory.ids[row].as_py(),
                 "embedding": directory.vectors[row].tolist(),
-                **made,
+                **provenance,
             }
         )
 

@@ -3,7 +3,6 @@
 import hmac
 import ipaddress
 import time
-from typing import Any
 
 from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
 from starlette.exceptions import HTTPException
@@ -57,7 +56,7 @@ class Guard:
             route = getattr(scope.get("route"), "path_format", "other")
             self.seconds.labels(route, status).observe(time.perf_counter() - started)
 
-    def _refusal(self, scope: Scope) -> Any:
+    def _refusal(self, scope: Scope) -> JSONResponse | None:
         headers = dict(scope["headers"])
         if self.token is None:
             # A web page can point its own name at 127.0.0.1, but the name still shows here.

@@ -4,14 +4,14 @@ import gc
 import os
 import socket
 from collections.abc import Callable
-from typing import Any, Unpack
+from typing import TypedDict, Unpack
 
 import torch
 
 from habitus.errors import HabitusError, require_extra
 from habitus.history.window import HistoryWindow, resolve_cutoff
 from habitus.instants import Instant
-from habitus.io.logs import ReadOptions
+from habitus.io.logs import Log, ReadOptions
 from habitus.model.trained import Model, as_model
 from habitus.model.vectors import refuse_later_model
 from habitus.outputs import PathLike
@@ -20,9 +20,15 @@ from habitus.progress import console
 SECONDS_TO_FINISH = 3  # that open requests have, once the server is told to stop
 
 
+class ServerSummary(TypedDict):
+    url: str
+    model: str  # its id
+    users: int  # that can be looked up
+
+
 def serve(
     model: Model | PathLike,
-    log: Any = None,
+    log: Log | None = None,
     *,
     at: Instant | None = None,
     host: str = "127.0.0.1",
@@ -30,17 +36,37 @@ def serve(
     token: str | None = None,
     most_bytes: int = 2**20,
     allow_later_model: bool = False,
-    when_ready: Callable[[dict[str, Any]], None] | None = None,
+    when_ready: Callable[[ServerSummary], None] | None = None,
     **options: Unpack[ReadOptions],
 ) -> None:
-    """Serves until it is interrupted.
+    """Serves a model's vectors over HTTP, until it is interrupted. It needs the extra `serve`.
 
     Args:
-        log: Its users are embedded at `at`, and can then be looked up.
+        model: A model, or its folder.
+        log: Its users are embedded at the start, and can then be looked up.
+        at: The cutoff for those users; by default, just after the last event.
+        host: The address to listen on. Any but loopback needs a token.
         port: 0 takes any that is free.
         token: Requests must then bear it. By default, the variable HABITUS_TOKEN.
+        most_bytes: The size of the largest request.
         allow_later_model: Answer at cutoffs that the model was trained past.
-        when_ready: Is given the `url` and other facts, once requests can be made.
+        when_ready: Is called once requests can be made.
+        **options: How to read the log. See `ReadOptions`.
+
+    Examples:
+        >>> import habitus
+        >>> import http.client, json, queue, threading
+        >>> events = habitus.simulate(50, days=30).events
+        >>> model, ready = habitus.pretrain(events, epochs=1), queue.Queue()
+        >>> def run():
+        ...     habitus.serve(model, events, port=0, when_ready=ready.put)
+        >>> threading.Thread(target=run, daemon=True).start()
+        >>> url = ready.get(timeout=60)["url"]
+        >>> client = http.client.HTTPConnection(url.removeprefix("http://"))
+        >>> client.request("GET", "/users/7")
+        >>> list(json.load(client.getresponse()))
+        ['user', 'embedding', 'model', 'at']
+        >>> client.close()
     """
     require_extra("serve")
     import uvicorn

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from habitus.store.parts import Part, write_arrow
 
-SCHEMA = pa.schema({"digest": pa.string(), "until": pa.int64()})
+COLUMNS = pa.schema({"digest": pa.string(), "until": pa.int64()})
 
 
 @dataclass(frozen=True)
@@ -22,16 +22,16 @@ class Erasures:
     @classmethod
     def of(cls, part: Part) -> Self:
         salt = part.manifest.get("erasure_salt") or secrets.token_hex(16)
-        return cls(salt, part.tables.get("erased", SCHEMA.empty_table()))
+        return cls(salt, part.tables.get("erased", COLUMNS.empty_table()))
 
     def adding(self, keys: pa.Array, until: np.ndarray) -> Self:
         digests = [hashlib.sha256((self.salt + k).encode()).hexdigest() for k in keys.to_pylist()]
-        table = pa.concat_tables([self.table, pa.table([digests, until], schema=SCHEMA)])
+        table = pa.concat_tables([self.table, pa.table([digests, until], schema=COLUMNS)])
         table = table.group_by("digest").aggregate([("until", "max")])
-        return replace(self, table=table.rename_columns(SCHEMA.names).sort_by("digest"))
+        return replace(self, table=table.rename_columns(COLUMNS.names).sort_by("digest"))
 
     def write(self, folder: Path) -> dict[str, Any]:
-        """Returns the manifest's facts."""
+        """Returns the manifest's entries for them."""
         if not len(self.table):
             return {}
         write_arrow(self.table.to_reader(), folder / "erased")

@@ -24,33 +24,34 @@ def id_key(given: str | float | None) -> str:
 
 
 def _name(given: str | float | None) -> str:
-    """As `cells.label_text`."""
+    """As `cells.name_text`."""
     text = "" if given == r"\N" else id_key(given)
     is_whole = text.endswith(".0") and re.fullmatch(WHOLE, text)
     return text[:-2] if is_whole else unicodedata.normalize("NFC", text)
 
 
 def store_of(times: np.ndarray, columns: Mapping[str, Sequence[Any]]) -> Store:
-    """What `ingest` makes of these microseconds, and of `user`, `value` and the labels.
+    """What `ingest` makes of these microseconds, and of the schema's other fields.
 
     Users stay in the order in which they first appear.
     """
     key_of = {user: id_key(user) for user in dict.fromkeys(columns["user"])}
-    places = {key: place for place, key in enumerate(dict.fromkeys(key_of.values()))}
-    users = np.array([places[key_of[user]] for user in columns["user"]])
-    arrays, tables = {"time": times}, {"users": pa.table({"key": pa.array(places, pa.string())})}
-    for label in SCHEMA.categorical:
-        name_of = {given: _name(given) for given in set(columns[label])}
+    indices = {key: index for index, key in enumerate(dict.fromkeys(key_of.values()))}
+    users = np.array([indices[key_of[user]] for user in columns["user"]])
+    arrays, tables = {"time": times}, {"users": pa.table({"key": pa.array(indices, pa.string())})}
+    for field in SCHEMA.categorical:
+        name_of = {given: _name(given) for given in set(columns[field])}
         code_of = {name: code for code, name in enumerate(sorted({"", *name_of.values()}))}
         codes = {given: code_of[name] for given, name in name_of.items()}
-        arrays[label] = np.fromiter(map(codes.__getitem__, columns[label]), np.int64)
-        events = np.bincount(arrays[label])[1:]
-        tables[label] = pa.table(
+        arrays[field] = np.fromiter(map(codes.__getitem__, columns[field]), np.int64)
+        events = np.bincount(arrays[field])[1:]
+        tables[field] = pa.table(
             [pa.array(list(code_of)[1:], pa.string()), events], ["name", "events"]
         )
-    with np.errstate(over="ignore"):
-        values = np.array(columns["value"], float).astype(np.float32)
-    arrays["value"] = np.where(np.isfinite(values), values, np.float32("nan"))
+    for field in SCHEMA.numeric:
+        with np.errstate(over="ignore"):
+            values = np.array(columns[field], float).astype(SCHEMA[field].dtype())
+        arrays[field] = np.where(np.isfinite(values), values, np.float32("nan"))
     order = np.lexsort([*reversed(arrays.values()), users])
     arrays = {name: column[order] for name, column in arrays.items()}
     arrays["offsets"] = np.append(0, np.bincount(users).cumsum())

@@ -15,10 +15,11 @@ from habitus.schema import SCHEMA
 from habitus.store.erasures import Erasures
 from habitus.store.parts import (
     CHUNK_ROWS,
-    COLUMN_TYPES,
     MapFunction,
     Part,
     check_name_count,
+    column_types,
+    index_in,
     users_table,
     write_arrow,
     write_columns,
@@ -32,9 +33,9 @@ def merge(
     map_function: MapFunction = map,
     is_lasting: bool = True,
 ) -> dict[str, Any]:
-    """Writes the columns, less the users whose keys are `without`. Returns the manifest's facts."""
+    """Writes the columns, less the users whose keys are `without`. Returns manifest entries."""
     for part in parts:
-        unknown = part.verify().manifest.get("schema", {}).keys() - COLUMN_TYPES.keys()
+        unknown = part.verify().manifest.get("schema", {}).keys() - set(SCHEMA.stored)
         if unknown and is_lasting:
             raise HabitusError(
                 f"The store has a column {min(unknown)!r} that this Habitus would lose. Upgrade it."
@@ -44,37 +45,32 @@ def merge(
         users = users.filter(pc.invert(pc.is_in(users["key"], without)))
     if not len(users):
         raise HabitusError("No user would be left. Delete the store's folder instead.")
-    # Each part's users, as places among the merged ones; -1 for those left out.
-    places = [
-        pc.index_in(part.tables["users"]["key"], users["key"]).fill_null(-1).to_numpy()
-        for part in parts
-    ]
+    # Each part's users, as indices among the merged ones; -1 for those left out.
+    user_indices = [index_in(part.keys, users["key"]) for part in parts]
     lengths = np.zeros(len(users) + 1, np.int64)
-    for part, place in zip(parts, places, strict=True):
-        np.add.at(lengths, place, np.diff(part.arrays["offsets"]))
+    for part, indices in zip(parts, user_indices, strict=True):
+        np.add.at(lengths, indices, np.diff(part.arrays["offsets"]))
     lengths = lengths[:-1]
 
-    present = {name for part in parts for name in part.arrays}
-    dtypes: dict[str, np.dtype[Any]] = {"time": np.dtype(np.int64)}
+    present = [name for name in SCHEMA.stored if any(name in part.arrays for part in parts)]
+    dtypes = {name: SCHEMA[name].dtype() for name in present}
     recodings: list[dict[str, np.ndarray]] = [{} for _ in parts]
-    for label in (label for label in SCHEMA.categorical if label in present):
-        names = _names(parts, places, label)
-        check_name_count(label, len(names))
-        write_arrow(names.to_reader(), folder / label)
-        dtypes[label] = np.min_scalar_type(len(names))
+    for field in (field for field in SCHEMA.categorical if field in present):
+        names = _names(parts, user_indices, field)
+        check_name_count(field, len(names))
+        write_arrow(names.to_reader(), folder / field)
+        dtypes[field] = SCHEMA[field].dtype(len(names))
         for part, recoding in zip(parts, recodings, strict=True):
-            codes = pc.index_in(part.names(label), names["name"]).fill_null(-1).to_numpy() + 1
-            recoding[label] = np.append(0, codes).astype(dtypes[label])
-    if "value" in present:
-        dtypes["value"] = np.dtype(np.float32)
+            codes = index_in(part.names(field), names["name"]) + 1
+            recoding[field] = np.append(0, codes).astype(dtypes[field])
     write_arrow(users.to_reader(), folder / "users")
     np.save(folder / "offsets.npy", np.append(0, np.cumsum(lengths)))
 
     span: list[int] = []
 
     # A part's users are in the merged order too, so a range of them is found by bisection.
-    reached = [np.maximum.accumulate(place) for place in places]
-    sides = list(zip(parts, places, reached, recodings, strict=True))
+    reached = [np.maximum.accumulate(indices) for indices in user_indices]
+    sides = list(zip(parts, user_indices, reached, recodings, strict=True))
 
     def shard(some: slice) -> dict[str, np.ndarray]:
         return _in_order([_piece(*side, some, dtypes) for side in sides])
@@ -97,7 +93,7 @@ def merge(
         "unused_columns": sorted({name for r in readings for name in r["unused_columns"]}),
     }
     return {
-        "schema": {name: COLUMN_TYPES[name] for name in dtypes},
+        "schema": column_types(dtypes),
         "first_time": min(span),
         "last_time": max(span),
         "reading": reading,
@@ -118,9 +114,9 @@ def _users(parts: Sequence[Part]) -> pa.Table:
     types = {table["user"].type for table in tables}
     keys = pa.chunked_array([chunk for table in tables for chunk in table["key"].chunks])
     ids = keys
-    if len(types) == 1 or all(pa.types.is_signed_integer(kind) for kind in types):
+    if len(types) == 1 or all(pa.types.is_signed_integer(dtype) for dtype in types):
         ids = pa.concat_tables(tables, promote_options="permissive")["user"]
-    elif all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in types):
+    elif all(pa.types.is_integer(dtype) or pa.types.is_floating(dtype) for dtype in types):
         with suppress(pa.ArrowInvalid):
             ids = keys.cast(pa.int64())
     ids = ids.cast(pa.large_string()) if ids.type == pa.string() else ids
@@ -130,14 +126,14 @@ def _users(parts: Sequence[Part]) -> pa.Table:
     return users_table(*users.columns)
 
 
-def _names(parts: Sequence[Part], places: list[np.ndarray], label: str) -> pa.Table:
+def _names(parts: Sequence[Part], user_indices: list[np.ndarray], field: str) -> pa.Table:
     """With their events. A name that only the users who are left out had goes with them."""
     tables = []
-    for part, place in zip(parts, places, strict=True):
-        if label in part.tables:
-            offsets, gone = part.arrays["offsets"], np.flatnonzero(place < 0)
-            codes = part.column(label)[expand_ranges(offsets[gone], np.diff(offsets)[gone])]
-            table = part.tables[label]
+    for part, indices in zip(parts, user_indices, strict=True):
+        if field in part.tables:
+            offsets, gone = part.arrays["offsets"], np.flatnonzero(indices < 0)
+            codes = part.column(field)[expand_ranges(offsets[gone], np.diff(offsets)[gone])]
+            table = part.tables[field]
             events = table["events"].to_numpy() - np.bincount(codes, minlength=len(table) + 1)[1:]
             tables.append(pa.table({"name": table["name"], "events": events}))
     names = pa.concat_tables(tables).group_by("name").aggregate([("events", "sum")])
@@ -147,19 +143,19 @@ def _names(parts: Sequence[Part], places: list[np.ndarray], label: str) -> pa.Ta
 
 def _piece(
     part: Part,
-    place: np.ndarray,
+    indices: np.ndarray,
     reached: np.ndarray,
     recoding: dict[str, np.ndarray],
     some: slice,
-    dtypes: dict[str, Any],
+    dtypes: dict[str, np.dtype],
 ) -> dict[str, np.ndarray]:
     own = np.arange(*np.searchsorted(reached, [some.start, some.stop]))
-    own, offsets = own[place[own] >= 0], part.arrays["offsets"]
+    own, offsets = own[indices[own] >= 0], part.arrays["offsets"]
     lengths = offsets[own + 1] - offsets[own]
     rows = expand_ranges(offsets[own], lengths)
     columns = {name: part.column(name)[rows] for name in dtypes}
-    coded = {label: codes[columns[label]] for label, codes in recoding.items()}
-    return {"user": np.repeat(place[own], lengths), **columns, **coded}
+    coded = {field: codes[columns[field]] for field, codes in recoding.items()}
+    return {"user": np.repeat(indices[own], lengths), **columns, **coded}
 
 
 def _in_order(pieces: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:

@@ -1,13 +1,15 @@
 """A folder of sorted columns. A store is one, and one more for each append since it was merged."""
 
+import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from habitus.errors import HabitusError
 from habitus.outputs import FolderFormat, map_file
@@ -15,13 +17,8 @@ from habitus.schema import SCHEMA
 
 APPENDED = "appended"
 STORE_FORMAT = FolderFormat("store", version=2, subfolders=(APPENDED,))
-# The manifest names each column's type. A reader passes over a column that it does not know, but
-# will not write the store anew without it, so further columns need no further format version.
-COLUMN_TYPES = {"time": "time", **dict.fromkeys(SCHEMA.categorical, "category"), "value": "number"}
 CHUNK_ROWS = 1 << 20
 MAX_TEXT_BYTES = 1 << 30  # in one array of Arrow's usual text type, whose limit is 2 GiB
-# Far above real use. More than this is an id column in the wrong role.
-MAX_NAMES = {"source": 256, "action": 10_000}
 LONGEST_NAME = 4096
 # Maps a function over pieces of a job, in order: `map`, or a cluster's version of it.
 MapFunction = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
@@ -31,13 +28,13 @@ MapFunction = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 class Part:
     manifest: dict[str, Any]
     arrays: dict[str, np.ndarray]  # `offsets`, and the columns
-    tables: dict[str, pa.Table]  # `users`, each label's names, and perhaps `erased`
+    tables: dict[str, pa.Table]  # `users`, each categorical field's names, and perhaps `erased`
     folder: Path = Path()
-    unverified: dict[Path, pa.Buffer] = field(default_factory=dict)
+    unverified: dict[Path, pa.Buffer] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def open(cls, folder: Path, is_verified: bool = False) -> Self:
-        """Maps every file now, so that it stays whole if the folder is replaced.
+        """Maps every file now, so that it stays readable if the folder is replaced.
 
         The columns are checked by `verify`, which an append of later events can do without.
         """
@@ -73,6 +70,11 @@ class Part:
         return len(self.arrays["time"])
 
     @property
+    def keys(self) -> pa.ChunkedArray:
+        """Each user's id, as text."""
+        return self.tables["users"]["key"]
+
+    @property
     def id_type(self) -> pa.DataType:
         return self.tables["users"]["user"].type
 
@@ -80,12 +82,18 @@ class Part:
         """One that the log lacks is missing in every row."""
         if name in self.arrays:
             return self.arrays[name]
-        return np.broadcast_to(np.float32("nan") if name == "value" else np.uint8(0), len(self))
+        return np.broadcast_to(
+            np.float32("nan") if name in SCHEMA.numeric else np.uint8(0), len(self)
+        )
 
-    def names(self, label: str) -> pa.Array:
-        if label not in self.tables:
+    def events_with(self, field: str) -> int:
+        """How many events have some name in a categorical field."""
+        return int(self.tables[field]["events"].to_numpy().sum()) if field in self.tables else 0
+
+    def names(self, field: str) -> pa.Array:
+        if field not in self.tables:
             return pa.array([], pa.string())
-        return self.tables[label]["name"].combine_chunks()
+        return self.tables[field]["name"].combine_chunks()
 
 
 def _reopen(folder: Path, manifest: dict[str, Any]) -> Part:
@@ -102,12 +110,23 @@ def users_table(ids: pa.ChunkedArray, keys: pa.ChunkedArray) -> pa.Table:
     return pa.table({"user": ids, "key": keys.cast(pa.large_string())})
 
 
-def check_name_count(label: str, count: int) -> None:
-    if count > MAX_NAMES.get(label, count):
+def index_in(texts: pa.Array | pa.ChunkedArray, known: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """The index of each text among the known ones, or -1."""
+    return pc.index_in(texts, known).fill_null(-1).to_numpy()
+
+
+def column_types(names: Iterable[str]) -> dict[str, str]:
+    """For the manifest. A reader passes over a column that it does not know, but will not write
+    the store anew without it, so further columns need no further format version."""
+    return {name: SCHEMA[name].type for name in names}
+
+
+def check_name_count(field: str, count: int) -> None:
+    if (limit := SCHEMA[field].max_distinct) and count > limit:
         raise HabitusError(
-            f"The {label} column has {count:,} or more different values, and the limit is "
-            f"{MAX_NAMES[label]:,}. Name another with --column {label}=NAME, or leave it out "
-            f"with --column {label}="
+            f"The {field} column has {count:,} or more different values, and the limit is "
+            f"{limit:,}. Name another with --column {field}=NAME, or leave it out "
+            f"with --column {field}="
         )
 
 
@@ -119,7 +138,7 @@ def write_arrow(batches: pa.RecordBatchReader, stem: Path) -> None:
 
 def write_columns(
     chunks: Iterable[Mapping[str, np.ndarray]],
-    dtypes: Mapping[str, np.dtype[Any]],
+    dtypes: Mapping[str, np.dtype],
     rows: int,
     folder: Path,
 ) -> int:

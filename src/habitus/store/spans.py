@@ -1,7 +1,13 @@
-"""When a log was really running: its body, the strays outside it, and the gaps inside it."""
+"""When a log was really running.
 
+Its body is the stretch that holds nearly all its events. Strays are the few events far outside it,
+such as those dated 1970. A gap is an outage inside it: a silence that the log's own rhythm of
+nights and weekends does not explain.
+"""
+
+from collections.abc import MutableMapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -9,15 +15,25 @@ from habitus.instants import DAY, format_days, format_instant
 from habitus.ranges import expand_ranges, first_row_from
 from habitus.store.parts import CHUNK_ROWS
 
-if TYPE_CHECKING:
-    from habitus.store.store import Store
-
 SAMPLED_EVENTS, EXACT_TAIL = 1 << 18, 0.002
 QUIET = 20  # a stretch is quiet if it has fewer events than usual by this factor
 MAX_STRAYS = 0.1  # of the events, on each side
 FAR = 5 * 365 * DAY
 MIN_EVENTS, MIN_USERS = 50, 10  # a smaller log has no rhythm to judge by
 RECURRENCES = np.array([7, 30.4, 365.25]) * DAY
+
+
+class EventTimes(Protocol):
+    """What a span is measured from. A `Store` is one."""
+
+    @property
+    def time(self) -> np.ndarray: ...
+    @property
+    def offsets(self) -> np.ndarray: ...
+    @property
+    def last_time(self) -> int: ...
+    @property
+    def derived(self) -> MutableMapping[Any, Any]: ...
 
 
 class Gap(NamedTuple):
@@ -42,46 +58,46 @@ class Span:
     usual_silence: int  # the longest that is no gap
 
     @staticmethod
-    def of(store: "Store", cutoff: int | None = None) -> "Span":
+    def of(store: EventTimes, cutoff: int | None = None) -> "Span":
         """By default of the whole log. Some event must be before the cutoff."""
         if cutoff == store.last_time + 1 and Span.of(store).last == store.last_time:
             return Span.of(store)  # the default cutoff, with no silence before it
         known = store.derived.setdefault(Span, {})
         if cutoff not in known:
             until = store.last_time + 1 if cutoff is None else cutoff
-            span = _measure(timeline := _timeline(store, until, EXACT_TAIL), cutoff)
-            share = span.strays / timeline.counts.sum()
-            if timeline.unit > 1 and share > EXACT_TAIL / 2:  # so the body's ends were sampled
-                span = _measure(_timeline(store, until, share + EXACT_TAIL), cutoff)
+            span = _measure(histogram := _histogram(store, until, EXACT_TAIL), cutoff)
+            fraction = span.strays / histogram.counts.sum()
+            if histogram.unit > 1 and fraction > EXACT_TAIL / 2:  # so the body's ends were sampled
+                span = _measure(_histogram(store, until, fraction + EXACT_TAIL), cutoff)
             known[cutoff] = span
         return known[cutoff]
 
-    def gap_in(self, start: int, stop: int, share: float = 0) -> Gap | None:
-        """The latest gap in a window, if gaps fill more than a share of it."""
+    def gap_in(self, start: int, stop: int, fraction: float = 0) -> Gap | None:
+        """The latest gap in a window, if gaps fill more than a fraction of it."""
         inside = {gap: min(gap.stop, stop) - max(gap.start, start) for gap in self.gaps}
         inside = {gap: length for gap, length in inside.items() if length > 0}
-        return max(inside) if sum(inside.values()) > share * (stop - start) else None
+        return max(inside) if sum(inside.values()) > fraction * (stop - start) else None
 
 
-class _Timeline(NamedTuple):
+class _Histogram(NamedTuple):
     times: np.ndarray  # distinct
     counts: np.ndarray  # of events
     users: int
     unit: float  # the events that one in the sample stands for
 
 
-def _timeline(store: "Store", cutoff: int, tail: float) -> _Timeline:
-    """A long log is sampled, but for a share of its events at each end."""
+def _histogram(store: EventTimes, cutoff: int, tail: float) -> _Histogram:
+    """A long log is sampled, but for a fraction of its events at each end."""
     time, starts, stops = store.time, store.offsets[:-1], store.offsets[1:]
     if cutoff <= store.last_time:
         stops = first_row_from(time, starts, stops, cutoff)
     ends, users = np.cumsum(stops - starts), int((stops > starts).sum())
     if ends[-1] <= SAMPLED_EVENTS:
         times, counts = np.unique(time[expand_ranges(starts, stops - starts)], return_counts=True)
-        return _Timeline(times, counts, users, 1)
-    places = np.sort(np.random.default_rng(0).integers(ends[-1], size=SAMPLED_EVENTS))
-    owners = np.searchsorted(ends, places, "right")
-    sample = time[stops[owners] - (ends[owners] - places)]
+        return _Histogram(times, counts, users, 1)
+    indices = np.sort(np.random.default_rng(0).integers(ends[-1], size=SAMPLED_EVENTS))
+    user_indices = np.searchsorted(ends, indices, "right")
+    sample = time[stops[user_indices] - (ends[user_indices] - indices)]
     low, high = np.quantile(sample, [tail, 1 - tail], method="nearest")
     sample = sample[(low <= sample) & (sample <= high)]
     chunks = (time[first : first + CHUNK_ROWS] for first in range(0, len(time), CHUNK_ROWS))
@@ -89,11 +105,11 @@ def _timeline(store: "Store", cutoff: int, tail: float) -> _Timeline:
     times, counts = np.unique(np.append(sample, tails), return_counts=True)
     scale = (ends[-1] - len(tails)) / len(sample)
     counts = counts * np.where((low <= times) & (times <= high), scale, 1)
-    return _Timeline(times, counts, users, scale)
+    return _Histogram(times, counts, users, scale)
 
 
-def _measure(timeline: _Timeline, cutoff: int | None) -> Span:
-    times, counts, users, unit = timeline
+def _measure(histogram: _Histogram, cutoff: int | None) -> Span:
+    times, counts, users, unit = histogram
     total, up_to = counts.sum(), np.cumsum(counts)
     few = max(MAX_STRAYS * total, total > 2)
     far = np.flatnonzero(np.diff(times) > FAR)

@@ -15,15 +15,28 @@ from habitus.staging import temporary_folder
 from habitus.store.merging import merge
 from habitus.store.parts import APPENDED, CHUNK_ROWS, STORE_FORMAT, Part
 from habitus.store.spans import Span
+from habitus.store.summaries import AppendSummary, RowCounts, StoreSummary
 
 SNAPSHOT_ACTION = "snapshot"
 
 
 class Store:
-    """User `u` owns rows `offsets[u]` to `offsets[u + 1]` of every column.
+    """A log that `ingest` has sorted by user and time, and that is read without being loaded.
 
-    A label column holds codes: 0 where the label is missing, else 1 + its place in `names(label)`.
-    Appended parts are merged, in a temporary folder, when the events are first needed.
+    User `u` has rows `offsets[u]` to `offsets[u + 1]` of every column, and `len(store)` counts the
+    rows. Appended parts are merged, in a temporary folder, when the events are first needed.
+
+    Args:
+        folder: The output of `ingest`.
+
+    Examples:
+        >>> import habitus
+        >>> _ = habitus.ingest(habitus.simulate(50, days=14).events, "store")
+        >>> store = habitus.Store("store")
+        >>> store.summary()["users"]
+        50
+        >>> store.names("source").to_pylist()
+        ['appstore', 'gameapps', 'gamecenter']
     """
 
     def __init__(self, folder: PathLike) -> None:
@@ -31,7 +44,7 @@ class Store:
         first = Part.open(self.folder)
         later = range(first.manifest.get("appended", 0))
         self.parts = [first, *(Part.open(self.folder / APPENDED / str(n)) for n in later)]
-        self.last_append: dict[str, int] | None = None  # set by `ingest`, on the store it returns
+        self.last_append: AppendSummary | None = None  # set by `ingest`, on the store it returns
 
     @classmethod
     def of_part(cls, part: Part) -> Self:
@@ -51,7 +64,7 @@ class Store:
         return f"<Store {self.folder}: {len(self):,} events>"
 
     @cached_property
-    def _whole(self) -> Part:
+    def _merged(self) -> Part:
         if len(self.parts) == 1:
             return self.parts[0].verify()
         # Its files stay readable through their maps once the folder is gone.
@@ -62,16 +75,18 @@ class Store:
 
     @cached_property
     def derived(self) -> WeakKeyDictionary[Any, Any]:
-        """What others have worked out from it, kept for as long as both last."""
+        """A cache of what others work out from it. An entry lasts as long as its key."""
         return WeakKeyDictionary()
 
     @property
     def offsets(self) -> np.ndarray:
-        return self._whole.arrays["offsets"]
+        """Each user's first row, and then the count of rows."""
+        return self._merged.arrays["offsets"]
 
     @property
     def time(self) -> np.ndarray:
-        return self._whole.arrays["time"]
+        """Each event's microseconds since 1970, in UTC."""
+        return self._merged.arrays["time"]
 
     @property
     def first_time(self) -> int:
@@ -84,55 +99,61 @@ class Store:
     @property
     def reading(self) -> dict[str, Any]:
         """How the log's files were read."""
-        return self._whole.manifest["reading"]
+        return self._merged.manifest["reading"]
 
     @property
     def users(self) -> pa.Table:
         """`user`, in the type that it was given in, and `key`, the same id as text."""
-        return self._whole.tables["users"]
+        return self._merged.tables["users"]
 
     @cached_property
     def source_codes(self) -> np.ndarray:
         """Those that occur, with 0 if some event names no source."""
-        events = self._whole.tables["source"]["events"].to_pylist() if self.has("source") else []
-        return np.arange(int(sum(events) == len(self)), len(events) + 1)
+        is_always_named = self._merged.events_with("source") == len(self)
+        return np.arange(int(is_always_named), len(self.names("source")) + 1)
 
     def has(self, column: str) -> bool:
-        return column in self._whole.arrays
+        """Whether the log had this column."""
+        return column in self._merged.arrays
 
     def column(self, name: str) -> np.ndarray:
-        return self._whole.column(name)
+        """Each event's number, or NaN; or its code: 1 + the name's index in `names`, or 0."""
+        return self._merged.column(name)
 
-    def names(self, label: str) -> pa.Array:
-        return self._whole.names(label)
+    def names(self, field: str) -> pa.Array:
+        """The different values of a categorical field, in order."""
+        return self._merged.names(field)
 
-    def code(self, label: str, name: str) -> int:
-        """0 if the log has no such name."""
-        return 1 + self.names(label).index(unicodedata.normalize("NFC", name)).as_py()
+    def code(self, field: str, name: str) -> int:
+        """A name's code in `column(field)`, or 0 if the log has no such name."""
+        return 1 + self.names(field).index(unicodedata.normalize("NFC", name)).as_py()
 
-    def rows_with(self, label: str, codes: list[int]) -> np.ndarray:
-        column = self.column(label)
+    def rows_with(self, field: str, codes: list[int]) -> np.ndarray:
+        """The rows that have one of these codes."""
+        column = self.column(field)
         return np.concatenate([
             first + np.flatnonzero(np.isin(column[first : first + CHUNK_ROWS], codes))
             for first in range(0, len(self), CHUNK_ROWS)
         ])  # fmt: skip
 
     def users_of(self, rows: np.ndarray) -> np.ndarray:
+        """Each row's user, as an index into `users`."""
         return np.searchsorted(self.offsets, rows, "right") - 1
 
-    def accounting(self) -> dict[str, int]:
+    def accounting(self) -> RowCounts:
         """What became of the rows that were read."""
-        names = ("rows_read", "rows_skipped", "rows_in_overlaps", "duplicates")
-        return {n: self.reading.get(n, 0) for n in names} | {"strays": Span.of(self).strays}
+        return {
+            "rows_read": self.reading["rows_read"],
+            "rows_skipped": self.reading["rows_skipped"],
+            "rows_in_overlaps": self.reading.get("rows_in_overlaps", 0),  # version 1 lacks it
+            "duplicates": self.reading["duplicates"],
+            "strays": Span.of(self).strays,
+        }
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> StoreSummary:
+        """Counts of events, users and names, the log's dates, and how its files were read."""
         lengths = np.quantile(np.diff(self.offsets), [0, 0.5, 1], method="lower")
         span = Span.of(self)
-        named = {
-            label: sum(self._whole.tables[label]["events"].to_numpy())
-            for label in ("item", "category")
-            if self.has(label)
-        }
         return {
             "kind": "store",
             "events": len(self),
@@ -146,11 +167,16 @@ class Store:
             "actions": self._events_by("action"),
             "items": len(self.names("item")),
             "categories": len(self.names("category")),
-            "events_without": {label: len(self) - int(count) for label, count in named.items()},
+            "events_without": {
+                field: len(self) - self._merged.events_with(field)
+                for field in ("item", "category")
+                if self.has(field)
+            },
             **self.accounting(),
-            **self.reading,
+            "columns": self.reading["columns"],
+            "unused_columns": self.reading["unused_columns"],
         }
 
-    def _events_by(self, label: str) -> dict[str, int]:
-        rows = self._whole.tables[label].to_pylist() if self.has(label) else []
+    def _events_by(self, field: str) -> dict[str, int]:
+        rows = self._merged.tables[field].to_pylist() if self.has(field) else []
         return {row["name"]: row["events"] for row in rows}

@@ -63,25 +63,25 @@ def with_periods(sql: str, schema: pa.Schema, has_durations: bool = False) -> st
 
 
 def _converted(db: Connection, frame: Any) -> Any:
-    """Periods become their starts, half floats whole ones, and anything else text."""
+    """Periods become their starts, half floats single ones, and anything else text."""
     if isinstance(frame, pa.Table):
-        for place in _odd(db, [frame.select([n]) for n in range(frame.num_columns)]):
-            column = frame.column(place)
-            kind = pa.float32() if pa.types.is_float16(column.type) else pa.string()
-            frame = frame.set_column(place, frame.column_names[place], column.cast(kind))
+        for index in _odd(db, [frame.select([n]) for n in range(frame.num_columns)]):
+            column = frame.column(index)
+            dtype = pa.float32() if pa.types.is_float16(column.type) else pa.string()
+            frame = frame.set_column(index, frame.column_names[index], column.cast(dtype))
     elif hasattr(frame, "reset_index"):
         frame = frame.copy(deep=False)
-        for place in _odd(db, [frame.iloc[:, [n]] for n in range(frame.shape[1])]):
-            column = frame.iloc[:, place]
+        for index in _odd(db, [frame.iloc[:, [n]] for n in range(frame.shape[1])]):
+            column = frame.iloc[:, index]
             if str(column.dtype).startswith("period"):
-                frame.isetitem(place, column.dt.start_time)
+                frame.isetitem(index, column.dt.start_time)
             else:
-                frame.isetitem(place, column.astype(object).map(str, na_action="ignore"))
+                frame.isetitem(index, column.astype(object).map(str, na_action="ignore"))
     else:
         import polars as pl
 
-        for place in _odd(db, [series.to_frame() for series in frame]):
-            series = frame.to_series(place)
+        for index in _odd(db, [series.to_frame() for series in frame]):
+            series = frame.to_series(index)
             if series.dtype == pl.Object:
                 series = pl.Series(series.name, [x if x is None else str(x) for x in series])
             frame = frame.with_columns(series.cast(pl.Float32 if series.dtype.is_float() else str))
@@ -89,8 +89,8 @@ def _converted(db: Connection, frame: Any) -> Any:
 
 
 def _odd(db: Connection, columns: list[Any]) -> Iterator[int]:
-    for place, column in enumerate(columns):
+    for index, column in enumerate(columns):
         try:
             db.register("probe", column)
         except duckdb.Error:
-            yield place
+            yield index

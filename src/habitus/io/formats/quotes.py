@@ -35,17 +35,17 @@ def check_quotes(name: str, file: Path, delimiter: str, escape: str, width: int)
     inside_cell = rb'(?<=[^%s\n])(?<![%s\n] )"' % (mark, mark)
     harmless = re.compile(rb'(?:[^"]++|%s|"%s")*+' % (inside_cell, inner % rb"\n"))
     long_cell = re.compile(rb'"%s"(?= *(?:%s|\n|\Z))' % (inner % b"", mark), re.DOTALL)
-    text, place, has_breaks = memoryview(map_file(file)), 0, False
-    while (found := harmless.match(text, place)) and (place := found.end()) < len(text):
-        cell = long_cell.match(text, place)
-        before = bytes(text[max(0, place - LOOK_BACK) : place]).rpartition(b"\n")[2]
+    text, index, has_breaks = memoryview(map_file(file)), 0, False
+    while (found := harmless.match(text, index)) and (index := found.end()) < len(text):
+        cell = long_cell.match(text, index)
+        before = bytes(text[max(0, index - LOOK_BACK) : index]).rpartition(b"\n")[2]
         if not cell or _holds_rows(bytes(cell[0]), before, delimiter.encode(), width):
-            start = bytes(text[place : place + 40]).partition(b"\n")[0].decode(errors="ignore")
+            start = bytes(text[index : index + 40]).partition(b"\n")[0].decode(errors="ignore")
             raise HabitusError(
                 f"In {name}, the quote that starts {start!r} is not closed on its line, and would "
                 "swallow the rows below it. Close it, or write it as two quotes in a quoted cell."
             )
-        place, has_breaks = cell.end(), True
+        index, has_breaks = cell.end(), True
     return has_breaks
 
 

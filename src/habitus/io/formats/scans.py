@@ -178,7 +178,7 @@ def _csv(
     separator, escape, found = one_row(
         db, f"SELECT Delimiter, Escape, len(Columns) FROM sniff_csv({dialect})"
     )
-    names = [f"c{place}" for place in range(found + 1)]
+    names = [f"c{index}" for index in range(found + 1)]
     columns = ", ".join(f"{column}: 'VARCHAR'" for column in names)
     escape = "\\" if escape == "\\" else '"'  # Spark's, or else everyone's
     has_breaks = has_quotes and (is_sheet or check_quotes(name, file, separator, escape, found))

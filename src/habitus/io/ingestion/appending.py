@@ -10,48 +10,43 @@ from habitus.io.logs import ReadOptions
 from habitus.io.parsing.rows import Rows, narrow
 from habitus.io.parsing.tables import INDEX_COLUMN, Table
 from habitus.io.sql import Connection, literal, one_row, sql_type_of
+from habitus.schema import SCHEMA
 from habitus.staging import keep_access, staged
 from habitus.store.erasures import Erasures
 from habitus.store.merging import merge
-from habitus.store.parts import (
-    APPENDED,
-    COLUMN_TYPES,
-    MAX_NAMES,
-    STORE_FORMAT,
-    Part,
-    check_name_count,
-)
+from habitus.store.parts import APPENDED, STORE_FORMAT, Part, check_name_count
 from habitus.store.store import Store
+from habitus.store.summaries import AppendSummary
 
 # Parts are merged for good beyond these, so that the cost of that is spread over many appends.
-MAX_PARTS, MAX_APPENDED_SHARE = 64, 0.5
+MAX_PARTS, MAX_APPENDED_FRACTION = 64, 0.5
 
 
 def append_part(
     db: Connection, tables: list[Table], rows: Rows, store: Store, options: ReadOptions
-) -> dict[str, int]:
+) -> AppendSummary:
     """Returns what became of the rows."""
     erased = fresh = 0
     if rows.count:
         erased = _drop_erased(db, Erasures.of(store.parts[0]))
         fresh = drop_overlaps(db, tables, rows, options.get("overlap"), store)
     if fresh:
-        places = db.execute("SELECT DISTINCT input FROM checked ORDER BY input").fetchall()
-        _check_columns([tables[place] for (place,) in places], store, options.get("columns") or {})
-        for label in MAX_NAMES.keys() & rows.roles:
+        indices = db.execute("SELECT DISTINCT input FROM checked ORDER BY input").fetchall()
+        _check_columns([tables[index] for (index,) in indices], store, options.get("columns") or {})
+        for field in (role for role in rows.roles if SCHEMA[role].max_distinct):
             new = db.sql(
-                f'SELECT DISTINCT "{label}" FROM checked WHERE "{label}" IS NOT NULL'
+                f'SELECT DISTINCT "{field}" FROM checked WHERE "{field}" IS NOT NULL'
             ).fetchall()
-            old = (name for part in store.parts for name in part.names(label).to_pylist())
-            check_name_count(label, len({*old, *(name for (name,) in new)}))
+            old = (name for part in store.parts for name in part.names(field).to_pylist())
+            check_name_count(field, len({*old, *(name for (name,) in new)}))
         # A part that is not yet in the manifest is no part of the store, and is written over.
-        place = store.folder / APPENDED / str(len(store.parts) - 1)
-        shutil.rmtree(place, ignore_errors=True)
-        with STORE_FORMAT.write(place) as (folder, manifest):
+        target = store.folder / APPENDED / str(len(store.parts) - 1)
+        shutil.rmtree(target, ignore_errors=True)
+        with STORE_FORMAT.write(target) as (folder, manifest):
             id_type = sql_type_of(db, store.parts[0].id_type)
             manifest |= write_part(db, tables, rows, folder, id_type)
             keep_access(store.folder, folder)
-        _commit(store, Part.open(place, is_verified=True))
+        _commit(store, Part.open(target, is_verified=True))
     return {
         "rows_read": rows.count + rows.skipped,
         "rows_skipped": rows.skipped,
@@ -65,16 +60,13 @@ def _check_columns(tables: list[Table], store: Store, named: Mapping[str, str]) 
     """Refuses new events that have lost a column: to another name, or to a forgotten option."""
     first = store.parts[0]
     known = {name for part in store.parts for name in part.manifest["reading"]["unused_columns"]}
-    events = {
-        label: sum(first.tables[label]["events"].to_numpy()) if label in first.tables else 0
-        for label in ("source", "item", "category")
-    }
+    events = {field: first.events_with(field) for field in SCHEMA.categorical}
     is_usual = {
         "source": events["source"] == len(first),
         "category": events["category"] >= 0.9 * events["item"]
         and any("item" in table.types for table in tables),
     }
-    for role in sorted(first.arrays.keys() & COLUMN_TYPES.keys() - named.keys()):
+    for role in sorted(first.arrays.keys() & set(SCHEMA.stored) - set(named)):
         lacking = [table for table in tables if role not in table.types]
         is_forgotten = is_usual.get(role) and len(lacking) == len(tables)
         for table in lacking:
@@ -105,7 +97,7 @@ def _drop_erased(db: Connection, erasures: Erasures) -> int:
 
 def _commit(store: Store, new: Part) -> None:
     first, *later = parts = [*store.parts, new]
-    is_due = len(later) > MAX_PARTS or sum(map(len, later)) > MAX_APPENDED_SHARE * len(first)
+    is_due = len(later) > MAX_PARTS or sum(map(len, later)) > MAX_APPENDED_FRACTION * len(first)
     if is_due or first.manifest["version"] < STORE_FORMAT.version:
         with STORE_FORMAT.write(store.folder) as (folder, manifest):
             manifest |= merge(parts, folder)

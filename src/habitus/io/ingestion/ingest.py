@@ -4,15 +4,15 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
 from habitus.errors import HabitusError
 from habitus.io.columns import HINTS_AT_ITEM, Roles, plain
 from habitus.io.ingestion.appending import append_part
 from habitus.io.ingestion.overlaps import drop_overlaps
 from habitus.io.ingestion.sorting import write_part
-from habitus.io.logs import ReadOptions, check_options
-from habitus.io.parsing.cells import label_text
+from habitus.io.logs import Log, ReadOptions, TableLike, check_options
+from habitus.io.parsing.cells import name_text
 from habitus.io.parsing.rows import Rows, check_rows
 from habitus.io.parsing.tables import Table, open_tables
 from habitus.io.sql import Connection, connect, first_row, reading, union
@@ -28,18 +28,31 @@ MIN_CONSTANT_ROWS = 5
 
 
 def ingest(
-    log: Any,
+    log: Log,
     output: PathLike,
     *,
     append: bool = False,
     **options: Unpack[ReadOptions],
 ) -> Store:
-    """Reads a log into a store at `output`, in bounded memory.
+    """Reads a log into a store, in bounded memory. Other functions open a store at once.
 
     Args:
         log: A file, glob, folder or data frame; a list of them; or a mapping from source to them.
+        output: The store's folder.
         append: Add to the store, if there is one. A file that is already in it is passed over.
-        options: See `ReadOptions`.
+        **options: How to read the log, such as `columns={"user": "device"}`. See `ReadOptions`.
+
+    Returns:
+        The store. After an append, its `last_append` says what became of the rows.
+
+    Examples:
+        >>> import habitus
+        >>> events = habitus.simulate(50, days=14).events
+        >>> len(habitus.ingest(events[:500], "store"))
+        500
+        >>> store = habitus.ingest(events[500:600], "store", append=True)
+        >>> len(store), store.last_append["appended"]
+        (600, 100)
     """
     check_options(options)
     refuse_stores(log)
@@ -63,7 +76,7 @@ def ingest(
         return Store(target)
 
 
-def refuse_stores(log: Any) -> None:
+def refuse_stores(log: Log) -> None:
     if any(map(STORE_FORMAT.describes, log if isinstance(log, list | tuple) else [log])):
         raise HabitusError("A store cannot be ingested or joined to others. Give the log's files.")
 
@@ -78,20 +91,21 @@ def claimed(target: Path, append: bool = False) -> Iterator[Path]:
 
 
 def _read(
-    db: Connection, log: Any, options: ReadOptions, store: Store | None
+    db: Connection, log: Log, options: ReadOptions, store: Store | None
 ) -> tuple[list[Table], Rows]:
     columns, encoding = options.get("columns") or {}, options.get("encoding")
+    categories = options.get("categories")
     likely = store.parts[0].manifest["reading"]["columns"] if store else {}
-    roles = Roles(("user", "time"), (*SCHEMA.categorical, "value", "clock"), columns, likely)
+    roles = Roles(SCHEMA.required, (*SCHEMA.optional, "clock"), columns, likely)
     tables = open_tables(db, log, roles, encoding)
-    if not ("item" in columns or options.get("has_items")) and options.get("categories") is None:
+    if not ("item" in columns or options.get("has_items")) and categories is None:
         tables = _without_constant_item(db, tables, store)
-    if options.get("snapshot") is not None:
-        tables += _open_snapshots(db, options["snapshot"], columns, encoding)
+    if (snapshot := options.get("snapshot")) is not None:
+        tables += _open_snapshots(db, snapshot, columns, encoding)
     if not tables:
         return tables, Rows([], [], 0)
-    if options.get("categories") is not None:
-        _open_categories(db, options["categories"], columns, encoding)
+    if categories is not None:
+        _open_categories(db, categories, columns, encoding)
         tables = [_with_categories(db, table) for table in tables]
     id_type, may_skip = store.parts[0].id_type if store else None, options.get("skip_bad_rows")
     return tables, check_rows(db, tables, options.get("time_format"), bool(may_skip), id_type)
@@ -107,7 +121,7 @@ def _without_constant_item(db: Connection, tables: list[Table], store: Store | N
         return tables
     names, rows = set(known.values()), 0
     for table in holding:
-        name = label_text("item", table.types["item"])
+        name = name_text("item", table.types["item"])
         with reading(table.name):
             found = db.execute(
                 f"SELECT {name}, count(*) FROM {table.relation} GROUP BY ALL LIMIT 3"
@@ -139,15 +153,15 @@ def _without_constant_item(db: Connection, tables: list[Table], store: Store | N
 
 
 def _open_snapshots(
-    db: Connection, snapshot: Any, columns: Mapping[str, str], encoding: str | None
+    db: Connection, snapshot: TableLike, columns: Mapping[str, str], encoding: str | None
 ) -> Iterator[Table]:
-    roles = Roles(("user", "time", "item"), ("category",), named={}, likely=columns)
+    roles = Roles((*SCHEMA.required, "item"), ("category",), named={}, likely=columns)
     for table in open_tables(db, snapshot, roles, encoding, prefix="snapshot"):
         yield _with_column(db, table, "action", f"'{SNAPSHOT_ACTION}'")
 
 
 def _open_categories(
-    db: Connection, given: Any, columns: Mapping[str, str], encoding: str | None
+    db: Connection, given: TableLike, columns: Mapping[str, str], encoding: str | None
 ) -> None:
     tables = open_tables(
         db, given, Roles(("item", "category"), (), {}, columns), encoding, "categories"
@@ -155,18 +169,18 @@ def _open_categories(
     if not tables:
         raise HabitusError("The table of categories is empty.")
     selects = [
-        f"SELECT {label_text('item', t.types['item'])} AS name, "
-        f"{label_text('category', t.types['category'])} AS kind FROM {t.relation}"
+        f"SELECT {name_text('item', t.types['item'])} AS name, "
+        f"{name_text('category', t.types['category'])} AS category FROM {t.relation}"
         for t in tables
     ]
     db.execute(
-        f"CREATE TABLE categories AS SELECT name, min(kind) AS kind, max(kind) AS other "
-        f"FROM ({union(selects)}) WHERE name IS NOT NULL GROUP BY name"
+        "CREATE TABLE categories AS SELECT name, min(category) AS lowest, max(category) AS "
+        f"highest FROM ({union(selects)}) WHERE name IS NOT NULL GROUP BY name"
     )
-    if clash := first_row(db, "categories", "kind <> other"):
-        item, *kinds = clash
+    if clash := first_row(db, "categories", "lowest <> highest"):
+        item, one, other = clash
         raise HabitusError(
-            f"{tables[0].name} puts the item {item!r} in both {kinds[0]!r} and {kinds[1]!r}. "
+            f"{tables[0].name} puts the item {item!r} in both {one!r} and {other!r}. "
             "Give one category for each item."
         )
 
@@ -175,9 +189,9 @@ def _with_categories(db: Connection, table: Table) -> Table:
     """An event's own category, if it has one, stands."""
     if "item" not in table.types:
         return table
-    own = label_text("category", table.types["category"]) if "category" in table.types else "NULL"
-    join = f"LEFT JOIN categories ON categories.name = {label_text('item', table.types['item'])}"
-    return _with_column(db, table, "category", f"coalesce({own}, categories.kind)", join)
+    own = name_text("category", table.types["category"]) if "category" in table.types else "NULL"
+    join = f"LEFT JOIN categories ON categories.name = {name_text('item', table.types['item'])}"
+    return _with_column(db, table, "category", f"coalesce({own}, categories.lowest)", join)
 
 
 def _with_column(db: Connection, table: Table, role: str, cell: str, join: str = "") -> Table:

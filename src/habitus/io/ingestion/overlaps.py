@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from habitus.errors import HabitusError
-from habitus.io.ingestion.sorting import STORED_VALUE
+from habitus.io.ingestion.sorting import stored_number
 from habitus.io.ingestion.stored_rows import add_concurrent_rows, count_stored
 from habitus.io.parsing.rows import Rows, narrow
 from habitus.io.parsing.tables import Table
@@ -23,9 +23,10 @@ from habitus.store.merging import joined
 from habitus.store.parts import CHUNK_ROWS
 from habitus.store.store import Store
 
-STORE = -1  # its place among the inputs
-KEYS = ", ".join(f'"{role}"' for role in ("user", "time", *SCHEMA.categorical, "value"))
-NEARLY_ALL, SUSPECT_SHARE = 0.9, 0.25
+STORE = -1  # its index among the inputs
+FIELDS = SCHEMA.required + SCHEMA.optional
+KEYS = ", ".join(f'"{field}"' for field in FIELDS)
+NEARLY_ALL, SUSPECT_FRACTION = 0.9, 0.25
 FEW_ROWS, MANY_ROWS = 3, 50
 MAX_UNSCREENED, SCREENED, SMALL_INPUT = 2_000_000, 16, 5000
 CHOICE = "If the exports overlap, pass --overlap skip; if these are other events, --overlap keep."
@@ -39,21 +40,23 @@ class Overlap:
     earlier: int
     later: int
     common: int
-    chance: float  # that a row has a twin, going by the repeats within each input
+    repeat_rate: float  # of rows that have a twin within their own input
 
     def is_one_export(self, with_store: bool) -> bool:
         if with_store and self.common >= NEARLY_ALL * self.earlier:
-            return self.common == self.earlier or self.chance < SUSPECT_SHARE
+            return self.common == self.earlier or self.repeat_rate < SUSPECT_FRACTION
         if self.common == self.earlier == self.later:
             return self.common >= FEW_ROWS
-        share = self.common / min(self.earlier, self.later)
+        fraction = self.common / min(self.earlier, self.later)
         is_enough = self.common >= (MANY_ROWS if with_store else FEW_ROWS)
-        return is_enough and share >= NEARLY_ALL and self.chance < SUSPECT_SHARE
+        return is_enough and fraction >= NEARLY_ALL and self.repeat_rate < SUSPECT_FRACTION
 
     @property
     def is_suspect(self) -> bool:
-        share = self.common / min(self.earlier, self.later)
-        return self.common >= MANY_ROWS and (share == 1 or share - self.chance >= SUSPECT_SHARE)
+        fraction = self.common / min(self.earlier, self.later)
+        return self.common >= MANY_ROWS and (
+            fraction == 1 or fraction - self.repeat_rate >= SUSPECT_FRACTION
+        )
 
 
 def drop_overlaps(
@@ -62,11 +65,7 @@ def drop_overlaps(
     """Narrows the view `checked` to one copy of each event that is new, and counts those."""
     if not store and (len(tables) == 1 or overlap == "keep"):
         return rows.count
-    cells = ", ".join([
-        '"user", "time"',
-        *(f'"{n}"' if n in rows.roles else f'NULL::VARCHAR AS "{n}"' for n in SCHEMA.categorical),
-        f"{STORED_VALUE} AS value" if "value" in rows.roles else "'nan'::FLOAT AS value",
-    ])  # fmt: skip
+    cells = ", ".join(f'{_as_stored(field, rows)} AS "{field}"' for field in FIELDS)
     select = f"SELECT {cells}, input FROM every_input"
     narrow(db, "every_input", "FROM every_input")
     if store:
@@ -90,13 +89,19 @@ def drop_overlaps(
     return one_row(db, "SELECT count(*) FROM checked")[0]
 
 
+def _as_stored(field: str, rows: Rows) -> str:
+    if field in SCHEMA.numeric:
+        return stored_number(field) if field in rows.roles else "'nan'::FLOAT"
+    return f'"{field}"' if field in rows.roles else "NULL::VARCHAR"
+
+
 def _known_files(tables: Sequence[Table], rows: Rows, store: Store) -> Iterator[int]:
     """By their bytes, so whatever options they are read with, unless these recover bad rows."""
     known = joined(store.parts, "inputs")
-    for place, (table, count) in enumerate(zip(tables, rows.counts, strict=True)):
+    for index, (table, count) in enumerate(zip(tables, rows.counts, strict=True)):
         if known.get(table.digest or "", -1) >= count:
             console.print(f"{table.name} is already in the store.")
-            yield place
+            yield index
 
 
 def _check_read_alike(
@@ -113,18 +118,18 @@ def _check_read_alike(
         'new SEMI JOIN moments USING (input, "user", "time")) a ANTI JOIN old b ON '
         f"{_same_event()}) GROUP BY ALL ORDER BY ALL"
     ).fetchall()
-    for place, count, first in changed:
-        (last,) = one_row(db, f'SELECT max("time") FROM new WHERE input = {place}')
-        if count <= FEW_ROWS or count < NEARLY_ALL * count_stored(db, store, place, first, last):
+    for index, count, first in changed:
+        (last,) = one_row(db, f'SELECT max("time") FROM new WHERE input = {index}')
+        if count <= FEW_ROWS or count < NEARLY_ALL * count_stored(db, store, index, first, last):
             continue
         if not overlap:
             raise HabitusError(
-                f"{count:,} rows of {tables[place].name} have the users and times of events that "
+                f"{count:,} rows of {tables[index].name} have the users and times of events that "
                 "are already in the store, but some differ from those. Read it with the options "
                 f"that the store was made with. {CHOICE}"
             )
         db.execute(
-            f"DELETE FROM new USING moments m WHERE new.input = {place} AND m.input = {place} "
+            f"DELETE FROM new USING moments m WHERE new.input = {index} AND m.input = {index} "
             'AND new."user" = m."user" AND new."time" = m."time"'
         )
 
@@ -206,7 +211,7 @@ def _overlapping_pairs(
         FROM bounded GROUP BY ALL ORDER BY j, i
     """).fetchall()
     edges = np.unique([time + step for pair in pairs for time in pair[4:6] for step in (0, 1)])
-    counter, chances = cache(partial(_counter, db, edges)), _chances(db, store)
+    counter, repeat_rates = cache(partial(_counter, db, edges)), _repeat_rates(db, store)
     for i, j, rows_i, rows_j, start, stop, common, inside in pairs:
         other = "the store" if i == STORE else tables[i].name
         if overlap != "skip" and not (common == rows_j and (i == STORE or common == rows_i)):
@@ -216,7 +221,7 @@ def _overlapping_pairs(
                 count(start + 1, stop - 1) + common - inside if inside else count(start, stop)
                 for count in (of_earlier, counter(j))
             ]
-            found = Overlap(counts[0], counts[1], common, max(chances[i], chances[j]))
+            found = Overlap(counts[0], counts[1], common, max(repeat_rates[i], repeat_rates[j]))
             if not found.is_one_export(with_store=i == STORE):
                 if found.is_suspect:
                     raise HabitusError(
@@ -233,10 +238,10 @@ def _overlapping_pairs(
         yield (i, j), f"{f'{tables[j].name} is' if common == rows_j else some} already in {other}."
 
 
-def _counter(db: Connection, edges: np.ndarray, place: int) -> Counter:
+def _counter(db: Connection, edges: np.ndarray, index: int) -> Counter:
     """For times among the `edges`."""
     counts = np.zeros(len(edges) + 1, np.int64)
-    for batch in db.sql(f'SELECT "time" FROM new WHERE input = {place}').to_arrow_reader(
+    for batch in db.sql(f'SELECT "time" FROM new WHERE input = {index}').to_arrow_reader(
         CHUNK_ROWS
     ):
         bins = np.searchsorted(edges, batch["time"].to_numpy(), "right")
@@ -245,19 +250,21 @@ def _counter(db: Connection, edges: np.ndarray, place: int) -> Counter:
     return lambda first, last: int(np.diff(before[np.searchsorted(edges, [first, last + 1])])[0])
 
 
-def _chances(db: Connection, store: Store | None) -> dict[int, float]:
-    """The share of each input's rows that have a twin in it, from a sample of the events."""
+def _repeat_rates(db: Connection, store: Store | None) -> dict[int, float]:
+    """The fraction of each input's rows that have a twin in it, from a sample of the events."""
     every = 1 + one_row(db, f"SELECT sum(n) FROM spans WHERE input <> {STORE}")[0] // CHUNK_ROWS
-    chances = dict.fromkeys((n for (n,) in db.execute("SELECT input FROM spans").fetchall()), 0.0)
-    chances |= db.execute(
+    repeat_rates = dict.fromkeys(
+        (n for (n,) in db.execute("SELECT input FROM spans").fetchall()), 0.0
+    )
+    repeat_rates |= db.execute(
         "SELECT input, coalesce(sum(n) FILTER (n > 1), 0) / sum(n) FROM (SELECT input, "
         f"hash({KEYS}) AS h, count(*) AS n FROM new WHERE h % {every} = 0 GROUP BY ALL) "
         "GROUP BY ALL"
     ).fetchall()
     if store:
         repeats = sum(part.manifest["reading"]["duplicates"] for part in store.parts)
-        chances[STORE] = min(1, 2 * repeats / len(store))
-    return chances
+        repeat_rates[STORE] = min(1, 2 * repeats / len(store))
+    return repeat_rates
 
 
 def _drop_shared(db: Connection, pairs: list[tuple[int, int]]) -> None:
@@ -277,4 +284,4 @@ def _drop_shared(db: Connection, pairs: list[tuple[int, int]]) -> None:
 
 
 def _same_event() -> str:
-    return " AND ".join(f"a.{key} IS NOT DISTINCT FROM b.{key}" for key in KEYS.split(", "))
+    return " AND ".join(f'a."{field}" IS NOT DISTINCT FROM b."{field}"' for field in FIELDS)

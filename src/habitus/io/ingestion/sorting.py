@@ -13,34 +13,34 @@ from habitus.io.sql import Connection, first_row, one_row, reading
 from habitus.schema import SCHEMA
 from habitus.store.parts import (
     CHUNK_ROWS,
-    COLUMN_TYPES,
     LONGEST_NAME,
-    MAX_NAMES,
     check_name_count,
+    column_types,
     write_arrow,
     write_columns,
 )
 
 QUICK_LOOK_ROWS = 200_000
-STORED_VALUE = (
-    "coalesce(CASE WHEN isfinite(value) THEN try_cast(value AS FLOAT) END + 0, 'nan'::FLOAT)"
-)
+
+
+def stored_number(field: str) -> str:
+    """SQL for a numeric field as it is stored: one NaN for all that is not finite, and one zero."""
+    finite = f'CASE WHEN isfinite("{field}") THEN try_cast("{field}" AS FLOAT) END'
+    return f"coalesce({finite} + 0, 'nan'::FLOAT)"
 
 
 def write_part(
     db: Connection, tables: list[Table], rows: Rows, folder: Path, id_type: str | None = None
 ) -> dict[str, Any]:
-    """Writes the view `checked` to `folder`, and returns the manifest's facts.
+    """Writes the view `checked` to `folder`, and returns the manifest's entries.
 
     Ids take `id_type`, that of the store's other parts, if it changes none of them.
     """
     with reading(", ".join(table.name for table in tables[:3])):
-        dtypes: dict[str, np.dtype[Any]] = {"time": np.dtype(np.int64)}
-        for label in SCHEMA.categorical:
-            if label in rows.roles:
-                dtypes[label] = np.min_scalar_type(_write_names(db, label, folder))
-        if "value" in rows.roles:
-            dtypes["value"] = np.dtype(np.float32)
+        dtypes = {name: SCHEMA[name].dtype() for name in SCHEMA.stored if name in rows.roles}
+        for field in SCHEMA.categorical:
+            if field in rows.roles:
+                dtypes[field] = SCHEMA[field].dtype(_write_names(db, field, folder))
         count = _write_users(db, tables, folder, id_type)
         first, last, users = one_row(
             db, "SELECT min(first_time), max(last_time), count(*) FROM user_codes"
@@ -48,7 +48,7 @@ def write_part(
         events = _sorted_events(db, dtypes, _leading_key(users, first, last))
         duplicates = write_columns(events, dtypes, count, folder)
     return {
-        "schema": {name: COLUMN_TYPES[name] for name in dtypes},
+        "schema": column_types(dtypes),
         "first_time": first,
         "last_time": last,
         "reading": {
@@ -68,20 +68,20 @@ def write_part(
     }
 
 
-def _write_names(db: Connection, label: str, folder: Path) -> int:
-    if label in MAX_NAMES:  # An id column in this role shows at once.
-        top = f'SELECT count(DISTINCT "{label}") FROM (FROM checked LIMIT {QUICK_LOOK_ROWS})'
-        check_name_count(label, one_row(db, top)[0])
+def _write_names(db: Connection, field: str, folder: Path) -> int:
+    if SCHEMA[field].max_distinct:  # An id column in this role shows at once.
+        top = f'SELECT count(DISTINCT "{field}") FROM (FROM checked LIMIT {QUICK_LOOK_ROWS})'
+        check_name_count(field, one_row(db, top)[0])
     # Codes follow the names' order, so they sort alike whatever else the log holds.
     db.execute(
-        f"CREATE TABLE {label}_codes AS SELECT *, row_number() OVER (ORDER BY name)::INT AS code "
-        f'FROM (SELECT "{label}" AS name, count(*) AS events FROM checked GROUP BY ALL) '
+        f"CREATE TABLE {field}_codes AS SELECT *, row_number() OVER (ORDER BY name)::INT AS code "
+        f'FROM (SELECT "{field}" AS name, count(*) AS events FROM checked GROUP BY ALL) '
         "WHERE name IS NOT NULL"
     )
-    (count,) = one_row(db, f"SELECT count(*) FROM {label}_codes")
-    check_name_count(label, count)
-    _check_length(db, label, "name")
-    _write_query(db, f"SELECT name, events FROM {label}_codes ORDER BY code", folder / label)
+    (count,) = one_row(db, f"SELECT count(*) FROM {field}_codes")
+    check_name_count(field, count)
+    _check_length(db, field, "name")
+    _write_query(db, f"SELECT name, events FROM {field}_codes ORDER BY code", folder / field)
     return count
 
 
@@ -124,18 +124,17 @@ def _leading_key(users: int, first: int, last: int) -> str:
 
 
 def _sorted_events(
-    db: Connection, dtypes: Mapping[str, np.dtype[Any]], leading_key: str
+    db: Connection, dtypes: Mapping[str, np.dtype], leading_key: str
 ) -> Iterator[dict[str, np.ndarray]]:
     # Every column is a sort key, so the order of the input's rows leaves no trace.
     cells = [f"{leading_key} AS lead", 'checked."time"']
     joins = ['JOIN user_codes ON checked."user" = user_codes.key']
-    for label in SCHEMA.categorical:
-        if label in dtypes:
-            narrow = {1: "UTINYINT", 2: "USMALLINT", 4: "UINTEGER"}[dtypes[label].itemsize]
-            cells.append(f'coalesce({label}_codes.code, 0)::{narrow} AS "{label}"')
-            joins.append(f'LEFT JOIN {label}_codes ON checked."{label}" = {label}_codes.name')
-    if "value" in dtypes:
-        cells.append(f"{STORED_VALUE} AS value")
+    for field in SCHEMA.categorical:
+        if field in dtypes:
+            narrow = {1: "UTINYINT", 2: "USMALLINT", 4: "UINTEGER"}[dtypes[field].itemsize]
+            cells.append(f'coalesce({field}_codes.code, 0)::{narrow} AS "{field}"')
+            joins.append(f'LEFT JOIN {field}_codes ON checked."{field}" = {field}_codes.name')
+    cells += [f'{stored_number(n)} AS "{n}"' for n in SCHEMA.numeric if n in dtypes]
     # Without statistics on files, the planner might hash the log instead of the codes.
     db.execute("SET disabled_optimizers = 'join_order,build_side_probe_side'")
     query = f"SELECT {', '.join(cells)} FROM checked {' '.join(joins)} ORDER BY ALL"

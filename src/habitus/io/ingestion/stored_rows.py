@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from habitus.io.sql import Connection
 from habitus.ranges import expand_ranges, first_row_from, in_chunks
 from habitus.schema import SCHEMA
-from habitus.store.parts import CHUNK_ROWS, Part
+from habitus.store.parts import CHUNK_ROWS, Part, index_in
 from habitus.store.store import Store
 
 
@@ -28,17 +28,18 @@ def add_concurrent_rows(db: Connection, store: Store) -> None:
                 "user": users.take(np.repeat(np.arange(len(users)), lengths[some])),
                 "time": part.arrays["time"][rows],
             }
-            for label in SCHEMA.categorical:
-                codes = part.column(label)[rows].astype(np.int64)
-                found[label] = part.names(label).take(pa.array(codes - 1, mask=codes == 0))
-            db.register("found", pa.table(found | {"value": part.column("value")[rows]}))
+            for field in SCHEMA.categorical:
+                codes = part.column(field)[rows].astype(np.int64)
+                found[field] = part.names(field).take(pa.array(codes - 1, mask=codes == 0))
+            found |= {field: part.column(field)[rows] for field in SCHEMA.numeric}
+            db.register("found", pa.table(found))
             db.execute("INSERT INTO old FROM found")
 
 
-def count_stored(db: Connection, store: Store, place: int, first: int, last: int) -> int:
+def count_stored(db: Connection, store: Store, index: int, first: int, last: int) -> int:
     """The events from `first` to `last` that an input could hold: of its users and sources."""
     users, sources = (
-        db.sql(f'SELECT DISTINCT "{role}" FROM new WHERE input = {place}').to_arrow_table()[role]
+        db.sql(f'SELECT DISTINCT "{role}" FROM new WHERE input = {index}').to_arrow_table()[role]
         for role in ("user", "source")
     )
     own = everything = 0
@@ -58,8 +59,7 @@ def _ranges(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The first row and the count of each user's events from `first` to `last`."""
     offsets, time = part.verify().arrays["offsets"], part.arrays["time"]
-    keys = part.tables["users"]["key"]
-    places = pc.index_in(users.cast(keys.type), keys).fill_null(-1).to_numpy()
-    stops = offsets[places + 1]
-    starts = first_row_from(time, offsets[places.clip(0)], stops, first)
+    indices = index_in(users.cast(part.keys.type), part.keys)
+    stops = offsets[indices + 1]
+    starts = first_row_from(time, offsets[indices.clip(0)], stops, first)
     return starts, first_row_from(time, starts, stops, last + 1) - starts

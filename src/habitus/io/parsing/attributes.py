@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from habitus.errors import HabitusError
-from habitus.io.parsing.cells import BLANKS, label_text, number
+from habitus.io.parsing.cells import BLANKS, name_text, number
 from habitus.io.parsing.dates import DATE, holds_dates, number_format
 from habitus.io.parsing.tables import Table
 from habitus.io.parsing.times import EARLIEST, LATEST, time_readers
@@ -52,7 +52,7 @@ def number_or_text(db: Connection, cells: pa.Array, name: str) -> pa.Array:
         numbers = cells.cast(pa.float64(), safe=False)
         return pc.if_else(pc.is_finite(numbers), numbers, None)
     db.register("cells", pa.table({"cell": cells}))
-    text = label_text("cell", sql_type_of(db, cells.type))
+    text = name_text("cell", sql_type_of(db, cells.type))
     truth = f"CASE lower({text}) WHEN 'true' THEN 1 WHEN 'false' THEN 0 END"
     value = f"coalesce({number(db, 'cells', f'({text})', 'VARCHAR')}, {truth})"
     unread, read, levels, example = one_row(

@@ -38,7 +38,7 @@ def user_text(db: Connection, relation: str, column: str, sql_type: str, is_whol
     return f"CASE WHEN NOT ({is_short} AND {absent}) THEN {text} END"
 
 
-def label_text(column: str, sql_type: str) -> str:
+def name_text(column: str, sql_type: str) -> str:
     """As `id_text`, with one form for each accented letter, and '42.0' as 42."""
     text = id_text(column, sql_type)
     if sql_type != "VARCHAR":

@@ -30,11 +30,11 @@ def settle_time(db: Connection, scan: Scan, roles: Roles, found: dict[str, int])
     texts = ", ".join(f"trim({identifier(name)}::VARCHAR)" for name in scan.names)
     top = db.sql(f"SELECT {texts} FROM {scan.sql} LIMIT {PEEKED_ROWS}").to_arrow_table()
 
-    def cells(place: int) -> list[str]:
-        return [cell for cell in top[place].to_pylist() if cell and cell != scan.headers[place]]
+    def cells(index: int) -> list[str]:
+        return [cell for cell in top[index].to_pylist() if cell and cell != scan.headers[index]]
 
-    def mostly(place: int, test: Callable[[str], object]) -> bool:
-        passed = [bool(test(cell)) for cell in cells(place)]
+    def mostly(index: int, test: Callable[[str], object]) -> bool:
+        passed = [bool(test(cell)) for cell in cells(index)]
         return 2 * sum(passed) > len(passed)
 
     if not is_date:
@@ -62,13 +62,13 @@ def settle_time(db: Connection, scan: Scan, roles: Roles, found: dict[str, int])
         return {}
     paired = [names[chosen].replace("date", part) for part in ("time", "hour")]
     for name in (*paired, *CLOCK_NAMES):
-        for place in (i for i in free if names[i] == name):
-            if mostly(place, CLOCK.fullmatch) or (
-                name.endswith("hour") and mostly(place, _is_hour)
+        for index in (i for i in free if names[i] == name):
+            if mostly(index, CLOCK.fullmatch) or (
+                name.endswith("hour") and mostly(index, _is_hour)
             ):
-                return {"clock": place}
-            if name == paired[0] and "time" not in roles.named and mostly(place, HAS_CLOCK.search):
-                return {"time": place}
+                return {"clock": index}
+            if name == paired[0] and "time" not in roles.named and mostly(index, HAS_CLOCK.search):
+                return {"time": index}
     return {}
 
 

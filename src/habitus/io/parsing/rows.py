@@ -6,31 +6,33 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from habitus.errors import HabitusError
-from habitus.io.parsing.cells import check_not_rounded, label_text, number, user_text
+from habitus.io.parsing.cells import check_not_rounded, name_text, number, user_text
 from habitus.io.parsing.tables import OTHER, Table
 from habitus.io.parsing.times import EARLIEST, LATEST, time_readers
 from habitus.io.sql import Connection, one_row, reading, union
+from habitus.schema import SCHEMA
 
 TIME_ROLES = ("time", "at")
+ID_ROLES = [field.name for field in SCHEMA.fields if field.holds_ids]
 MAX_UNITED = 32
 FAULTS = {
     "user": "no user",
     "time": "a missing or unreadable time",
     "at": "a missing or unreadable cutoff",
-    "value": "a value that is not clearly a number",
+    **{name: f"a {name} that is not clearly a number" for name in SCHEMA.numeric},
 }
 REMEDIES = {
     "user": " or name another column with --column user=NAME",
     "time": " or give the times' spelling with --time-format",
     "at": " or give the times' spelling with --time-format",
-    "value": " or leave the column out with --column value=",
+    **{name: f" or leave the column out with --column {name}=" for name in SCHEMA.numeric},
 }
 
 
 @dataclass(frozen=True)
 class Rows:
-    """What the view `checked` holds: ids and labels as text, times as microseconds, and as
-    `input` the place of each row's table."""
+    """What the view `checked` holds: ids and names as text, times as microseconds, and as
+    `input` the index of each row's table."""
 
     roles: list[str]
     counts: list[int]  # each table's good rows
@@ -67,9 +69,9 @@ def check_rows(
                 row[role] = reader
 
     selects, counts, skipped = [], [], 0
-    for place, (table, row) in enumerate(zip(tables, cells, strict=True)):
+    for index, (table, row) in enumerate(zip(tables, cells, strict=True)):
         columns = ", ".join(f'{cell} AS "{role}"' for role, cell in row.items())
-        select = f"SELECT {columns}, {place} AS input FROM {table.relation}"
+        select = f"SELECT {columns}, {index} AS input FROM {table.relation}"
         good = " AND ".join(_is_good(role, f'"{role}"') for role in FAULTS if role in row)
         with reading(table.name):
             if table.types.get("time") == "VARCHAR":  # too slow to parse again on every pass
@@ -103,16 +105,16 @@ def narrow(db: Connection, name: str, select: str) -> None:
 
 def _cell(db: Connection, table: Table, role: str, is_whole: bool) -> str:
     if role not in table.types:
-        return "'nan'::DOUBLE" if role == "value" else "NULL::VARCHAR"
+        return "'nan'::DOUBLE" if role in SCHEMA.numeric else "NULL::VARCHAR"
     column, sql_type = f'"{role}"', table.types[role]
     with reading(table.name):
-        if role in ("user", "item"):
+        if role in ID_ROLES:
             check_not_rounded(db, table.name, table.relation, column, sql_type)
         if role == "user":
             return user_text(db, table.relation, column, sql_type, is_whole)
-        if role == "value":
+        if role in SCHEMA.numeric:
             return number(db, table.relation, column, sql_type)
-    return column if role == "label" or role.startswith(OTHER) else label_text(column, sql_type)
+    return column if role == "label" or role.startswith(OTHER) else name_text(column, sql_type)
 
 
 def _is_good(role: str, cell: str) -> str:

@@ -42,7 +42,7 @@ class Table:
     def without(self, roles: Sequence[str]) -> Self:
         return replace(
             self,
-            types={role: kind for role, kind in self.types.items() if role not in roles},
+            types={role: sql_type for role, sql_type in self.types.items() if role not in roles},
             columns={role: name for role, name in self.columns.items() if role not in roles},
             unused=[*self.unused, *(self.columns[role] for role in roles)],
         )
@@ -74,8 +74,8 @@ def user_type(db: Connection, tables: Sequence[Table], keys: str, guess: str = "
     given = {table.user_type for table in tables} - {None}
     if "VARCHAR" in given:
         return "VARCHAR"
-    kind = str(given.pop()) if len(given) == 1 else guess
-    return kind if keeps_ids(db, keys, kind) else "VARCHAR"
+    sql_type = str(given.pop()) if len(given) == 1 else guess
+    return sql_type if keeps_ids(db, keys, sql_type) else "VARCHAR"
 
 
 def keeps_ids(db: Connection, keys: str, sql_type: str) -> bool:
