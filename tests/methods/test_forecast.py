@@ -72,7 +72,7 @@ def test_the_chance_of_being_drawn_ignores_the_future(tmp_path):
     rows = [(user, START + pd.Timedelta(days=day)) for user in range(400) for day in days[user % 2]]
     store = habitus.ingest(pd.DataFrame(rows, columns=["user", "time"]), tmp_path)
     history, _, event_index = open_history(store, START + pd.Timedelta(days=200))
-    moments, rng = CutoffSampler(history, event_index, 25, least_days=5), np.random.default_rng(0)
+    moments, rng = CutoffSampler(history, event_index, 25, min_days=5), np.random.default_rng(0)
     draws = moments.epoch(np.arange(400), 50, rng)
     day = np.array([(draw.cut - store.first_time) / DAY for draw in draws])
     goes_on = np.array([(draw.users % 2).mean() for draw in draws])

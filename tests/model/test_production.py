@@ -42,7 +42,7 @@ def test_a_full_table_makes_room_for_a_new_favourite(log):
     first = habitus.pretrain(log, until=CUTOFF, most_items=12, watched=4, **QUICK)
     log = log.assign(item=log.item.mask((log.time >= CUTOFF) & (log.user % 2 == 0), "a hit"))
     second = habitus.pretrain(log, start_from=first, epochs=1)
-    old, new = first.method.tastes, second.method.tastes
+    old, new = first.method.topics, second.method.topics
     assert sorted(new.item_row[new.item_row > 0].tolist()) == list(range(1, 13))
     kept = new.item_row[: len(old.item_row)]
     assert ((kept == old.item_row) | (kept == 0) | (old.item_row == 0)).all()

@@ -13,9 +13,9 @@ from habitus.history.vocabulary import Vocabulary
 from habitus.instants import format_days
 from habitus.nn.ragged import segment_reduce, segment_sum, sum_each
 
-# An event's weight falls by e over each of these shares of the log's span.
+# An event's weight falls by e over each of these fractions of the log's span.
 SCALES = (3**-6, 3**-5, 3**-4, 3**-3, 3**-2, 3**-1, math.inf)
-MAX_KINDS, KINDS_IN_VECTOR = 24, 8
+MAX_EVENT_TYPES, TYPES_IN_VECTOR = 24, 8
 # What each event adds to, and the scales at which that is also put in the vector.
 CHANNELS = {
     "events": (1, 3, 4, 6),
@@ -33,12 +33,12 @@ TIMES = (
 CLOCK = ("time of day", "time of week", "time of year since the first event")
 
 
-class Events(NamedTuple):
-    """A batch's N events, with what several parts need of them."""
+class DecayedEvents(NamedTuple):
+    """A batch's N events, with their types and exp(-age / τ) at each time scale τ."""
 
     batch: Batch
     segment_ids: Tensor  # [N]
-    kinds: Tensor  # [N]
+    event_types: Tensor  # [N]
     weights: Tensor  # [N, scales]
 
 
@@ -47,41 +47,44 @@ def signed_log(x: Tensor) -> Tensor:
 
 
 class DecayedCounts(nn.Module):
-    """A kind is a source and an action. The commonest are numbered from 1; 0 pools the rest."""
+    """Equation 1 of `model.py`.
 
-    kind_of: Tensor
-    scales: Tensor
+    An event type is a source and an action. The commonest are numbered from 1; 0 pools the rest.
+    """
+
+    type_of: Tensor  # [sources + 1, actions + 1]
+    scales: Tensor  # τ, in days
     in_vector: Tensor  # the columns that are put in the vector
 
     def __init__(
-        self, kinds: list[list[int]], vocabulary: Vocabulary, span: float, unit: float
+        self, event_types: list[list[int]], vocabulary: Vocabulary, span: float, unit: float
     ) -> None:
         """`span` is in days, and `unit` is a typical value, or 0 if the log has none."""
         super().__init__()
-        self.span, self.unit, self.kinds = span, unit, len(kinds) + 1
-        kind_of = torch.zeros(vocabulary.size("source") + 1, vocabulary.size("action") + 1).long()
-        for kind, (source, action) in enumerate(kinds, start=1):
-            kind_of[source, action] = kind
-        self.register_buffer("kind_of", kind_of, persistent=False)
+        self.span, self.unit, self.types = span, unit, len(event_types) + 1
+        type_of = torch.zeros(vocabulary.size("source") + 1, vocabulary.size("action") + 1).long()
+        for event_type, (source, action) in enumerate(event_types, start=1):
+            type_of[source, action] = event_type
+        self.register_buffer("type_of", type_of, persistent=False)
         self.register_buffer("scales", span * torch.tensor(SCALES), persistent=False)
         actions = ["", *vocabulary.names["action"].to_pylist()]
-        self.kind_names = ["other"] + [
+        self.type_names = ["other"] + [
             ":".join(filter(None, [vocabulary.sources[source - 1], actions[action]])) or "any"
-            for source, action in kinds
+            for source, action in event_types
         ]
         columns = self._columns()
         self.width = len(columns)
-        kept = [place for place, (_, is_kept) in enumerate(columns) if is_kept]
+        kept = [index for index, (_, is_kept) in enumerate(columns) if is_kept]
         self.register_buffer("in_vector", torch.tensor(kept), persistent=False)
         self.names = [name for name, is_kept in columns if is_kept]
 
-    def events(self, batch: Batch) -> Events:
+    def decay(self, batch: Batch) -> DecayedEvents:
         # The floor keeps out subnormal numbers, which are slow.
         weights = torch.outer(batch.ages, -1 / self.scales).clamp_(min=-30).exp_()
-        return Events(batch, batch.segment_ids, self.kinds_of(batch), weights)
+        return DecayedEvents(batch, batch.segment_ids, self.event_types(batch), weights)
 
-    def kinds_of(self, batch: Batch) -> Tensor:
-        return self.kind_of[batch.codes["source"], batch.codes["action"]]
+    def event_types(self, batch: Batch) -> Tensor:
+        return self.type_of[batch.codes["source"], batch.codes["action"]]
 
     def channels(self, batch: Batch) -> list[Tensor]:
         """[N] each. An event after a gap shorter than a day adds that part of a day."""
@@ -96,19 +99,19 @@ class DecayedCounts(nn.Module):
     def log_days(self, days: Tensor) -> Tensor:
         return (days / self.scales[0]).log1p()
 
-    def forward(self, events: Events) -> Tensor:
+    def forward(self, events: DecayedEvents) -> Tensor:
         """[B, width], all on log scales but the clock."""
-        batch, segment_ids, kinds, weights = events
+        batch, segment_ids, event_types, weights = events
         channels = self.channels(batch)
         sums = sum_each(batch, weights, channels)
         count, days, _, _, times, _, _ = sums[:, :, -1].unbind(1)
 
-        cells, cell_count = segment_ids * self.kinds + kinds, batch.size * self.kinds
-        by_kind = segment_sum(cells, cell_count, weights)
-        value = segment_sum(cells, cell_count, channels[-1]) / (by_kind[:, -1] + 0.1)
+        cells, cell_count = segment_ids * self.types + event_types, batch.size * self.types
+        by_type = segment_sum(cells, cell_count, weights)
+        value = segment_sum(cells, cell_count, channels[-1]) / (by_type[:, -1] + 0.1)
         recency = segment_reduce(cells, cell_count, batch.ages, "amin", 2 * self.span)
-        by_kind, recency, value = (
-            x.unflatten(0, (-1, self.kinds)) for x in (by_kind, recency, value)
+        by_type, recency, value = (
+            x.unflatten(0, (-1, self.types)) for x in (by_type, recency, value)
         )
 
         day, week = (2 * math.pi / period * batch.numeric["week"] for period in (1, 7))
@@ -118,10 +121,10 @@ class DecayedCounts(nn.Module):
         return torch.cat([
             signed_log(sums).flatten(1), self.log_days(torch.stack(rhythm, dim=1)),
             sum_each(batch, clock, channels[4:5])[:, 0] / (times[:, None] + 1),
-            year.cos(), year.sin(), by_kind.log1p().flatten(1), self.log_days(recency), value,
+            year.cos(), year.sin(), by_type.log1p().flatten(1), self.log_days(recency), value,
         ], dim=1)  # fmt: skip
 
-    def _rhythm(self, events: Events, count: Tensor, days: Tensor) -> list[Tensor]:
+    def _rhythm(self, events: DecayedEvents, count: Tensor, days: Tensor) -> list[Tensor]:
         """[B] each: all of TIMES but the first."""
         batch, segment_ids, _, weights = events
         size, ages, gap = batch.size, batch.ages, batch.numeric["gap"]
@@ -142,10 +145,10 @@ class DecayedCounts(nn.Module):
             f"fading over {format_days(self.span * s)}" if s < math.inf else "in all"
             for s in SCALES
         ]
-        # With one kind, its tallies repeat the totals.
+        # With one event type, its counts repeat the totals.
         shown = [
-            (name, 0 < k <= KINDS_IN_VECTOR and self.kinds > 2)
-            for k, name in enumerate(self.kind_names)
+            (name, 0 < k <= TYPES_IN_VECTOR and self.types > 2)
+            for k, name in enumerate(self.type_names)
         ]
         has_value = self.unit > 0
         return [
@@ -154,22 +157,25 @@ class DecayedCounts(nn.Module):
                 for channel, kept in CHANNELS.items()
                 for s, scale in enumerate(over)
             ),
-            *((name, place < 5) for place, name in enumerate(TIMES)),
+            *((name, index < 5) for index, name in enumerate(TIMES)),
             *((f"{name} ({wave})", True) for name in CLOCK for wave in ("cos", "sin")),
             *(
-                (f"{kind} events, {scale}", is_shown and s in (3, 6))
-                for kind, is_shown in shown
+                (f"{event_type} events, {scale}", is_shown and s in (3, 6))
+                for event_type, is_shown in shown
                 for s, scale in enumerate(over)
             ),
-            *((f"days since the last {kind} event", is_shown) for kind, is_shown in shown),
             *(
-                (f"mean value of {kind} events", has_value and 0 < k <= 6)
-                for k, kind in enumerate(self.kind_names)
+                (f"days since the last {event_type} event", is_shown)
+                for event_type, is_shown in shown
+            ),
+            *(
+                (f"mean value of {event_type} events", has_value and 0 < k <= 6)
+                for k, event_type in enumerate(self.type_names)
             ),
         ]
 
 
-def commonest_kinds(vocabulary: Vocabulary) -> list[list[int]]:
+def commonest_event_types(vocabulary: Vocabulary) -> list[list[int]]:
     """Source and action codes. Action 0 stands for a source's events that name none."""
     sources, actions = vocabulary.usage["source"], vocabulary.usage["action"]
     events = Counter(
@@ -178,8 +184,8 @@ def commonest_kinds(vocabulary: Vocabulary) -> list[list[int]]:
     for source, action, count in zip(actions.sources, actions.codes, actions.events, strict=True):
         events[int(source) + 1, int(action)] = count
         events[int(source) + 1, 0] -= count
-    kinds = [kind for kind, count in events.most_common() if count]
-    # A small source often says what the large ones cannot, so each gets a place first.
-    leaders = {source: (source, action) for source, action in reversed(kinds)}
-    kinds.sort(key=lambda kind: leaders[kind[0]] != kind)
-    return [list(kind) for kind in kinds[:MAX_KINDS]] or [[1, 0]]
+    event_types = [event_type for event_type, count in events.most_common() if count]
+    # A small source often says what the large ones cannot, so each gets a number first.
+    leaders = {source: (source, action) for source, action in reversed(event_types)}
+    event_types.sort(key=lambda event_type: leaders[event_type[0]] != event_type)
+    return [list(event_type) for event_type in event_types[:MAX_EVENT_TYPES]] or [[1, 0]]

@@ -1,14 +1,55 @@
 """forecast: counted features, and a network that forecasts from them what a user does next.
 
-Shapes: B examples, N events, H horizons, M items, d = `dim`.
+Shapes: B examples, N events, H horizons, E event types, M candidate items, d = `dim`.
+An event type is a source and an action. slog(x) = sign(x) log(1 + |x|).
+
+Features, which are counted and have no learned weights:
+
+    c = slog Σ_n x_n exp(-age_n / τ)                      [B, C]        (1) `DecayedCounts`
+    t = wᵀL / ‖w‖,  w_i = log(1 + uses_i) idf_i           [B, T]        (2) `TopicFeatures`
+
+x_n is what event n adds to a count, such as 1 or its value, and τ runs over seven time scales.
+c also holds recency, gaps, the time of day, and counts by event type. L is a rotated SVD of the
+users' TF-IDF weights; t joins three such projections of items and one of categories.
+
+The user tower is a residual MLP over the standardised features, clipped to ±6:
+
+    h₀ = SiLU(W [c; t / 2]),  h = h₀ + MLP(LayerNorm(h₀))  [B, hidden]   (3) `encode`
+    u = W_u h                                             [B, d]
+    a = W_a h                                             [B, H, 6 + E]
+
+At each horizon, a forecasts two yes-or-no outcomes, four amounts and which event types occur.
+A repeat-aware score s(u, v) says who will use an item or a category with vector v:
+
+    s = b₁(u) + uᵀv / 4                                   if never used  (4) `RepeatAwareScorer`
+    s = b₂(u) + (u + W_r u)ᵀv / 4 + MLP(own use, u, v)    otherwise
+
+As in CM-PTM's cascade, an item's logit builds on those of its event type and its category:
+
+    z_k = s_category(u, 2 e_k)                            [B, M]        (5) `category_logits`
+    z_i = s_item(u, e_i + W_f f_i) + w₁ a_type(i) + w₂ z_category(i)    (6) `item_logits`
+
+e is a learned embedding, and a_type is read at the middle horizon. The side features f_i are the
+item's row of L and its popularity, so an item with no embedding can be scored too.
+
+The users of a batch share a cutoff, and the targets y are what they did after it:
+
+    L_activity = Σ [2 BCE(a_whether, y) + Huber(a_amount, slog(y) / 2)
+                    + BCE(a_type, y) / 2√E] / BH                        (7) `_activity_losses`
+    L = L_activity + L_rank(z_k) / 2 + L_rank(z_i)                      (8) `losses`
+
+The sum is over users, outputs and the horizons that the log covers. L_rank is `ranking_loss`, at
+one horizon drawn for each step. The vector is at most 256 wide:
+
+    [part of c; topics; a at three horizons; softplus(z_i) of watched items]  (9) `embed`
 """
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, Self
+from functools import partial
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
-from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -16,85 +57,52 @@ from habitus.history.batch import Batch
 from habitus.history.event_index import EventIndex
 from habitus.history.sampler import Sampler
 from habitus.history.vocabulary import Vocabulary
-from habitus.history.window import HistoryWindow
-from habitus.instants import DAY, format_days
-from habitus.methods.base import Config, Dimensions, Method, Question
+from habitus.instants import format_days
+from habitus.methods.base import Dimensions, Method, Question
+from habitus.methods.forecast.config import HORIZONS, ForecastConfig
 from habitus.methods.forecast.decayed_counts import (
     DecayedCounts,
-    Events,
-    commonest_kinds,
+    DecayedEvents,
     signed_log,
 )
-from habitus.methods.forecast.sampler import CutoffSampler, extent
-from habitus.methods.forecast.scorer import ItemLogits, RepeatAwareScorer, ranking_loss, who_uses
-from habitus.methods.forecast.topic_features import TopicFeatures
+from habitus.methods.forecast.sampler import extent
+from habitus.methods.forecast.scorer import (
+    ItemLogits,
+    RepeatAwareScorer,
+    ranking_loss,
+    sample_candidates,
+)
+from habitus.methods.forecast.topic_features import TopicFeatures, side_features
 from habitus.methods.forecast.view import FullHistoryView
 from habitus.nn.distributed import all_gather
 from habitus.nn.ragged import segment_sum, sum_each
 from habitus.nn.transfer import carry_in_place
 from habitus.nn.transformer import Dropout
 
-HORIZONS = (1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4)  # shares of the log's span
-SHOWN_HORIZONS, NAME_HORIZONS = (1, 3, 4), (1, 2, 2, 3, 3, 4)
-WHETHER = ("any event", "the busiest fifth")
-HOW_MUCH = ("events", "active days", "new items", "value")  # the first of the tallies' channels
-NAMES_PER_STEP, WIDEST, SHOWN_KINDS = 384, 256, 6
+# Indices into HORIZONS: those that are in the vector, and those that (8) draws from.
+VECTOR_HORIZONS, RANKING_HORIZONS = (1, 3, 4), (1, 2, 2, 3, 3, 4)
+# The outputs at a horizon are these, and then the event types.
+OUTCOMES = ("any event", "the busiest fifth")
+AMOUNTS = ("events", "active days", "new items", "value")  # the first channels of the counts
+FIRST_TYPE_OUTPUT = len(OUTCOMES) + len(AMOUNTS)
+MAX_CANDIDATES, MAX_WIDTH, MAX_TYPE_FORECASTS = 384, 256, 6
 SCALING_BATCHES = 24
 
 
-class ForecastConfig(Config):
-    learning_rate: PositiveFloat = 3e-3
-    averaging: float = Field(default=0.99, ge=0, lt=1)
-    length: int = Field(default=8192, gt=0, le=1 << 20)
-    hidden: int = Field(default=256, gt=0, le=8192)
-    dim: int = Field(default=64, gt=0, le=4096)
-    dropout: float = Field(default=0.1, ge=0, lt=1)
-    taste_dropout: float = Field(default=0.5, ge=0, lt=1)
-    topics: int = Field(default=64, ge=0, le=72)
-    watched: int = Field(default=48, ge=0)
-    most_items: PositiveInt = 32_768
-    most_categories: PositiveInt = 1024
-    # Left to the log.
-    span_days: float | None = Field(default=None, gt=0, le=1e7)
-    value_unit: float | None = Field(default=None, ge=0)
-    kinds: list[list[int]] | None = None  # source and action codes
-    first_sizes: list[int] | None = None  # of the vocabulary's items and categories
+class Candidates(NamedTuple):
+    """M items to score. One without an embedding of its own has row 0."""
 
-    def fitted(self, history: HistoryWindow, vocabulary: Vocabulary) -> Self:
-        start, end = extent(history)
-        values = np.abs(history.store.column("value")[history.sample_rows()])
-        unit = float(np.median(values[values > 0])) if (values > 0).any() else 0.0
-        found = {
-            "span_days": (end - start) / DAY,
-            "value_unit": unit,
-            "kinds": commonest_kinds(vocabulary),
-            "first_sizes": [vocabulary.size("item"), vocabulary.size("category")],
-        }
-        return self.model_copy(update={k: v for k, v in found.items() if getattr(self, k) is None})
-
-    def default_examples(self, events: int) -> int:
-        """A larger log has more to teach before the network starts to memorise its users."""
-        return int(np.clip(events / 14, 200_000, 800_000))
-
-    def sampler(self, history: HistoryWindow, event_index: EventIndex) -> Sampler:
-        assert self.span_days
-        return CutoffSampler(history, event_index, self.cuts, HORIZONS[0] * self.span_days)
+    rows: Tensor  # [M]
+    categories: Tensor  # [M] rows
+    event_types: Tensor  # [M]
+    side_features: Tensor  # [M, topics + 1]: f
 
 
-class Items(NamedTuple):
-    """M items, as the network sees them. One without a row of its own has row 0."""
-
-    rows: Tensor
-    categories: Tensor
-    kinds: Tensor
-    traits: Tensor  # [M, topics + 1]
-
-
-class State(NamedTuple):
-    events: Events
-    counted: Tensor  # [B, ...]: the tallies and tastes that go in the vector
-    user: Tensor  # [B, d]
-    activity: Tensor  # [B, H, whether + how much + kinds]
+class UserState(NamedTuple):
+    events: DecayedEvents
+    counted: Tensor  # [B, ...]: the counts and topics that go in the vector
+    u: Tensor  # [B, d]
+    activity: Tensor  # [B, H, 6 + E]: a
 
 
 class Forecast(Method):
@@ -104,9 +112,9 @@ class Forecast(Method):
     top = ("activity.", "user.")
     has_named_axes = True
 
-    horizons: Tensor
-    mean: Tensor
-    spread: Tensor
+    horizons: Tensor  # [H] days
+    mean: Tensor  # [C + T] of each feature
+    spread: Tensor  # [C + T]: each feature's standard deviation, smoothed
 
     def __init__(self, config: ForecastConfig, vocabulary: Vocabulary) -> None:
         super().__init__(config, vocabulary)
@@ -114,218 +122,220 @@ class Forecast(Method):
         span, hidden, dim = config.span_days, config.hidden, config.dim
         self.view = FullHistoryView(config.length, HORIZONS[-1] * span)
         self.register_buffer("horizons", span * torch.tensor(HORIZONS), persistent=False)
-        self.tallies = DecayedCounts(config.kinds, vocabulary, span, config.value_unit or 0)
-        self.shown_kinds = min(SHOWN_KINDS, self.tallies.kinds - 1) * (self.tallies.kinds > 2)
-        self.shown = len(WHETHER) + len(HOW_MUCH) - (not config.value_unit)
-        taken = len(self.tallies.names) + len(SHOWN_HORIZONS) * self.shown + self.shown_kinds
-        self.tastes = TopicFeatures(
-            vocabulary, (config.most_items, config.most_categories), config.first_sizes,
-            config.topics, config.watched, room=WIDEST - taken,
-        )  # fmt: skip
-        self.width = taken + self.tastes.width + len(self.tastes.watched)
 
-        inputs = self.tallies.width + self.tastes.width
-        self.register_buffer("mean", torch.zeros(inputs))
-        self.register_buffer("spread", torch.ones(inputs))
-        self.dropout, self.taste_dropout = Dropout(config.dropout), Dropout(config.taste_dropout)
-        self.first = nn.Linear(inputs, hidden)
+        # (1), (2) and the layout of (9). Topics and watched items get the room that is left.
+        self.counts = counts = DecayedCounts(config.kinds, vocabulary, span, config.value_unit or 0)
+        self.type_forecasts = min(MAX_TYPE_FORECASTS, counts.types - 1) * (counts.types > 2)
+        self.horizon_forecasts = FIRST_TYPE_OUTPUT - (not config.value_unit)
+        taken = len(counts.names) + len(VECTOR_HORIZONS) * self.horizon_forecasts
+        taken += self.type_forecasts
+        topics = TopicFeatures(
+            vocabulary, (config.most_items, config.most_categories), config.first_sizes,
+            config.topics, config.watched, room=MAX_WIDTH - taken,
+        )  # fmt: skip
+        self.add_module("tastes", topics)  # their key in a saved model
+        self.width = taken + topics.width + len(topics.watched)
+
+        # (3)
+        features = counts.width + topics.width
+        self.register_buffer("mean", torch.zeros(features))
+        self.register_buffer("spread", torch.ones(features))
+        self.dropout, self.topic_dropout = Dropout(config.dropout), Dropout(config.taste_dropout)
+        self.first = nn.Linear(features, hidden)  # W
         self.block = nn.Sequential(
             nn.LayerNorm(hidden), nn.Linear(hidden, hidden), nn.SiLU(), Dropout(config.dropout),
             nn.Linear(hidden, hidden),
         )  # fmt: skip
-        self.user = nn.Linear(hidden, dim)
-        outputs = len(WHETHER) + len(HOW_MUCH) + self.tallies.kinds
-        self.activity = nn.Linear(hidden, len(HORIZONS) * outputs)
-        self.category = RepeatAwareScorer(self.tastes.category_rows, dim, self.tallies)
-        self.item = RepeatAwareScorer(self.tastes.item_rows, dim, self.tallies)
-        self.from_traits = nn.Linear(self.tastes.lasting.width + 1, dim, bias=False)
+        self.user = nn.Linear(hidden, dim)  # W_u
+        self.activity = nn.Linear(hidden, len(HORIZONS) * (FIRST_TYPE_OUTPUT + counts.types))  # W_a
+
+        # (4) to (6)
+        self.category = RepeatAwareScorer(topics.category_rows, dim, counts)
+        self.item = RepeatAwareScorer(topics.item_rows, dim, counts)
+        self.from_traits = nn.Linear(topics.lasting.width + 1, dim, bias=False)  # W_f
         self.from_traits.weight.data *= 0.3
-        self.cascade = nn.Parameter(torch.full((2,), 0.3))
+        self.cascade = nn.Parameter(torch.full((2,), 0.3))  # w₁ and w₂
 
-    @torch.no_grad()
-    def prepare(self, sampler: Sampler, event_index: EventIndex) -> None:
-        """Finds the topics and the items to watch, and the scale of the network's inputs."""
-        self.tastes.fit(map(self.tallies.events, self._latest_histories(event_index)))
-        if self.mean.any():  # carried over, with weights that expect this scale
-            return
-        rng = np.random.default_rng(0)
-        draws = sampler.epoch(rng.permutation(len(sampler.history))[:4096], 256, rng)
-        batches = (sampler.batch(draw, self.view, rng) for draw in draws[:SCALING_BATCHES])
-        inputs = torch.cat([self._count(self.tallies.events(batch))[0] for batch in batches])
-        spread, tastes = inputs.std(0, correction=0), slice(self.tallies.width, None)
-        # Rare topics are not blown up to the size of common ones.
-        spread[tastes] += spread[tastes].mean()
-        self.mean.copy_(inputs.mean(0))
-        self.spread.copy_(spread + 0.05)
+    @property
+    def topics(self) -> TopicFeatures:
+        return cast(TopicFeatures, self.tastes)
 
-    def carry_over(self, old: "Forecast") -> None:
-        carry_in_place(self, old)
-        for label, uptake in {"item": self.item, "category": self.category}.items():
-            uptake.table.weight[self.tastes.rows_taken_over(old.tastes, label)] = 0
+    def features(self, events: DecayedEvents) -> tuple[Tensor, Tensor]:
+        """(1) and (2): [B, C + T] for the tower, and the vector's counted dimensions."""
+        c, (t, topics_in_vector) = self.counts(events), self.topics(events)
+        counted = torch.cat([c.index_select(1, self.counts.in_vector), topics_in_vector], dim=1)
+        return torch.cat([c, t], dim=1), counted
 
-    def state(self, batch: Batch) -> State:
-        events = self.tallies.events(batch)
-        inputs, counted = self._count(events)
-        tallies, tastes = (
-            ((inputs - self.mean) / self.spread)
-            .clamp(-6, 6)
-            .split([self.tallies.width, self.tastes.width], dim=1)
-        )
-        hidden = F.silu(
-            self.first(torch.cat([self.dropout(tallies), self.taste_dropout(tastes / 2)], dim=1))
-        )
-        hidden = self.dropout(hidden + self.block(hidden))
-        activity = self.activity(hidden).float().unflatten(1, (len(HORIZONS), -1))
-        return State(events, counted, self.user(hidden), activity)
+    def encode(self, batch: Batch) -> UserState:
+        """(3)"""
+        events = self.counts.decay(batch)
+        features, counted = self.features(events)
+        standardised = ((features - self.mean) / self.spread).clamp(-6, 6)
+        c, t = standardised.split([self.counts.width, self.topics.width], dim=1)
+        h = F.silu(self.first(torch.cat([self.dropout(c), self.topic_dropout(t / 2)], dim=1)))
+        h = self.dropout(h + self.block(h))
+        activity = self.activity(h).float().unflatten(1, (len(HORIZONS), -1))
+        return UserState(events, counted, self.user(h), activity)
 
-    def category_odds(self, state: State, rows: Tensor) -> ItemLogits:
-        used = self.tastes.category_row[state.events.batch.codes["category"]]
-        return self.category(state.user, state.events, used, rows, 2 * self.category.table(rows))
+    def category_logits(self, state: UserState, rows: Tensor) -> ItemLogits:
+        """(5), for the categories with these rows."""
+        used = self.topics.category_row[state.events.batch.codes["category"]]
+        return self.category(state.u, state.events, used, rows, 2 * self.category.table(rows))
 
-    def item_odds(self, state: State, items: Items, of_category: Tensor) -> ItemLogits:
-        """The cascade: an item's odds build on those of its source and action, and category."""
-        used = self.tastes.item_row[state.events.batch.codes["item"]]
-        vectors = self.item.table(items.rows) + self.from_traits(items.traits)
-        own = self.item(state.user, state.events, used, items.rows, vectors)
-        of_kind = state.activity[:, len(HORIZONS) // 2, -self.tallies.kinds :][:, items.kinds]
-        prior = self.cascade[0] * of_kind + self.cascade[1] * of_category * (items.categories > 0)
-        return own._replace(logits=own.logits + prior)
+    def item_logits(
+        self, state: UserState, items: Candidates, z_category: Tensor | None = None
+    ) -> ItemLogits:
+        """(6). Pass `z_category` [B, M] if it is already known."""
+        if z_category is None:
+            z_category = self.category_logits(state, items.categories).logits
+        used = self.topics.item_row[state.events.batch.codes["item"]]
+        v = self.item.table(items.rows) + self.from_traits(items.side_features)
+        s = self.item(state.u, state.events, used, items.rows, v)
+        a_type = state.activity[:, len(HORIZONS) // 2, FIRST_TYPE_OUTPUT:][:, items.event_types]
+        prior = self.cascade[0] * a_type + self.cascade[1] * z_category * (items.categories > 0)
+        return s._replace(logits=s.logits + prior)
 
-    def odds(self, state: State, items: Items) -> ItemLogits:
-        return self.item_odds(state, items, self.category_odds(state, items.categories).logits)
-
-    def known_items(self, rows: Tensor) -> Items:
-        tastes = self.tastes
-        traits = tastes.traits(tastes.lasting.loadings[rows], tastes.item_users[rows])
-        return Items(rows, tastes.item_category[rows], tastes.item_kind[rows], traits)
-
-    def embed(self, batch: Batch) -> Tensor:
-        state, kinds = self.state(batch), len(WHETHER) + len(HOW_MUCH) + 1
-        parts = [
-            state.counted,
-            state.activity[:, SHOWN_HORIZONS, : self.shown].flatten(1),
-            state.activity[:, SHOWN_HORIZONS[1], kinds : kinds + self.shown_kinds],
-        ]
-        if len(self.tastes.watched):
-            # Zero where it does not apply, so that a head with few labels has less to overfit.
-            rows = self.tastes.watched
-            logits, is_repeat = self.odds(state, self.known_items(rows))
-            for_repeats = torch.arange(len(rows), device=rows.device) < self.tastes.repeats
-            parts.append(F.softplus(logits) * (is_repeat == for_repeats))
-        return torch.cat(parts, dim=1)
-
-    def dimensions(self) -> list[Dimensions]:
-        within = [f"within {format_days(float(self.horizons[h]))}" for h in SHOWN_HORIZONS]
-        activity = [
-            f"{what} {when}" for when in within for what in (WHETHER + HOW_MUCH)[: self.shown]
-        ]
-        kinds = [f"{kind} {within[1]}" for kind in self.tallies.kind_names[1:][: self.shown_kinds]]
-        watched = self.tastes.watched_names()
-        return [
-            Dimensions("tallies", False, self.tallies.names),
-            *(Dimensions(part, False, names) for part, names in self.tastes.topic_names().items()),
-            Dimensions("activity forecasts", True, activity + kinds),
-            Dimensions("repeat forecasts", True, watched[: self.tastes.repeats]),
-            Dimensions("first-use forecasts", True, watched[self.tastes.repeats :]),
-        ]
-
-    def forecaster(self, question: Question) -> Callable[[Batch], Tensor]:
-        if question.codes is None:
-            place = np.interp(
-                np.log(question.days), self.horizons.log().cpu(), range(len(HORIZONS))
-            )
-            blend = (1 - (torch.arange(len(HORIZONS)) - place).abs()).clamp(min=0)[:, None].float()
-            return lambda batch: -self.state(batch).activity[:, :, 0] @ blend.to(batch.ages.device)
-        item = self._described(question)
-        return lambda batch: (
-            self.odds(self.state(batch), Items(*(x.to(batch.ages.device) for x in item))).logits
-        )
-
-    @torch.no_grad()
-    def _described(self, question: Question) -> Items:
-        """An item with no row of its own is known by its category and its first users."""
-        assert question.codes is not None
-        tastes, codes = self.tastes, question.codes
-        item = self.known_items(tastes.item_row[[codes["item"]]])
-        if item.rows:
-            return item
-        loadings = torch.zeros_like(tastes.lasting.loadings[:1])
-        if question.first_users:
-            loadings[0] = tastes.loadings_from(
-                self.tallies.events(question.first_users.to(loadings.device))
-            )
-        kind = self.tallies.kind_of[[codes["source"]], [codes["action"]]]
-        if not codes["source"] and tastes.item_rows:  # it has no event yet
-            kind = tastes.item_kind[1:].mode().values[None]
-        traits = tastes.traits(loadings, item.rows.new_tensor([question.users]))
-        return Items(item.rows, tastes.category_row[[codes["category"]]], kind, traits)
+    def candidates(self, rows: Tensor) -> Candidates:
+        topics = self.topics
+        f = side_features(topics.lasting.loadings[rows], topics.item_users[rows])
+        return Candidates(rows, topics.item_category[rows], topics.item_kind[rows], f)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
+        """(8)"""
         assert batch.future is not None
-        state, future = self.state(batch), batch.future
-        is_within = -future.ages[:, None] < self.horizons
+        state, future = self.encode(batch), batch.future
+        is_within = -future.ages[:, None] < self.horizons  # [N, H]
         losses = self._activity_losses(state, future, is_within, batch.metadata["days_observed"])
 
-        soon = is_within[:, NAME_HORIZONS[int(torch.randint(len(NAME_HORIZONS), ()))]]
-        (rows, item_uses), (categories, category_uses) = (
-            who_uses(
-                future.segment_ids[soon], row[future.codes[label][soon]], len(batch), NAMES_PER_STEP
-            )
-            for label, row in (
-                ("item", self.tastes.item_row),
-                ("category", self.tastes.category_row),
-            )
-        )
-        items = self.known_items(rows)
-        # Category 0 is always there, so that a batch with no names still has a column.
-        needed, column = torch.cat([categories, items.categories, rows.new_zeros(1)]).unique(
-            return_inverse=True
-        )
-        odds = self.category_odds(state, needed)
-        asked, of_items, _ = column.split([len(categories), len(rows), 1])
-        losses["category"] = (
-            ranking_loss(ItemLogits(*(x[:, asked] for x in odds)), category_uses) / 2
-        )
+        soon = is_within[:, RANKING_HORIZONS[int(torch.randint(len(RANKING_HORIZONS), ()))]]
+
+        def sample(field: str, row_of: Tensor) -> tuple[Tensor, Tensor]:
+            used = row_of[future.codes[field][soon]]
+            return sample_candidates(future.segment_ids[soon], used, len(batch), MAX_CANDIDATES)
+
+        rows, y_item = sample("item", self.topics.item_row)
+        categories, y_category = sample("category", self.topics.category_row)
+        items = self.candidates(rows)
+        # Category 0 is always there, so that a batch with no categories still has a column.
+        needed = torch.cat([categories, items.categories, rows.new_zeros(1)])
+        distinct, column = needed.unique(return_inverse=True)
+        z = self.category_logits(state, distinct)
+        sampled, of_items, _ = column.split([len(categories), len(rows), 1])
+        losses["category"] = ranking_loss(ItemLogits(*(x[:, sampled] for x in z)), y_category) / 2
         losses["item"] = (
-            ranking_loss(self.item_odds(state, items, odds.logits[:, of_items]), item_uses)
+            ranking_loss(self.item_logits(state, items, z.logits[:, of_items]), y_item)
             if len(rows)
             else torch.zeros_like(losses["category"])
         )
         return losses
 
     def _activity_losses(
-        self, state: State, future: Batch, is_within: Tensor, days_observed: Tensor
+        self, state: UserState, future: Batch, is_within: Tensor, days_observed: Tensor
     ) -> dict[str, Tensor]:
-        """A horizon that runs past the end of the log, or into a gap, is left out."""
-        size, kinds, segment_ids = len(future), self.tallies.kinds, future.segment_ids
-        channels, is_within = self.tallies.channels(future)[: len(HOW_MUCH)], is_within.float()
-        amounts = sum_each(future, is_within, channels).transpose(1, 2)
-        events = amounts[:, :, 0]
-        happens = torch.stack(
-            [events > 0, events > all_gather(events).quantile(0.8, dim=0)], dim=-1
-        )
-        by_kind = segment_sum(
-            segment_ids * kinds + self.tallies.kinds_of(future), size * kinds, is_within
-        )
-        in_kind = by_kind.view(size, kinds, -1).transpose(1, 2) > 0
+        """(7). A horizon that runs past the end of the log, or into a gap, is censored."""
+        size, types, is_within = len(future), self.counts.types, is_within.float()
+        channels = self.counts.channels(future)[: len(AMOUNTS)]
+        y_amount = sum_each(future, is_within, channels).transpose(1, 2)  # [B, H, 4]
+        events = y_amount[:, :, 0]
+        is_busy = events > all_gather(events).quantile(0.8, dim=0)
+        y_whether = torch.stack([events > 0, is_busy], dim=-1)  # [B, H, 2]
+        cells = future.segment_ids * types + self.counts.event_types(future)
+        by_type = segment_sum(cells, size * types, is_within)
+        y_type = by_type.view(size, types, -1).transpose(1, 2) > 0  # [B, H, E]
 
-        whether, how_much, which = state.activity.split([len(WHETHER), len(HOW_MUCH), kinds], -1)
-        is_closed = (self.horizons <= days_observed[:, None] * 1.0001)[:, :, None]
-        scale = is_closed / (size * len(HORIZONS))
-        bce = F.binary_cross_entropy_with_logits
+        a_whether, a_amount, a_type = state.activity.split([len(OUTCOMES), len(AMOUNTS), types], -1)
+        is_observed = (self.horizons <= days_observed[:, None] * 1.0001)[:, :, None]
+        weight = is_observed / (size * len(HORIZONS))
+        bce = partial(F.binary_cross_entropy_with_logits, weight=weight, reduction="sum")
+        huber = F.smooth_l1_loss(a_amount, signed_log(y_amount) / 2, reduction="none")
         return {
-            "whether": 2 * bce(whether, happens.float(), scale, reduction="sum"),
-            "how much": (
-                scale * F.smooth_l1_loss(how_much, signed_log(amounts) / 2, reduction="none")
-            ).sum(),
-            "source": bce(which, in_kind.float(), scale, reduction="sum") / kinds**0.5 / 2,
+            "whether": 2 * bce(a_whether, y_whether.float()),
+            "how much": (weight * huber).sum(),
+            "source": bce(a_type, y_type.float()) / types**0.5 / 2,
         }
 
-    def _count(self, events: Events) -> tuple[Tensor, Tensor]:
-        """The network's inputs, and the vector's counted dimensions."""
-        tallies, (shares, shown) = self.tallies(events), self.tastes(events)
-        counted = torch.cat([tallies.index_select(1, self.tallies.in_vector), shown], dim=1)
-        return torch.cat([tallies, shares], dim=1), counted
+    def embed(self, batch: Batch) -> Tensor:
+        """(9)"""
+        state, first_type = self.encode(batch), FIRST_TYPE_OUTPUT + 1  # type 0 pools the rare ones
+        parts = [
+            state.counted,
+            state.activity[:, VECTOR_HORIZONS, : self.horizon_forecasts].flatten(1),
+            state.activity[:, VECTOR_HORIZONS[1], first_type : first_type + self.type_forecasts],
+        ]
+        if len(rows := self.topics.watched):
+            # An item is watched for repeats or for first uses, and is zero for the other users,
+            # so that a head with few labels has less to overfit.
+            z, is_repeat = self.item_logits(state, self.candidates(rows))
+            for_repeats = torch.arange(len(rows), device=rows.device) < self.topics.repeats
+            parts.append(F.softplus(z) * (is_repeat == for_repeats))
+        return torch.cat(parts, dim=1)
+
+    def dimensions(self) -> list[Dimensions]:
+        within = [f"within {format_days(float(self.horizons[h]))}" for h in VECTOR_HORIZONS]
+        outputs = (OUTCOMES + AMOUNTS)[: self.horizon_forecasts]
+        activity = [f"{what} {when}" for when in within for what in outputs]
+        types = [f"{name} {within[1]}" for name in self.counts.type_names[1:]]
+        watched = self.topics.watched_names()
+        return [
+            Dimensions("tallies", False, self.counts.names),
+            *(Dimensions(part, False, names) for part, names in self.topics.topic_names().items()),
+            Dimensions("activity forecasts", True, activity + types[: self.type_forecasts]),
+            Dimensions("repeat forecasts", True, watched[: self.topics.repeats]),
+            Dimensions("first-use forecasts", True, watched[self.topics.repeats :]),
+        ]
+
+    def forecaster(self, question: Question) -> Callable[[Batch], Tensor]:
+        if question.codes is None:  # no event at all, interpolated between two horizons
+            indices = range(len(HORIZONS))
+            index = np.interp(np.log(question.days), self.horizons.log().cpu(), indices)
+            blend = (1 - (torch.arange(len(HORIZONS)) - index).abs()).clamp(min=0)[:, None].float()
+            return lambda batch: -self.encode(batch).activity[:, :, 0] @ blend.to(batch.ages.device)
+        item = self._candidate_for(question)
+
+        def logits(batch: Batch) -> Tensor:
+            on_device = Candidates(*(x.to(batch.ages.device) for x in item))
+            return self.item_logits(self.encode(batch), on_device).logits
+
+        return logits
+
+    @torch.no_grad()
+    def _candidate_for(self, question: Question) -> Candidates:
+        """Cold start: an item with no embedding is known by its category and its first users."""
+        assert question.codes is not None
+        topics, codes = self.topics, question.codes
+        item = self.candidates(topics.item_row[[codes["item"]]])
+        if item.rows:
+            return item
+        loadings = torch.zeros_like(topics.lasting.loadings[:1])
+        if question.first_users:
+            first_users = question.first_users.to(loadings.device)
+            loadings[0] = topics.fold_in(self.counts.decay(first_users))
+        event_type = self.counts.type_of[[codes["source"]], [codes["action"]]]
+        if not codes["source"] and topics.item_rows:  # it has no event yet
+            event_type = topics.item_kind[1:].mode().values[None]
+        f = side_features(loadings, item.rows.new_tensor([question.users]))
+        return Candidates(item.rows, topics.category_row[[codes["category"]]], event_type, f)
+
+    @torch.no_grad()
+    def prepare(self, sampler: Sampler, event_index: EventIndex) -> None:
+        """Fits the topics, picks the items to watch, and measures the scale of the features."""
+        self.topics.fit(map(self.counts.decay, self._latest_histories(event_index)))
+        if self.mean.any():  # carried over, with weights that expect this scale
+            return
+        rng = np.random.default_rng(0)
+        plans = sampler.epoch(rng.permutation(len(sampler.history))[:4096], 256, rng)
+        batches = (sampler.batch(plan, self.view, rng) for plan in plans[:SCALING_BATCHES])
+        features = torch.cat([self.features(self.counts.decay(batch))[0] for batch in batches])
+        std, of_topics = features.std(0, correction=0), slice(self.counts.width, None)
+        # Rare topics are not blown up to the size of common ones.
+        std[of_topics] += std[of_topics].mean()
+        self.mean.copy_(features.mean(0))
+        self.spread.copy_(std + 0.05)
+
+    def carry_over(self, old: "Forecast") -> None:
+        carry_in_place(self, old)
+        for field, scorer in {"item": self.item, "category": self.category}.items():
+            scorer.table.weight[self.topics.rows_taken_over(old.topics, field)] = 0
 
     def _latest_histories(self, event_index: EventIndex) -> Iterator[Batch]:
         history = event_index.history

@@ -1,4 +1,4 @@
-"""Training examples for forecasts: many users at one moment, and what each did afterwards."""
+"""Training examples for forecasts: many users at one cutoff, and what each did afterwards."""
 
 from dataclasses import replace
 
@@ -14,8 +14,8 @@ from habitus.instants import DAY
 from habitus.store.spans import Span
 
 CANDIDATES, BATCHES_AT_ONCE = 8, 256
-# A user who has been quiet for this share of the span is half as likely to be drawn.
-QUIET_SHARE = 1 / 6
+# A user who has been quiet for this fraction of the span is half as likely to be drawn.
+QUIET_FRACTION = 1 / 6
 
 
 def extent(history: HistoryWindow) -> tuple[int, int]:
@@ -32,17 +32,17 @@ def _span(history: HistoryWindow) -> Span:
 
 
 class CutoffSampler(Sampler):
-    """A user's chance of being drawn at a moment depends only on what they did before it, so
-    the chances that a model learns are unbiased. Later moments are drawn more often."""
+    """Whether a user is drawn at a cutoff depends only on what they did before it, so the
+    probabilities that a model learns are unbiased. Later cutoffs are drawn more often."""
 
     def __init__(
-        self, history: HistoryWindow, event_index: EventIndex, cuts: Cuts, least_days: float
+        self, history: HistoryWindow, event_index: EventIndex, cuts: Cuts, min_days: float
     ) -> None:
-        """Every moment is at least `least_days` before the log's end."""
+        """Every cutoff is at least `min_days` before the log's end."""
         self._event_index = event_index
         self._start, self._end = extent(history)
         self._gaps = _span(history).gaps
-        self._latest = self._end - max(2, round(least_days * DAY))
+        self._latest = self._end - max(2, round(min_days * DAY))
         is_in_time = history.store.time[history.starts] <= self._latest
         self.history = history[is_in_time]
         # Only the total matters, as users are drawn afresh: one with few events has as many turns.
@@ -50,20 +50,20 @@ class CutoffSampler(Sampler):
         self.per_epoch = cuts_per_user(cuts, np.full(len(self.history), typical))
 
     def epoch(self, users: np.ndarray, size: int, rng: np.random.Generator) -> list[BatchPlan]:
-        total, draws = self.per_epoch[users].sum(), []
+        total, plans = self.per_epoch[users].sum(), []
         for first in range(0, total, size * BATCHES_AT_ONCE):
             drawn, times = self._draw(users, min(size * BATCHES_AT_ONCE, total - first), rng)
-            # Neighbours in time share the latest of their moments.
+            # Neighbours in time share the latest of their cutoffs.
             for start in range(0, len(drawn), size):
                 part = slice(start, start + size)
-                draws.append(BatchPlan(drawn[part], int(times[part][-1])))
-        return [draws[place] for place in rng.permutation(len(draws))]
+                plans.append(BatchPlan(drawn[part], int(times[part][-1])))
+        return [plans[index] for index in rng.permutation(len(plans))]
 
-    def batch(self, draw: BatchPlan, view: View, rng: np.random.Generator) -> Batch:
-        assert draw.cut is not None
-        history, cuts = self.history[draw.users], np.full(len(draw.users), draw.cut)
+    def batch(self, plan: BatchPlan, view: View, rng: np.random.Generator) -> Batch:
+        assert plan.cut is not None
+        history, cuts = self.history[plan.users], np.full(len(plan.users), plan.cut)
         # What follows a gap in the logging says nothing about who would have been active.
-        end = min([self._end, *(gap.start for gap in self._gaps if gap.stop > draw.cut)])
+        end = min([self._end, *(gap.start for gap in self._gaps if gap.stop > plan.cut)])
         return replace(
             view.inputs(self._event_index, history.until(cuts)),
             future=view.future(self._event_index, history.since(cuts), cuts),
@@ -73,13 +73,13 @@ class CutoffSampler(Sampler):
     def _draw(
         self, users: np.ndarray, count: int, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Users and their moments, in order of time."""
+        """Users and their cutoffs, in order of time."""
         time, span = self.history.store.time, self._end - self._start
         users = rng.choice(users, CANDIDATES * count)
         history = self.history[users]
         earliest = np.maximum(time[history.starts], min(self._start, self._latest)) + 1
         times = rng.integers(earliest, self._latest + 1, endpoint=True)
-        quiet = (times - time[history.until(times).stops - 1]) / (QUIET_SHARE * span)
+        quiet = (times - time[history.until(times).stops - 1]) / (QUIET_FRACTION * span)
         lateness = ((self._end - times) / span) ** (-1 / 3)
         weights = (self._latest + 2 - earliest) * lateness / (1 + quiet**2)
         chosen = np.argsort(rng.exponential(size=len(users)) / weights)[:count]

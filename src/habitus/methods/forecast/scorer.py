@@ -1,4 +1,4 @@
-"""Who will use which name (an item or a category), with first uses and repeats apart."""
+"""Who will use which item or category, with first uses and repeats scored apart."""
 
 from typing import NamedTuple
 
@@ -6,116 +6,120 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from habitus.methods.forecast.decayed_counts import DecayedCounts, Events
+from habitus.methods.forecast.decayed_counts import DecayedCounts, DecayedEvents
 from habitus.nn.ragged import segment_reduce, segment_sum
 
 HIDDEN, SHORTEST_SCALE, NEWTON_STEPS = 32, 2, 2
 
 
 class ItemLogits(NamedTuple):
-    """[B, M] each. The log-odds are up to a constant for each name's first uses and repeats."""
+    """[B, M] each. The logits lack an intercept for each candidate's first uses and repeats."""
 
     logits: Tensor
     is_repeat: Tensor
 
 
 class RepeatAwareScorer(nn.Module):
-    """A first use is scored by the user's state and the name's vector. A repeat also has a small
-    network over that user's own use of the name: how much, how lately, since when and how."""
+    """Equation 4 of `model.py`, for items or for categories.
 
-    def __init__(self, names: int, dim: int, tallies: DecayedCounts) -> None:
+    A user's own use of a candidate is their decayed counts of it, the ages of their first and
+    last use, and the last one's event type.
+    """
+
+    def __init__(self, rows: int, dim: int, counts: DecayedCounts) -> None:
         super().__init__()
-        self.names, self.log_days = names, tallies.log_days
-        self.table = nn.Embedding.from_pretrained(torch.zeros(names + 1, dim), False, sparse=True)
-        self.propensity, self.repeat_state = nn.Linear(dim, 2), nn.Linear(dim, dim)
+        self.rows, self.log_days = rows, counts.log_days
+        self.table = nn.Embedding.from_pretrained(torch.zeros(rows + 1, dim), False, sparse=True)
+        self.propensity = nn.Linear(dim, 2)  # b₁ and b₂
+        self.repeat_state = nn.Linear(dim, dim)  # W_r
+        # The MLP's first layer is a sum over its inputs: u, v, own use and the event type.
         self.of_user, self.of_name = nn.Linear(dim, HIDDEN), nn.Linear(dim, HIDDEN)
-        self.of_use = nn.Linear(len(tallies.scales) - SHORTEST_SCALE + 2, HIDDEN)
-        self.of_kind = nn.Parameter(torch.zeros(tallies.kinds, HIDDEN))
+        self.of_use = nn.Linear(len(counts.scales) - SHORTEST_SCALE + 2, HIDDEN)
+        self.of_kind = nn.Parameter(torch.zeros(counts.types, HIDDEN))
         self.repeat = nn.Linear(HIDDEN, 1)
 
     def forward(
-        self, state: Tensor, events: Events, used: Tensor, wanted: Tensor, vectors: Tensor
+        self, u: Tensor, events: DecayedEvents, used: Tensor, candidates: Tensor, v: Tensor
     ) -> ItemLogits:
-        """From states [B, d], each event's name `used` [N], and M names with their vectors."""
-        count = wanted.shape[0]
-        own_place = torch.arange(count, device=wanted.device)
-        places = segment_reduce(
-            wanted, self.names + 1, torch.where(wanted > 0, own_place, -1), "amax", -1
-        )
-        column = places[used]
-        rows = (column >= 0).nonzero()[:, 0]
-        cells, cell_count = events.segment_ids[rows] * count + column[rows], state.shape[0] * count
-        lasts = segment_reduce(cells, cell_count, rows, "amax", -1)
+        """From u [B, d], the row that each event `used` [N], M candidates' rows and v [M, d]."""
+        count, ages = candidates.shape[0], events.batch.ages
+        columns = torch.arange(count, device=candidates.device)
+        named = torch.where(candidates > 0, columns, -1)
+        column_of = segment_reduce(candidates, self.rows + 1, named, "amax", -1)
+        column = column_of[used]
+        uses = (column >= 0).nonzero()[:, 0]
+        cells, cell_count = events.segment_ids[uses] * count + column[uses], u.shape[0] * count
+        lasts = segment_reduce(cells, cell_count, uses, "amax", -1)
         is_repeat = lasts >= 0
         repeats = is_repeat.nonzero()[:, 0]
-        # From here on, only the pairs of user and name that have a use.
-        pairs, lasts, ages = (
-            (is_repeat.long().cumsum(0) - 1)[cells],
-            lasts[repeats],
-            events.batch.ages,
-        )
-        amounts = segment_sum(pairs, repeats.shape[0], events.weights[rows, SHORTEST_SCALE:])
-        first_ages = segment_reduce(pairs, repeats.shape[0], ages[rows], "amax", 0)
+
+        # The MLP, on only the pairs of user and candidate that have a use.
+        pairs, lasts = (is_repeat.long().cumsum(0) - 1)[cells], lasts[repeats]
+        amounts = segment_sum(pairs, repeats.shape[0], events.weights[uses, SHORTEST_SCALE:])
+        first_ages = segment_reduce(pairs, repeats.shape[0], ages[uses], "amax", 0)
         days = self.log_days(torch.stack([ages[lasts], first_ages], dim=1)) / 3
-        user, name = repeats // count, repeats % count
         hidden = (
             self.of_use(torch.cat([amounts.log1p(), days], dim=1))
-            + self.of_user(state).index_select(0, user)
-            + self.of_name(vectors).index_select(0, name)
-            + self.of_kind.index_select(0, events.kinds[lasts])
+            + self.of_user(u).index_select(0, repeats // count)
+            + self.of_name(v).index_select(0, repeats % count)
+            + self.of_kind.index_select(0, events.event_types[lasts])
         )
-        own = self.repeat(F.silu(hidden))[:, 0].float()
+        own_use = self.repeat(F.silu(hidden))[:, 0].float()
 
-        propensity, is_repeat = self.propensity(state), is_repeat.view(-1, count)
-        first = torch.addmm(propensity[:, :1], state, vectors.T, alpha=0.25)
-        again = torch.addmm(
-            propensity[:, 1:], state + self.repeat_state(state), vectors.T, alpha=0.25
-        )
+        b, is_repeat = self.propensity(u), is_repeat.view(-1, count)
+        first = torch.addmm(b[:, :1], u, v.T, alpha=0.25)
+        again = torch.addmm(b[:, 1:], u + self.repeat_state(u), v.T, alpha=0.25)
         logits = torch.where(is_repeat, again, first).float()
-        logits = logits + segment_sum(repeats, cell_count, own).view(-1, count)
-        # A name that is wanted twice has its uses in one of its columns. Name 0 has none.
-        same = torch.where(wanted > 0, places[wanted], own_place)
+        logits = logits + segment_sum(repeats, cell_count, own_use).view(-1, count)
+        # A candidate that is listed twice has its uses in one of its columns. Row 0 has none.
+        same = torch.where(candidates > 0, column_of[candidates], columns)
         return ItemLogits(logits.index_select(1, same), is_repeat.index_select(1, same))
 
 
-def who_uses(segment_ids: Tensor, names: Tensor, size: int, most: int) -> tuple[Tensor, Tensor]:
-    """Up to `most` of the names, the widely used more likely, and [B, M]: who used each."""
-    pairs = (names * size + segment_ids)[names > 0].unique()
+def sample_candidates(
+    segment_ids: Tensor, used: Tensor, size: int, limit: int
+) -> tuple[Tensor, Tensor]:
+    """Up to `limit` of the rows `used`, the popular ones more likely, and [B, M]: who used each."""
+    pairs = (used * size + segment_ids)[used > 0].unique()
     distinct, column, users = (pairs // size).unique_consecutive(
         return_inverse=True, return_counts=True
     )
-    uses = torch.zeros(size, len(distinct), dtype=torch.bool, device=names.device)
-    uses[pairs % size, column] = True
-    luck = torch.rand(len(users), device=names.device).sqrt()
-    chosen = (users * luck).topk(min(most, len(users))).indices
-    return distinct[chosen], uses[:, chosen]
+    y = torch.zeros(size, len(distinct), dtype=torch.bool, device=used.device)
+    y[pairs % size, column] = True
+    noise = torch.rand(len(users), device=used.device).sqrt()
+    chosen = (users * noise).topk(min(limit, len(users))).indices
+    return distinct[chosen], y[:, chosen]
 
 
-def ranking_loss(odds: ItemLogits, uses: Tensor) -> Tensor:
-    """Cross-entropy, once each name's first uses and its repeats have their best constant.
+def ranking_loss(z: ItemLogits, y: Tensor) -> Tensor:
+    """L_rank: cross-entropy, with an intercept for each candidate's first uses and another for
+    its repeats, fitted within the batch by Newton's method.
 
-    The users of a batch share a moment, so the constant takes up how popular the name was just
-    then. What is left to learn is which users it was, and that carries over to later times.
+    The users of a batch share a cutoff, so the intercept takes up how popular the candidate was
+    just then. What is left to learn is which users it was, and that carries over to later times.
+    First uses and repeats have half the weight each, over their count of the rarer outcome.
     """
-    logits, is_repeat = odds
-    uses, repeat = uses.float(), is_repeat.float()
+    logits, is_repeat = z
+    y, repeat = y.float(), is_repeat.float()
 
-    def by_group(x: Tensor) -> Tensor:
+    def group_sums(x: Tensor) -> Tensor:
+        """[B, M] to [2, M]."""
         of_repeats = (x * repeat).sum(0)
         return torch.stack([(x.sum(0) - of_repeats).clamp(min=0), of_repeats])
 
-    def spread(x: Tensor) -> Tensor:
+    def broadcast(x: Tensor) -> Tensor:
         return torch.where(is_repeat, x[1], x[0])
 
     with torch.no_grad():
-        users, hits = by_group(torch.ones_like(uses)), by_group(uses)
-        constant = torch.logit((hits + 0.01) / (users + 0.02))
-        constant -= (by_group(logits.clamp(-12, 12).exp()) / (users + 1e-6) + 1e-9).log()
+        users, positives = group_sums(torch.ones_like(y)), group_sums(y)
+        intercept = torch.logit((positives + 0.01) / (users + 0.02))
+        intercept -= (group_sums(logits.clamp(-12, 12).exp()) / (users + 1e-6) + 1e-9).log()
         for _ in range(NEWTON_STEPS):
-            p = (logits + spread(constant)).sigmoid()
-            constant += ((hits - by_group(p)) / (by_group(p * (1 - p)) + 1e-3)).clamp(-2, 2)
-        rarer = torch.minimum(hits, users - hits)
+            p = (logits + broadcast(intercept)).sigmoid()
+            step = (positives - group_sums(p)) / (group_sums(p * (1 - p)) + 1e-3)
+            intercept += step.clamp(-2, 2)
+        rarer = torch.minimum(positives, users - positives)
         weights = (rarer > 0) / (rarer.sum(1, keepdim=True) + 1) / 2
     return F.binary_cross_entropy_with_logits(
-        logits + spread(constant), uses, spread(weights), reduction="sum"
+        logits + broadcast(intercept), y, broadcast(weights), reduction="sum"
     )

@@ -1,4 +1,7 @@
-"""Topics: groups of names that the same users use, found by a rotated SVD."""
+"""Latent semantic analysis: a rotated SVD finds groups of items that the same users use.
+
+A name here is an item or a category.
+"""
 
 import numpy as np
 import torch
@@ -30,7 +33,7 @@ class Topics(nn.Module):
     def forward(
         self, segment_ids: Tensor, size: int, names: Tensor, counts: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """From a sparse matrix sorted by owner: [B, topics], and [B, 1] lengths to divide by."""
+        """From a sparse matrix sorted by user: [B, topics], and [B, 1] lengths to divide by."""
         weights = counts.log1p() * self.idf[names]
         lengths = segment_sum(segment_ids, size, weights**2).sqrt()[:, None]
         if not self.width:
@@ -44,9 +47,9 @@ class Topics(nn.Module):
         """
         from sklearn.utils.extmath import randomized_svd  # slow to import, and not needed to embed
 
-        reach = importance @ counts.minimum(1)
+        document_frequency = importance @ counts.minimum(1)
         is_shared = counts.count_nonzero(axis=0) >= np.clip(len(importance) // 100, 1, MIN_USERS)
-        idf = (np.log((1 + importance.sum()) / (1 + reach)) + 1) * is_shared
+        idf = (np.log((1 + importance.sum()) / (1 + document_frequency)) + 1) * is_shared
         is_known = self.idf.numpy() > 0
         idf = np.where(is_known, self.idf, idf)
         weights = counts.log1p() * idf.astype(np.float32)

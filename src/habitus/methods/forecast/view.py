@@ -74,7 +74,7 @@ def _item_marks(
 ) -> np.ndarray:
     """For each row, 2n + 1 if it is the user's first use of their nth item, and 2n if a later one.
 
-    Row i is in the range that begins at `starts[owners[i]]`.
+    Row i is in the range that begins at `starts[segment_ids[i]]`.
     """
     if FullHistoryView not in event_index.indexes:
         firsts, lengths = event_index.history.ranges()
