@@ -70,7 +70,7 @@ def stored_rows(store):
     rows = {
         "user": np.repeat(store.users["key"].to_pylist(), np.diff(store.offsets)),
         "time": pd.to_datetime(np.array(store.time), unit="us"),
-        "value": np.array(store.column("value")),
+        **{field: np.array(store.column(field)) for field in SCHEMA.numeric},
     }
     for label in SCHEMA.categorical:
         rows[label] = np.array([None, *store.names(label).to_pylist()])[store.column(label)]

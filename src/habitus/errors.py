@@ -14,7 +14,7 @@ BUILT_ONLY_FOR_314 = {"onnx": "ONNX Runtime", "ray": "Ray"}
 class HabitusError(Exception):
     """A problem that the user can put right. The message names the cause and the remedy.
 
-    Examples:
+    Example:
         >>> import habitus
         >>> try:
         ...     habitus.ingest("missing.csv", "store")

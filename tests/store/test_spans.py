@@ -15,7 +15,7 @@ START = pd.Timestamp("2023-01-02").value // 1000  # a Monday
 
 def span_of(days, cutoff=None):
     times = START + (np.asarray(days) * DAY).astype(np.int64)
-    columns = dict.fromkeys([*SCHEMA.categorical, "value"], [None] * len(times))
+    columns = dict.fromkeys(SCHEMA.optional, [None] * len(times))
     store = store_of(times, columns | {"user": [n % 40 for n in range(len(times))]})
     return Span.of(store, cutoff and START + int(cutoff * DAY))
 

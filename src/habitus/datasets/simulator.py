@@ -60,7 +60,7 @@ def simulate(
     Returns:
         Two Arrow tables: the log as `events`, and a row for each user as `profile`.
 
-    Examples:
+    Example:
         >>> import habitus
         >>> simulation = habitus.simulate(50, days=14)
         >>> simulation.events.column_names

@@ -47,7 +47,7 @@ def forget(store: Store | PathLike, users: Users, *, encoding: str | None = None
     Returns:
         How many users and events were removed, and where else their data may be.
 
-    Examples:
+    Example:
         >>> import habitus
         >>> store = habitus.ingest(habitus.simulate(50, days=14).events, "store")
         >>> habitus.forget(store, [1, 2])["users_removed"]

@@ -53,7 +53,7 @@ def serve(
         when_ready: Is called once requests can be made.
         **options: How to read the log. See `ReadOptions`.
 
-    Examples:
+    Example:
         >>> import habitus
         >>> import http.client, json, queue, threading
         >>> events = habitus.simulate(50, days=30).events

@@ -29,7 +29,7 @@ class Store:
     Args:
         folder: The output of `ingest`.
 
-    Examples:
+    Example:
         >>> import habitus
         >>> _ = habitus.ingest(habitus.simulate(50, days=14).events, "store")
         >>> store = habitus.Store("store")

@@ -45,7 +45,7 @@ def ingest(
     Returns:
         The store. After an append, its `last_append` says what became of the rows.
 
-    Examples:
+    Example:
         >>> import habitus
         >>> events = habitus.simulate(50, days=14).events
         >>> len(habitus.ingest(events[:500], "store"))
