@@ -270,7 +270,7 @@ def test_augmentations_keep_to_each_sequence():
     rows = torch.arange(int(lengths.sum()))
     events = Batch(F.pad(lengths.cumsum(0), (1, 0)), 1, {"item": rows}, rows.float())
     torch.manual_seed(0)
-    assert events.where(tokens.choose_count(events, 3)).offsets.diff().equal(lengths.clamp(max=3))
+    assert events.where(tokens.mask_count(events, 3)).offsets.diff().equal(lengths.clamp(max=3))
     kinds = set()
     for _ in range(30):
         view, hidden = adaptssr.augmented(events)
@@ -545,9 +545,9 @@ def test_a_causal_transformer_hides_later_events():
 )
 def test_a_copy_for_each_behaviour_sees_that_one_alone(store, log, name, settings, kinds):
     model = habitus.pretrain(store, name, dim=8, **settings, **QUICK)
-    assert sorted(model.config.kinds(model.vocabulary)) == sorted(kinds)
+    assert sorted(model.config.behaviour_names(model.vocabulary)) == sorted(kinds)
     users, whole = list(range(60)), matrix(model.embed(store))
-    for k, kind in enumerate(model.config.kinds(model.vocabulary)):
+    for k, kind in enumerate(model.config.behaviour_names(model.vocabulary)):
         own = log[log[settings["behaviours"]] == kind]
         at = log.time.max() + np.timedelta64(1, "us")
         alone = matrix(model.embed(own, at=at, users=users))

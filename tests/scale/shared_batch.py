@@ -29,7 +29,7 @@ CASES = {
     "coles": {"shortest": 500, "longest": 500, "least_events": 2},
 }
 bert4rec.random_mask = lambda events, share: events.positions % 3 == 0
-bert4rec.LAST_ONLY_SHARE = 0
+bert4rec.LAST_ONLY_PROBABILITY = 0
 codebook.Codebook._draw = lambda self, x: x[x[:, 0].argsort()[: len(self.entries)]]
 
 

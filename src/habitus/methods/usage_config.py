@@ -15,8 +15,8 @@ from habitus.methods.base import Names, Negatives, TransformerConfig
 from habitus.progress import console
 
 PAPER_DAYS = {"short_days": 14.0, "long_days": 90.0}  # MAFN's
-# The paper's windows are doubled until the shorter holds an event of this share of the users.
-MIN_SHARE_IN_WINDOW = 0.75
+# The paper's windows are doubled until the shorter holds an event of this fraction of the users.
+MIN_FRACTION_IN_WINDOW = 0.75
 
 
 class UsageConfig(TransformerConfig):
@@ -46,7 +46,7 @@ class UsageConfig(TransformerConfig):
     def fitted(self, history: HistoryWindow, vocabulary: Vocabulary) -> Self:
         roles = assign_roles(self.roles, vocabulary)
         lasts = history.store.time[history.stops - 1]
-        quiet_days = np.quantile(lasts.max() - lasts, MIN_SHARE_IN_WINDOW) / DAY
+        quiet_days = np.quantile(lasts.max() - lasts, MIN_FRACTION_IN_WINDOW) / DAY
         scale = 2 ** math.ceil(math.log2(max(1, quiet_days / PAPER_DAYS["short_days"])))
         days = {name: getattr(self, name) or scale * paper for name, paper in PAPER_DAYS.items()}
         console.print(f"Roles. {describe_roles(roles, vocabulary)}")

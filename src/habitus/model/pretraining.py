@@ -145,7 +145,7 @@ def pretrain(
                 checkpoint().save(unfinished(folder))
 
         try:
-            weights, facts = trainer.run(save_progress)
+            weights, outcome = trainer.run(save_progress)
         except KeyboardInterrupt:
             if folder and unfinished(folder).exists():
                 console.print(f"Stopped. --resume continues from {unfinished(folder)}.")
@@ -159,7 +159,7 @@ def pretrain(
         # A second network takes the best weights: the first keeps the last, for the checkpoint.
         best = method_type(chosen, vocabulary)
         best.load_state_dict(weights)
-        model = Model(best.eval(), chosen, vocabulary, cutoff, cast(TrainingRecord, seen | facts))
+        model = Model(best.eval(), chosen, vocabulary, cutoff, cast(TrainingRecord, seen | outcome))
         if parent:
             warm_start.finish(model, parent, history, align, device)
 

@@ -2,6 +2,8 @@
 
 from typing import Literal, NotRequired, TypedDict
 
+from habitus.store.summaries import RowCounts
+
 
 class Movement(TypedDict):
     """How far vectors moved, in units of the users' usual distance from their mean."""
@@ -17,16 +19,6 @@ class Check(TypedDict):
     training: float
     validation: dict[str, float]
     best: bool
-
-
-class RowCounts(TypedDict):
-    """What became of the rows of a log."""
-
-    rows_read: int
-    rows_skipped: int
-    rows_in_overlaps: int
-    duplicates: int
-    strays: int
 
 
 class TrainingSummary(RowCounts):

@@ -1,4 +1,4 @@
-"""AdaptSSR: masked items first, and then a ranking of three kinds of likeness."""
+"""AdaptSSR: masked items first, and then a ranking of three kinds of similarity."""
 
 import torch
 from torch import Tensor
@@ -15,12 +15,12 @@ from habitus.methods.baselines.base import (
 )
 from habitus.methods.baselines.item_head import ItemHead
 from habitus.methods.baselines.pooling import AttentionPooling
-from habitus.methods.baselines.tokens import Tokens, choose_run, shuffled
+from habitus.methods.baselines.tokens import Tokens, mask_span, shuffled
 from habitus.nn.distributed import all_gather
 from habitus.nn.tokens import random_mask
 from habitus.nn.transformer import dropping
 
-MASKED_SHARE, AUGMENTED_SHARE = 0.3, 0.6
+MASK_PROBABILITY, AUGMENTED_FRACTION = 0.3, 0.6
 
 
 class AdaptSSRConfig(SequenceConfig, EncoderConfig):
@@ -55,7 +55,7 @@ class AdaptSSRModel(SequenceModel):
 
     def losses(self, events: Batch, progress: float) -> dict[str, Tensor]:
         if progress <= 0.5:
-            hidden = random_mask(events, MASKED_SHARE)
+            hidden = random_mask(events, MASK_PROBABILITY)
             _, states = self.encoder(*self.tokens(events, hidden))
             return {"masked": self.head(self.tokens, events, states, hidden)}
         views = augmented(events), augmented(events)
@@ -69,10 +69,10 @@ def augmented(events: Batch) -> tuple[Batch, Tensor | None]:
     """Cropped, masked or shuffled: the events, and which of them are hidden."""
     match int(torch.randint(3, ())):
         case 0:
-            return events.where(choose_run(events, 1 - AUGMENTED_SHARE)), None
+            return events.where(mask_span(events, 1 - AUGMENTED_FRACTION)), None
         case 1:
-            return events, random_mask(events, AUGMENTED_SHARE)
-    inside = choose_run(events, AUGMENTED_SHARE)
+            return events, random_mask(events, AUGMENTED_FRACTION)
+    inside = mask_span(events, AUGMENTED_FRACTION)
     return shuffled(events, ~(inside & inside.roll(1))), None
 
 

@@ -11,7 +11,7 @@ from habitus.history.usage_view import CHANGES, LAUNCHES, RETENTION
 from habitus.history.vocabulary import Vocabulary
 from habitus.methods.baselines.base import Baseline, EncoderConfig
 from habitus.methods.baselines.item_head import ItemHead
-from habitus.methods.baselines.tokens import Tokens, choose_count
+from habitus.methods.baselines.tokens import Tokens, mask_count
 from habitus.methods.usage_config import UsageConfig
 from habitus.nn.bags import unit_sum
 from habitus.nn.losses.items import ItemCounts, ItemScorer, positive_weight_for
@@ -74,7 +74,7 @@ class AETN(Baseline):
             self.first_layer(installed),
             ItemCounts.of(installed.segment_ids, installed.codes["item"]),
         )
-        hidden = choose_count(events, MASKED_APPS)
+        hidden = mask_count(events, MASKED_APPS)
         vector, states = self.encode(r, events, hidden)
         embedding = self.tokens.embedding
         slots = embedding(**date_and_type(events), position=events.positions)

@@ -9,7 +9,7 @@ from habitus.history.vocabulary import Vocabulary
 from habitus.methods.base import Negatives
 from habitus.methods.baselines.bags import distinct_items
 from habitus.methods.baselines.base import SequenceConfig, SequenceMethod, SequenceModel
-from habitus.methods.baselines.tokens import STD, label_sizes
+from habitus.methods.baselines.tokens import STD, field_sizes
 from habitus.nn.embeddings import CodeEmbedding
 from habitus.nn.losses.items import ItemCounts, ItemScorer, positive_weight_for
 from habitus.nn.ragged import segment_sum
@@ -31,7 +31,7 @@ class AutoencoderModel(SequenceModel):
     def __init__(self, config: AutoencoderConfig, vocabulary: Vocabulary) -> None:
         super().__init__(config, vocabulary)
         hidden, self.positive_weight = config.hidden, positive_weight_for(vocabulary)
-        self.embedding = CodeEmbedding(label_sizes(vocabulary), hidden, STD / 4)
+        self.embedding = CodeEmbedding(field_sizes(vocabulary), hidden, STD / 4)
         self.encoder = nn.Sequential(nn.LeakyReLU(0.1), nn.Linear(hidden, config.dim))
         self.decoder = nn.Sequential(nn.Linear(config.dim, hidden), nn.LeakyReLU(0.1))
         self.scorer = ItemScorer(vocabulary, config.negatives, bias=True)
@@ -40,7 +40,7 @@ class AutoencoderModel(SequenceModel):
         return self.encode(*distinct_items(events))
 
     def encode(self, bag: Batch, weights: Tensor) -> Tensor:
-        vectors = self.embedding(**{label: bag.codes[label] for label in SCHEMA.categorical})
+        vectors = self.embedding(**{field: bag.codes[field] for field in SCHEMA.categorical})
         return self.encoder(segment_sum(bag.segment_ids, bag.size, vectors * weights[:, None]))
 
     def losses(self, events: Batch, progress: float) -> dict[str, Tensor]:

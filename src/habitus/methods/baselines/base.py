@@ -1,4 +1,4 @@
-"""What the baselines share: their budget, and how one sequence's model meets several kinds."""
+"""What the baselines share: their budget, and how one sequence's model meets several."""
 
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Literal, Self
@@ -61,21 +61,23 @@ class SequenceConfig(BaselineConfig):
         if not names:
             raise HabitusError("behaviours=action needs a log with actions.")
         commonest = np.argsort(-vocabulary.events("action"), kind="stable")[:MAX_DEFAULT_ACTIONS]
-        actions = self.actions or [names[place] for place in commonest]
+        actions = self.actions or [names[index] for index in commonest]
         check_names("actions", actions, "action", names)
         return self.model_copy(update={"actions": actions})
 
-    def kinds(self, vocabulary: Vocabulary) -> list[str]:
+    def behaviour_names(self, vocabulary: Vocabulary) -> list[str]:
         """The name of each sequence."""
         named = {"merged": ["events"], "source": vocabulary.sources, "action": self.actions or []}
         return named[self.behaviours]
 
-    def view(self, vocabulary: Vocabulary, kind: type[SequenceView] = SequenceView) -> SequenceView:
+    def view(
+        self, vocabulary: Vocabulary, view_type: type[SequenceView] = SequenceView
+    ) -> SequenceView:
         if self.behaviours == "merged":
-            return kind(self.length)
+            return view_type(self.length)
         names = vocabulary.names[self.behaviours].to_pylist()
-        codes = tuple(1 + names.index(name) for name in self.kinds(vocabulary))
-        return kind(self.length, self.behaviours, codes)
+        codes = tuple(1 + names.index(name) for name in self.behaviour_names(vocabulary))
+        return view_type(self.length, self.behaviours, codes)
 
 
 class SequenceModel(nn.Module, ABC):
@@ -108,7 +110,9 @@ class SequenceMethod(Baseline):
     def __init__(self, config: SequenceConfig, vocabulary: Vocabulary) -> None:
         super().__init__(config, vocabulary)
         self.view = config.view(vocabulary, self.view_type)
-        self.models = [self.model_type(config, vocabulary) for _ in config.kinds(vocabulary)]
+        self.models = [
+            self.model_type(config, vocabulary) for _ in config.behaviour_names(vocabulary)
+        ]
         self.copies = nn.ModuleList(self.models)  # registers them, but hides their type
         self.width = sum(model.width for model in self.models)
         self.top = tuple(

@@ -18,7 +18,7 @@ from habitus.methods.baselines.tokens import Tokens
 from habitus.nn.pooling import mean_state
 from habitus.nn.tokens import random_mask
 
-LAST_ONLY_SHARE = 0.1  # of examples, in which just the newest item is masked
+LAST_ONLY_PROBABILITY = 0.1  # of examples, in which just the newest item is masked
 
 
 class BERT4RecConfig(SequenceConfig, EncoderConfig):
@@ -37,7 +37,7 @@ class BERT4RecModel(SequenceModel):
         return mean_state(events, *self.encoder(*self.tokens(events)))
 
     def losses(self, events: Batch, progress: float) -> dict[str, Tensor]:
-        is_last_only = torch.rand(events.size, device=events.ages.device) < LAST_ONLY_SHARE
+        is_last_only = torch.rand(events.size, device=events.ages.device) < LAST_ONLY_PROBABILITY
         drawn = random_mask(events, self.config.masked_share)
         hidden = torch.where(is_last_only[events.segment_ids], events.positions == 1, drawn)
         _, states = self.encoder(*self.tokens(events, hidden))

@@ -22,7 +22,7 @@ from habitus.methods.baselines.tokens import Tokens
 from habitus.nn.losses.contrastive import contrast
 from habitus.nn.tokens import random_mask
 
-EASIEST, HARDEST = 0.1, 0.5  # shares of events replaced
+EASIEST, HARDEST = 0.1, 0.5  # fractions of events replaced
 DONORS = 256
 
 
@@ -60,11 +60,11 @@ class CCLModel(SequenceModel):
         """
         donors = torch.randperm(len(hidden), device=hidden.device)[:DONORS]
         items = self.tokens.embedding(item=events.codes["item"][donors])
-        chances = (self.head.project(states[hidden]) @ items.T).float().softmax(1)
-        draws = torch.rand(len(chances), 1, device=hidden.device)
+        probabilities = (self.head.project(states[hidden]) @ items.T).float().softmax(1)
+        draws = torch.rand(len(probabilities), 1, device=hidden.device)
         source = events.rows.clone()
-        source[hidden] = donors[(chances.cumsum(1)[:, :-1] < draws).sum(1)]
-        drawn = {label: events.codes[label][source] for label in ("item", "category")}
+        source[hidden] = donors[(probabilities.cumsum(1)[:, :-1] < draws).sum(1)]
+        drawn = {field: events.codes[field][source] for field in ("item", "category")}
         return replace(events, codes=events.codes | drawn)
 
 

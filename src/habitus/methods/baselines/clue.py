@@ -28,7 +28,7 @@ class CLUEConfig(SequenceConfig, EncoderConfig):
     validation_share: float = Field(default=0, ge=0, lt=1)
 
 
-def perceptron(*widths: int) -> nn.Module:
+def mlp(*widths: int) -> nn.Module:
     layers: list[nn.Module] = []
     for width_in, width_out in pairwise(widths):
         layers += [nn.Linear(width_in, width_out), nn.BatchNorm1d(width_out), nn.ReLU()]
@@ -46,8 +46,8 @@ class CLUEModel(SequenceModel):
         dim = config.dim
         self.tokens = Tokens(vocabulary, dim, config.length)
         self.encoder = config.transformer(causal=True, key_dropout=config.key_dropout)
-        self.projector = nn.Sequential(perceptron(dim, dim, dim, dim), nn.BatchNorm1d(dim))
-        self.predictor = perceptron(dim, dim, dim)
+        self.projector = nn.Sequential(mlp(dim, dim, dim, dim), nn.BatchNorm1d(dim))
+        self.predictor = mlp(dim, dim, dim)
 
     def forward(self, events: Batch) -> Tensor:
         return self.encoder(*self.tokens(events), only_first=True)[0]

@@ -18,7 +18,7 @@ from habitus.history.window import HistoryWindow
 from habitus.methods.baselines.base import SequenceConfig, SequenceMethod, SequenceModel
 from habitus.methods.baselines.recurrent import FieldGRU
 from habitus.methods.baselines.subsequence_sampler import SubsequenceSampler
-from habitus.methods.baselines.tokens import OCTAVES, label_sizes, octave_code
+from habitus.methods.baselines.tokens import OCTAVES, field_sizes, octave_code
 from habitus.nn.distributed import all_gather
 
 MARGIN, HARDEST = 0.5, 5
@@ -73,7 +73,7 @@ class CoLESModel(SequenceModel):
     def __init__(self, config: CoLESConfig, vocabulary: Vocabulary) -> None:
         super().__init__(config, vocabulary)
         times = {"gap": OCTAVES, "age": OCTAVES, "hour": 24, "weekday": 7}
-        self.gru = FieldGRU(label_sizes(vocabulary) | times, config.field_dim, config.dim)
+        self.gru = FieldGRU(field_sizes(vocabulary) | times, config.field_dim, config.dim)
 
     def forward(self, events: Batch) -> Tensor:
         # The nudge keeps a time on the hour from being rounded into the hour before.

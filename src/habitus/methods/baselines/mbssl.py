@@ -23,14 +23,14 @@ from habitus.methods.base import Negatives
 from habitus.methods.baselines.bags import distinct_items
 from habitus.methods.baselines.base import Baseline, SequenceConfig
 from habitus.methods.baselines.item_graph import NEIGHBOURS, ItemGraph
-from habitus.methods.baselines.tokens import STD, label_sizes
+from habitus.methods.baselines.tokens import STD, field_sizes
 from habitus.nn.embeddings import CodeEmbedding, look_up
 from habitus.nn.losses.contrastive import contrast
 from habitus.nn.losses.items import ItemCounts, ItemScorer
 from habitus.nn.ragged import pad_rows, segment_sum
 from habitus.schema import SCHEMA
 
-BLEND, SWING_ITEMS, SPARED_SHARE, GRAPH_USERS = 0.7, 32, 0.05, 64
+BLEND, SWING_ITEMS, SPARED_FRACTION, GRAPH_USERS = 0.7, 32, 0.05, 64
 
 
 class MBSSLConfig(SequenceConfig):
@@ -45,10 +45,10 @@ class MBSSLConfig(SequenceConfig):
 
     def fitted(self, history: HistoryWindow, vocabulary: Vocabulary) -> Self:
         config = super().fitted(history, vocabulary)
-        kinds = config.kinds(vocabulary)
-        place = vocabulary.events("source").argmax() if self.behaviours == "source" else 0
-        target = kinds[place] if self.target is None else self.target
-        check_names("target", [target], "behaviour", kinds)
+        behaviours = config.behaviour_names(vocabulary)
+        index = vocabulary.events("source").argmax() if self.behaviours == "source" else 0
+        target = behaviours[index] if self.target is None else self.target
+        check_names("target", [target], "behaviour", behaviours)
         return config.model_copy(update={"target": target})
 
 
@@ -92,12 +92,15 @@ class MBSSL(Baseline):
     def __init__(self, config: MBSSLConfig, vocabulary: Vocabulary) -> None:
         super().__init__(config, vocabulary)
         self.config, self.view, self.width = config, config.view(vocabulary), config.dim
-        kinds, dim = config.kinds(vocabulary), config.dim
-        self.target = kinds.index(str(config.target))
-        self.embedding = CodeEmbedding(label_sizes(vocabulary), dim, STD / 4)
-        self.graph = ItemGraph(vocabulary.size("item"), len(kinds))
-        self.relations = nn.Parameter(torch.ones(3, len(kinds), dim))  # each layer's; the score's
-        self.attention = nn.Sequential(nn.Linear(dim, dim), nn.Tanh(), nn.Linear(dim, len(kinds)))
+        behaviours, dim = config.behaviour_names(vocabulary), config.dim
+        self.target = behaviours.index(str(config.target))
+        self.embedding = CodeEmbedding(field_sizes(vocabulary), dim, STD / 4)
+        self.graph = ItemGraph(vocabulary.size("item"), len(behaviours))
+        # One for each of the two layers, and one for the score.
+        self.relations = nn.Parameter(torch.ones(3, len(behaviours), dim))
+        self.attention = nn.Sequential(
+            nn.Linear(dim, dim), nn.Tanh(), nn.Linear(dim, len(behaviours))
+        )
         self.scorer = ItemScorer(vocabulary, config.negatives, bias=False)
 
     def prepare(self, sampler: Sampler, event_index: EventIndex) -> None:
@@ -110,10 +113,10 @@ class MBSSL(Baseline):
 
     def messages(self, bag: Batch) -> Tensor:
         """[N, 2, d]: what each edge carries to its user, in the first layer and the third."""
-        place = bag.codes["item"], bag.segment_ids % bag.sequences
-        near = self.embedding(**{label: bag.codes[label] for label in SCHEMA.categorical})
-        rows = self.embedding.rows({"item": self.graph.neighbours[place].long().flatten()})
-        far = look_up(self.embedding.table, rows.view(-1, NEIGHBOURS), self.graph.strengths[place])
+        index = bag.codes["item"], bag.segment_ids % bag.sequences
+        near = self.embedding(**{field: bag.codes[field] for field in SCHEMA.categorical})
+        rows = self.embedding.rows({"item": self.graph.neighbours[index].long().flatten()})
+        far = look_up(self.embedding.table, rows.view(-1, NEIGHBOURS), self.graph.strengths[index])
         return torch.stack([near, far], dim=1)
 
     def users(self, bag: Batch, messages: Tensor, weights: Tensor) -> Tensor:
@@ -136,12 +139,12 @@ class MBSSL(Baseline):
         pairs = self.scorer.squared_error(self.embedding, contexts, own, config.unobserved_weight)
 
         is_active = bag.offsets.diff().view(-1, bag.sequences) > 0
-        u, likeness = self.users(bag, auxiliary, weights), swing(bag.sequence(self.target))
-        spared = likeness > likeness.float().quantile(1 - SPARED_SHARE, dim=1, keepdim=True)
+        u, similarity = self.users(bag, auxiliary, weights), swing(bag.sequence(self.target))
+        spared = similarity > similarity.float().quantile(1 - SPARED_FRACTION, dim=1, keepdim=True)
         between = pairs.new_zeros(())
-        for kind in sorted(set(range(bag.sequences)) - {self.target}):
-            both = is_active[:, kind] & is_active[:, self.target]
-            sides = u[both, self.target], u[both, kind]
+        for behaviour in sorted(set(range(bag.sequences)) - {self.target}):
+            both = is_active[:, behaviour] & is_active[:, self.target]
+            sides = u[both, self.target], u[both, behaviour]
             between = between + contrast(*sides, config.temperature, spared[both][:, both])
         one, other = (
             self.users(bag, auxiliary, F.dropout(weights))[is_active[:, self.target], self.target]

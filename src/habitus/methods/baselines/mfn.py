@@ -21,7 +21,7 @@ from habitus.nn.ragged import segment_sum
 from habitus.nn.tokens import random_mask
 
 GROUPS, CHANNELS = 16, 4  # of categories: the commonest alone, and the rest as one
-MASKED_SHARE, TEMPERATURE = 0.15, 0.1
+MASK_PROBABILITY, TEMPERATURE = 0.15, 0.1
 
 
 class MFNConfig(EncoderConfig, UsageConfig):
@@ -70,21 +70,21 @@ class MFN(Baseline):
         """The vector, and the macro and micro encodings."""
         (macro, by_macro), (micro, by_micro) = (
             self.encode(
-                k, batch.sequence(kind), hidden[batch.segment_ids % batch.sequences == kind]
+                k, batch.sequence(sequence), hidden[batch.segment_ids % batch.sequences == sequence]
             )
-            for k, kind in enumerate((CHANGES, LAUNCHES))
+            for k, sequence in enumerate((CHANGES, LAUNCHES))
         )
         matrix = (self.co_attention(by_macro) @ by_micro.transpose(1, 2)).tanh()
         parts = torch.stack([macro, micro, self.from_matrix(matrix[:, None])], dim=1)
-        shares = self.gate(parts.flatten(1)).softmax(1)
-        return (parts * shares[:, :, None]).sum(1), macro, micro
+        weights = self.gate(parts.flatten(1)).softmax(1)
+        return (parts * weights[:, :, None]).sum(1), macro, micro
 
     def embed(self, batch: Batch) -> Tensor:
         return self.fuse(batch, torch.zeros_like(batch.ages, dtype=torch.bool))[0]
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         is_read = batch.segment_ids % batch.sequences != RETENTION
-        hidden = random_mask(batch, MASKED_SHARE) & is_read
+        hidden = random_mask(batch, MASK_PROBABILITY) & is_read
         vector, macro, micro = self.fuse(batch, hidden)
         own = ItemCounts.of(
             batch.segment_ids[hidden] // batch.sequences, batch.codes["item"][hidden]

@@ -10,8 +10,8 @@ from habitus.nn.ragged import segment_softmax, segment_sum
 def last_state(offsets: Tensor, first: Tensor, states: Tensor) -> Tensor:
     """The first, for a sequence with no events."""
     own = torch.arange(first.shape[0], device=first.device)
-    places = torch.where(offsets.diff() > 0, offsets[1:] - 1 + first.shape[0], own)
-    return torch.cat([first, states]).index_select(0, places)
+    indices = torch.where(offsets.diff() > 0, offsets[1:] - 1 + first.shape[0], own)
+    return torch.cat([first, states]).index_select(0, indices)
 
 
 def joined(events: Batch, first: Tensor, states: Tensor) -> tuple[Tensor, Tensor]:

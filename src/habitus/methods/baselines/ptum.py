@@ -15,7 +15,7 @@ from habitus.methods.baselines.base import (
 )
 from habitus.methods.baselines.item_head import ItemHead
 from habitus.methods.baselines.pooling import AttentionPooling
-from habitus.methods.baselines.tokens import OCTAVES, Tokens, choose_count, octave_code
+from habitus.methods.baselines.tokens import OCTAVES, Tokens, mask_count, octave_code
 
 
 class PTUMConfig(SequenceConfig, EncoderConfig):
@@ -41,7 +41,7 @@ class PTUMModel(SequenceModel):
         is_next = (events.positions <= self.config.next_events) & (events.positions < lengths)
         shown, later = events.where(~is_next), events.where(is_next)
         # A user's only shown event is not hidden, as nothing would be left to go on.
-        hidden = choose_count(shown, 1) & (shown.offsets.diff() > 1)[shown.segment_ids]
+        hidden = mask_count(shown, 1) & (shown.offsets.diff() > 1)[shown.segment_ids]
         vectors, masked = self(shown, hidden), shown.where(hidden)
         return {
             "masked": self.head(self.tokens, masked, vectors[masked.segment_ids]),

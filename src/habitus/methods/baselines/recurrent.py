@@ -26,14 +26,14 @@ class Recurrent(LengthBucketedEncoder):
 
     def _as_onnx(self, x: Tensor) -> Tensor:
         """ONNX's own operator, since the exporter would unroll the steps for one length."""
-        kind, width, x = self.network.mode, self.network.hidden_size, x.transpose(0, 1)
-        gates, options = ONNX_FORMS[kind]
+        cell, width, x = self.network.mode, self.network.hidden_size, x.transpose(0, 1)
+        gates, options = ONNX_FORMS[cell]
         for layer in self.network.all_weights:
             w_ih, w_hh, *biases = (w.unflatten(0, (-1, width))[gates].flatten(0, 1) for w in layer)
             inputs = x, w_ih[None], w_hh[None], torch.cat(biases)[None]
             shape = x.shape[0], 1, x.shape[1], width
             x = torch.onnx.ops.symbolic(
-                kind, inputs, options | {"hidden_size": width}, dtype=x.dtype, shape=shape
+                cell, inputs, options | {"hidden_size": width}, dtype=x.dtype, shape=shape
             )[:, 0]
         return x.transpose(0, 1)
 
@@ -65,10 +65,10 @@ class FieldGRU(nn.Module):
 
         offsets, events = make_room_at_starts(offsets, len(rows))
         rows = rows.new_zeros(int(offsets[-1]), rows.shape[1]).index_copy_(0, events, rows)
-        used, places = rows_in_use(self.embedding.table, rows)
+        used, indices = rows_in_use(self.embedding.table, rows)
         starts = torch.tensor(list(self.embedding.starts.values())[1:])
         by_field = self.embedding.table(used).tensor_split(torch.searchsorted(used, starts + 1))
         w_ih, w_hh, b_ih, b_hh = self.encoder.network.parameters()
         weights = w_ih.chunk(len(by_field), dim=1)
         table = torch.cat([part @ w.T for part, w in zip(by_field, weights, strict=True)])
-        return last_gru_states(table.float() + b_ih / len(by_field), places, offsets, w_hh, b_hh)
+        return last_gru_states(table.float() + b_ih / len(by_field), indices, offsets, w_hh, b_hh)

@@ -22,18 +22,18 @@ class SubsequenceSampler(Sampler):
         cuts: Cuts,
         count: int,
         bounds: tuple[int, int],
-        least_events: int,
+        min_events: int,
     ) -> None:
-        self.history, self._event_index = history[history.lengths >= least_events], event_index
+        self.history, self._event_index = history[history.lengths >= min_events], event_index
         self._count, self._bounds = count, bounds
         if not len(self.history):
             raise HabitusError(
-                f"No user has {least_events:,} events before the cutoff. Lower `least_events`."
+                f"No user has {min_events:,} events before the cutoff. Lower `least_events`."
             )
         self.per_epoch = cuts_per_user(cuts, self.history.lengths)
 
-    def batch(self, draw: BatchPlan, view: View, rng: np.random.Generator) -> Batch:
-        history = self.history[draw.users.repeat(self._count)]
+    def batch(self, plan: BatchPlan, view: View, rng: np.random.Generator) -> Batch:
+        history = self.history[plan.users.repeat(self._count)]
         shortest, longest = (np.minimum(history.lengths, bound) for bound in self._bounds)
         lengths = rng.integers(shortest, longest, endpoint=True)
         starts = rng.integers(history.starts, history.stops - lengths, endpoint=True)

@@ -15,8 +15,8 @@ STD = 0.1
 OCTAVES = 32  # how many codes `octave_code` gives
 
 
-def label_sizes(vocabulary: Vocabulary) -> dict[str, int]:
-    return {label: vocabulary.size(label) for label in SCHEMA.categorical}
+def field_sizes(vocabulary: Vocabulary) -> dict[str, int]:
+    return {field: vocabulary.size(field) for field in SCHEMA.categorical}
 
 
 def octave_code(days: Tensor) -> Tensor:
@@ -25,11 +25,11 @@ def octave_code(days: Tensor) -> Tensor:
 
 
 class Tokens(nn.Module):
-    """The sum of an event's labels, its position from the newest event, and any further fields."""
+    """The sum of an event's fields, its position from the newest event, and any further codes."""
 
     def __init__(self, vocabulary: Vocabulary, dim: int, length: int, **fields: int) -> None:
         super().__init__()
-        sizes = label_sizes(vocabulary) | {"mask": 1, "position": length, **fields}
+        sizes = field_sizes(vocabulary) | {"mask": 1, "position": length, **fields}
         self.embedding = CodeEmbedding(sizes, dim, STD)
         for field in ("position", "age"):
             if field in sizes:
@@ -40,30 +40,30 @@ class Tokens(nn.Module):
         self, events: Batch, hidden: Tensor | None = None, **fields: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
         """What an encoder takes: a learned first token [B, d], the events' [N, d], and offsets."""
-        codes = {label: events.codes[label] for label in SCHEMA.categorical}
+        codes = {field: events.codes[field] for field in SCHEMA.categorical}
         codes |= {} if hidden is None else hide_items(events, hidden)
         tokens = self.embedding(**codes, **fields, position=events.positions)
         return self.first.expand(events.size, -1), tokens, events.offsets
 
 
-def choose_count(events: Batch, count: int) -> Tensor:
+def mask_count(events: Batch, count: int) -> Tensor:
     """Marks that many events of each sequence, or all of a shorter one."""
     order = (events.segment_ids + torch.rand_like(events.ages, dtype=torch.float64)).argsort()
     return (events.positions <= count)[order]
 
 
-def choose_run(events: Batch, share: float) -> Tensor:
-    """Marks consecutive events that make up that share of each sequence, rounded up."""
+def mask_span(events: Batch, fraction: float) -> Tensor:
+    """Marks consecutive events that make up that fraction of each sequence, rounded up."""
     lengths = events.offsets.diff()
-    kept = (share * lengths).ceil().long()
+    kept = (fraction * lengths).ceil().long()
     skipped = (torch.rand(len(kept), device=kept.device) * (lengths - kept + 1)).long()
-    place = events.positions - 1 - skipped[events.segment_ids]
-    return (place >= 0) & (place < kept[events.segment_ids])
+    index = events.positions - 1 - skipped[events.segment_ids]
+    return (index >= 0) & (index < kept[events.segment_ids])
 
 
 def shuffled(events: Batch, starts: Tensor) -> Batch:
-    """Shuffles the labels within each run of events. `starts` marks where runs start, as
+    """Shuffles the codes within each run of events. `starts` marks where runs start, as
     sequences also do."""
     starts = starts | (events.rows == events.offsets[events.segment_ids])
     order = (starts.cumsum(0) + torch.rand_like(events.ages, dtype=torch.float64)).argsort()
-    return replace(events, codes={label: codes[order] for label, codes in events.codes.items()})
+    return replace(events, codes={field: codes[order] for field, codes in events.codes.items()})

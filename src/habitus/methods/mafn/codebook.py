@@ -56,5 +56,5 @@ class Codebook(nn.Module):
         self.idle.copy_((self.idle + 1) * (counts == 0))
 
     def _draw(self, x: Tensor) -> Tensor:
-        places = torch.arange(len(self.entries), device=x.device) % len(x)
-        return x[all_gather_list(torch.randperm(len(x), device=x.device)[places])[0]]
+        indices = torch.arange(len(self.entries), device=x.device) % len(x)
+        return x[all_gather_list(torch.randperm(len(x), device=x.device)[indices])[0]]

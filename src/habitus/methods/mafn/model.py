@@ -23,9 +23,9 @@ from habitus.nn.losses.items import ItemCounts, ItemScorer
 from habitus.nn.pooling import mean_state
 from habitus.nn.tokens import AGES, age_code, hide_items, random_mask
 
-TEMPERATURE, IN_BATCH_NEGATIVES, MASKED_SHARE = 0.1, 31, 0.15
-# By default the first stage is this share of an epoch or of `minutes`, and at most these examples.
-FIRST_STAGE_SHARE, FIRST_STAGE_EXAMPLES = 0.8, 50_000
+TEMPERATURE, IN_BATCH_NEGATIVES, MASK_PROBABILITY = 0.1, 31, 0.15
+# The default first stage: this fraction of an epoch or of `minutes`, and at most these examples.
+FIRST_STAGE_FRACTION, FIRST_STAGE_EXAMPLES = 0.8, 50_000
 
 
 class Interest(NamedTuple):
@@ -40,17 +40,17 @@ class Fusion(nn.Module):
 
     def __init__(self, config: MAFNConfig, interests: int) -> None:
         super().__init__()
-        self.kind, dim = config.fusion, config.dim
+        self.variant, dim = config.fusion, config.dim
         # Each f_I starts as the identity, so the vector is of use before the second stage too.
         self.f = nn.Parameter(torch.eye(dim).repeat(interests, 1, 1))
         self.f_bias = nn.Parameter(torch.zeros(interests, 1, dim))
         self.codebook = None
         self.score: nn.Module
-        if self.kind in ("codebook", "quantised"):
+        if self.variant in ("codebook", "quantised"):
             self.codebook = Codebook(config.codebook_size, dim)
-        elif self.kind == "attention":
+        elif self.variant == "attention":
             self.score = nn.Sequential(nn.Linear(dim, dim), nn.Tanh(), nn.Linear(dim, 8))
-        elif self.kind == "gate":
+        elif self.variant == "gate":
             self.score = nn.Linear(interests * dim, dim)
 
     def forward(self, e: Tensor) -> Tensor:
@@ -59,19 +59,19 @@ class Fusion(nn.Module):
         if self.codebook:
             nearest = self.codebook(e.flatten(0, 1)).view_as(e)
             return projected + (
-                nearest if self.kind == "codebook" else nearest - projected.detach()
+                nearest if self.variant == "codebook" else nearest - projected.detach()
             )
-        if self.kind == "attention":  # each of 8 heads shares out its dimensions
+        if self.variant == "attention":  # each of 8 heads shares out its dimensions
             weights = self.score(e).softmax(0)
             return projected * weights[..., torch.arange(e.shape[-1], device=e.device) % 8]
-        if self.kind == "gate":
+        if self.variant == "gate":
             gate = self.score(torch.cat(list(e), dim=1)).sigmoid()
             return projected * torch.stack([gate, 1 - gate])[: len(e)]
         return projected
 
     def join(self, fused: Tensor) -> Tensor:
         """e_u, from [I, B, d]."""
-        return torch.cat(list(fused), dim=1) if self.kind == "concat" else fused.sum(0)
+        return torch.cat(list(fused), dim=1) if self.variant == "concat" else fused.sum(0)
 
 
 class MAFN(Method):
@@ -100,7 +100,7 @@ class MAFN(Method):
         self.tasks = [task for task, is_on in applies.items() if is_on]
         self.masked = {task for task in config.masked if applies[task]}
 
-        sizes = {label: vocabulary.size(label) for label in ("item", "category", "action")}
+        sizes = {field: vocabulary.size(field) for field in ("item", "category", "action")}
         positions = max(config.short_length, config.long_length)
         sizes |= {"role": len(ROLES), "mask": 1, "age": AGES, "position": positions}
         self.embedding = CodeEmbedding(sizes, dim, std=0.1)
@@ -135,7 +135,7 @@ class MAFN(Method):
             self.is_second_stage |= epochs > self.config.first_stage_epochs
         else:
             is_due = (
-                max(epochs, time_fraction) > FIRST_STAGE_SHARE or examples > FIRST_STAGE_EXAMPLES
+                max(epochs, time_fraction) > FIRST_STAGE_FRACTION or examples > FIRST_STAGE_EXAMPLES
             )
             self.is_second_stage |= is_due
 
@@ -199,17 +199,17 @@ class MAFN(Method):
                 losses[task] = info_nce(p @ self.user_form, q, q, others, TEMPERATURE)
         return losses
 
-    def _tokens(self, events: Batch, kind: str, hide: bool) -> tuple[Tensor, Tensor]:
-        """[N, d]: app + category + `kind` + time + position. Also which apps are masked."""
+    def _tokens(self, events: Batch, field: str, hide: bool) -> tuple[Tensor, Tensor]:
+        """[N, d]: app + category + `field` + time + position. Also which apps are masked."""
         is_masked = torch.zeros_like(events.ages, dtype=torch.bool)
-        codes = {label: events.codes[label] for label in ("item", "category")}
+        codes = {field: events.codes[field] for field in ("item", "category")}
         if hide:
-            is_masked = random_mask(events, MASKED_SHARE)
+            is_masked = random_mask(events, MASK_PROBABILITY)
             codes = hide_items(events, is_masked)
-        return self.embedding(**codes, **_when_and_how(events, kind)), is_masked
+        return self.embedding(**codes, **_when_and_how(events, field)), is_masked
 
     def _distribution_loss(self, e_short: Tensor, batch: Batch) -> Tensor:
-        """Task 1: the KL divergence from the share of each app in the launches that follow."""
+        """Task 1: the KL divergence from the fraction of each app in the launches that follow."""
         assert batch.future is not None
         later = ItemCounts.of(batch.future.segment_ids, batch.future.codes["item"])
         if self.config.log_counts:
@@ -263,5 +263,5 @@ class MAFN(Method):
         return self.scorer[task].cross_entropy(self.embedding, self.from_fused(e_u), own)
 
 
-def _when_and_how(events: Batch, kind: str) -> dict[str, Tensor]:
-    return {kind: events.codes[kind], "age": age_code(events.ages), "position": events.positions}
+def _when_and_how(events: Batch, field: str) -> dict[str, Tensor]:
+    return {field: events.codes[field], "age": age_code(events.ages), "position": events.positions}
