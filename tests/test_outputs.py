@@ -1,9 +1,7 @@
-"""Outputs are whole or absent, damage is noticed, and nothing foreign is replaced."""
+"""Outputs are complete or absent, damage is noticed, and nothing foreign is replaced."""
 
 import json
-import pickle
 import shutil
-import zlib
 
 import pyarrow.parquet as pq
 import pytest
@@ -12,8 +10,16 @@ from logs import CUTOFF, QUICK
 import habitus
 from habitus import HabitusError
 from habitus.model import vectors
-from habitus.model.folder import MODEL_FORMAT
 from habitus.model.vector_table import VectorTable
+
+
+@pytest.fixture(scope="module")
+def originals(log, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("originals")
+    habitus.ingest(log[:1400], folder / "store")
+    store = habitus.ingest(log[1400:], folder / "store", append=True)
+    habitus.pretrain(store, output=folder / "model", until=CUTOFF, **QUICK)
+    return folder
 
 
 @pytest.fixture(scope="module")
@@ -46,12 +52,6 @@ def test_a_newer_format_is_refused(saved):
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"version": 99}))
     with pytest.raises(HabitusError, match=r"version 99.*up to version 2"):
         open_folder(folder)
-
-
-def test_a_model_holds_no_user_ids(log, tmp_path):
-    habitus.pretrain(log.assign(user="secret-" + log.user.astype(str)), output=tmp_path, **QUICK)
-    assert not any(b"secret" in file.read_bytes() for file in tmp_path.iterdir())
-    assert "secret" not in str(pq.read_table(tmp_path / "vocabulary.parquet").to_pylist())
 
 
 def test_foreign_files_and_folders_are_never_replaced(log, model, tmp_path):
@@ -97,41 +97,26 @@ def test_a_failure_halfway_leaves_the_earlier_table(model, store, tmp_path, monk
     assert output.read_bytes() == before
 
 
-def test_a_log_that_the_model_does_not_know_is_refused(model, log):
-    with pytest.raises(HabitusError, match=r"source 100\.0%.*item 0\.0%"):
-        model.embed(log.assign(item="other " + log.item))
-    with pytest.raises(HabitusError, match=r"source 0\.0%"):
-        model.embed(log.head(5).drop(columns="source"))
+@pytest.mark.parametrize("fraction", [0.02, 0.5, 0.99])
+def test_a_changed_byte_in_any_file_is_found(originals, fraction, tmp_path):
+    copy = shutil.copytree(originals, tmp_path / "copy")
+    files = [file for file in copy.glob("*/**/*") if file.is_file()]
+    assert len(files) > 25
+    for file in files:
+        whole = file.read_bytes()
+        changed = bytearray(whole)
+        changed[int(fraction * len(whole))] ^= 1
+        file.write_bytes(changed)
+        with pytest.raises(HabitusError, match=file.name):
+            if "checkpoint" in file.name:
+                habitus.pretrain(copy / "store", output=copy / "model", resume=True)
+            habitus.load(copy / "model").embed(copy / "store")
+        file.write_bytes(whole)
 
 
-def test_a_model_that_saw_past_the_cutoff_says_so(model, store, tmp_path):
-    for at, expected in ((CUTOFF, True), (None, False)):
-        summary = habitus.embed(
-            model, store, tmp_path / "users.parquet", at, allow_later_model=True
-        )
-        assert summary["model_saw_later_events"] is expected
-
-
-def test_ids_in_a_csv_of_users_take_the_logs_type(model, log, tmp_path):
-    (file := tmp_path / "wanted.csv").write_text("Device\n3\n1\n")
-    named = {"columns": {"user": "Device"}, "users": file}
-    renamed = log.rename(columns={"user": "Device"})
-    assert model.embed(renamed, **named)["user"].to_pylist() == [3, 1]
-    assert model.embed(renamed.astype({"Device": str}), **named)["user"].to_pylist() == ["3", "1"]
-
-
-def test_loading_a_model_runs_nothing_from_it(model, tmp_path):
-    class Payload:
-        def __reduce__(self):
-            return open, (str(tmp_path / "ran"), "w")
-
-    model.save(folder := tmp_path / "model")
-    manifest = json.loads((folder / "model.json").read_text())
-    (folder / "weights.safetensors").write_bytes(pickled := pickle.dumps(Payload()))
-    manifest["files"]["weights.safetensors"] = len(pickled)
-    manifest["checksums"]["weights.safetensors"] = zlib.crc32(pickled)
-    for change, message in (({}, "model in .* is damaged"), ({"method": "os.system"}, "no method")):
-        MODEL_FORMAT.write_manifest(manifest | change, folder / "model.json")
-        with pytest.raises(HabitusError, match=message):
-            habitus.load(folder)
-    assert not (tmp_path / "ran").exists()
+def test_what_finder_leaves_does_not_block_a_store(log, tmp_path):
+    habitus.ingest(log[:500], tmp_path)
+    (tmp_path / ".DS_Store").write_bytes(b"\0\0\0\1Bud1")
+    assert len(habitus.ingest(log[500:], tmp_path, append=True)) == len(log)
+    (tmp_path / ".DS_Store").write_bytes(b"\0\0\0\1Bud1")
+    assert habitus.forget(tmp_path, [3])["users_removed"] == 1

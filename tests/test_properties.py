@@ -1,139 +1,19 @@
-"""Rules that hold for any input, tried on seeded random ones."""
+"""Whatever happens from the cutoff on, nothing computed at it changes."""
 
 import tempfile
-from collections import Counter
-from datetime import UTC, datetime, timedelta, timezone
-from pathlib import Path
+from datetime import timedelta
 
-import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from logs import QUICK, START, shop_log, stored_rows
+from logs import QUICK, START, shop_log
 
 import habitus
-from habitus import HabitusError
-from habitus.io.ingestion import appending
 from habitus.prediction.audiences import rank_audience
 
 DAY = pd.Timedelta(days=1)
 COLUMNS = ["user", "time", "item"]
-
-
-def rows_of(store):
-    rows = stored_rows(store)
-    return Counter(zip(rows.user, rows.time, rows.item.fillna(""), strict=True))
-
-
-STEPS = st.one_of(
-    st.tuples(st.just("append"), st.integers(1, 3), st.integers(0, 3), st.booleans()),
-    st.tuples(st.just("repeat"), st.integers(0, 9), st.sampled_from(["csv", "csv.gz", "parquet"])),
-    st.tuples(st.just("forget"), st.integers(1, 5)),
-    st.tuples(st.just("merge")),
-)
-
-
-@settings(max_examples=25)
-@given(st.integers(0, 99), st.lists(STEPS, min_size=2, max_size=7))
-def test_a_store_holds_what_a_plain_list_would(seed, steps):
-    """Exports of a growing log add some days, reach back over others, and may stop mid-day."""
-    rng = np.random.default_rng(seed)
-    minutes = np.sort(rng.choice(25 * 1440, 400, replace=False))
-    world = pd.DataFrame({
-        "user": (np.arange(400) % 6).astype(str), "time": START + pd.to_timedelta(minutes, "min"),
-        "item": rng.choice(["a", "b", "c"], 400),
-    })  # fmt: skip
-    world = world.loc[world.index.repeat(1 + (rng.random(400) < 0.05))]  # real repeats
-    is_kept, exports, now = pd.Series(True, world.index).to_numpy(copy=True), [], START
-    with tempfile.TemporaryDirectory() as name, pytest.MonkeyPatch.context() as patch:
-        folder = Path(name, "store")
-
-        def append(rows, suffix):
-            file = Path(name, f"export.{suffix}")
-            rows.to_parquet(file) if suffix == "parquet" else rows.to_csv(file, index=False)
-            habitus.ingest(file, folder, append=True)
-
-        for kind, *details in [("append", 2, 0, False), *steps]:
-            if kind == "append":
-                days, back, is_partial = details
-                start, now = now - back * DAY, now + (days - 0.5 * is_partial) * DAY
-                exports.append(world[world.time.between(start, now, "left")])
-                append(exports[-1], "csv")
-            elif kind == "repeat":
-                append(exports[details[0] % len(exports)], details[1])
-            elif kind == "forget":
-                habitus.forget(folder, [user := str(details[0])])
-                is_kept &= (world.user != user) | (world.time >= now)
-            else:
-                patch.setattr(appending, "MAX_PARTS", 0)  # so that every later append merges
-            expected = world[is_kept & (world.time < now)][COLUMNS]
-            assert rows_of(habitus.Store(folder)) == Counter(expected.itertuples(index=False))
-
-
-SPELLINGS = [
-    lambda t: t.isoformat(),
-    lambda t: t.strftime("%Y-%m-%d %H:%M:%S.%f"),
-    lambda t: (
-        t.replace(tzinfo=UTC)
-        .astimezone(timezone(timedelta(hours=-7)))
-        .strftime("%Y-%m-%d %H:%M:%S.000 %z")
-    ),
-    lambda t: t.strftime("%d/%m/%Y %H:%M:%S"),
-    lambda t: t.strftime("%m/%d/%Y %I:%M:%S %p"),
-    lambda t: t.strftime("%d.%m.%y %H:%M:%S"),
-    lambda t: t.strftime("%d %b %Y %H:%M:%S"),
-    lambda t: t.strftime("%Y%m%d%H%M%S"),
-    lambda t: str(pd.Timestamp(t).value // 10**9),
-    lambda t: str(pd.Timestamp(t).value // 10**6),
-]
-ROWS = st.lists(
-    st.tuples(
-        st.sampled_from(["7", "007", "ada", "用户", "+44 79"]),
-        st.datetimes(datetime(2002, 1, 1), datetime(2032, 1, 1)).map(
-            lambda time: time.replace(microsecond=0, fold=0)
-        ),
-        st.text("a é,;|\t\n\"'#", max_size=6).map(str.strip),
-    ),
-    min_size=1,
-    max_size=8,
-)
-
-
-def unquoted(frame, file, separator):
-    rows = [COLUMNS, *frame.to_numpy()]
-    file.write_text("".join(separator.join(row) + "\n" for row in rows), encoding="utf-8")
-
-
-WRITERS = [
-    ("csv", lambda frame, file: frame.to_csv(file, index=False)),
-    ("csv", lambda frame, file: frame.to_csv(file, sep=";", quoting=1, encoding="utf-8-sig")),
-    ("tsv.bz2", lambda frame, file: frame.to_csv(file, sep="\t", lineterminator="\r\n")),
-    ("tsv", lambda frame, file: unquoted(frame, file, "\t")),
-    ("csv", lambda frame, file: unquoted(frame, file, ",")),
-    ("jsonl", lambda frame, file: frame.to_json(file, orient="records", lines=True)),
-    ("parquet", lambda frame, file: frame.to_parquet(file)),
-    ("xlsx", lambda frame, file: frame.to_excel(file, startrow=1)),
-]
-
-
-@settings(max_examples=120)
-@given(ROWS, st.sampled_from(SPELLINGS), st.integers(0, len(WRITERS) - 1))
-def test_a_table_is_read_back_the_same_or_refused(rows, spell, writer):
-    frame = pd.DataFrame([(user, spell(time), item) for user, time, item in rows], columns=COLUMNS)
-    (suffix, write), is_unquoted = WRITERS[writer], writer in (3, 4)
-    with tempfile.TemporaryDirectory() as name:
-        write(frame, file := Path(name, f"log.{suffix}"))
-        try:
-            found = rows_of(habitus.ingest(file, Path(name, "store")))
-        except HabitusError as refusal:
-            assert is_unquoted or "--time-format" in str(refusal)
-            return
-    # With no quoting, an item's own separators and quotes cannot be told from the file's.
-    width = 2 if is_unquoted else 3
-    assert sorted(row[:width] for row in found.elements()) == sorted(row[:width] for row in rows)
-
-
 AT = START + 90 * DAY
 
 

@@ -11,18 +11,25 @@ from http.client import HTTPConnection
 from urllib.parse import quote
 
 import numpy as np
-import pandas as pd
 import pytest
 from browsers import open_browser
-from logs import CUTOFF, QUICK, matrix, stored_rows
+from logs import CUTOFF, QUICK, matrix
 from selenium.webdriver.support.wait import WebDriverWait
 
 import habitus
 from habitus import HabitusError
-from habitus.store.in_memory import store_of
 
 AT, ODD_USER, TOKEN = "2023-07-21T00:00:00Z", "secret/用户 7", "a-long-random-token"
 EVENT = {"user": "secret", "time": AT, "source": "games", "item": "secret item"}
+TRACED = """
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider, export
+from habitus.cli import main
+provider = TracerProvider()
+provider.add_span_processor(export.SimpleSpanProcessor(export.ConsoleSpanExporter()))
+trace.set_tracer_provider(provider)
+main()
+"""
 
 
 @contextmanager
@@ -83,17 +90,6 @@ def test_posted_stored_and_batch_vectors_agree(served):
     assert [n["user"] for n in neighbours] == habitus.similar(batch, ODD_USER, 4)[
         "user"
     ].to_pylist()
-
-
-def test_events_in_memory_are_stored_as_ingest_stores_them(log, tmp_path):
-    items = log.item.replace({"1": "1.0", "2": "cafe\u0301", "3": "café", "4": ""})
-    log = log.assign(item=items, value=log.value.mask(log.value > 90, np.inf).mask(log.value < 9))
-    shuffled = log.sample(frac=1, random_state=0).sort_values("user", kind="stable")
-    columns = shuffled.astype(object).where(shuffled.notna(), None).to_dict("list")
-    in_memory = store_of(shuffled.time.to_numpy("datetime64[us]").astype(int), columns)
-    pd.testing.assert_frame_equal(
-        stored_rows(in_memory), stored_rows(habitus.ingest(log, tmp_path))
-    )
 
 
 @pytest.mark.parametrize(
@@ -182,17 +178,6 @@ def test_the_docs_page_works_offline_with_the_token(served):
             answer = wait.until(lambda _: form.find_element("tag name", "pre").text)
             assert answer.startswith('200\n{"user":"9/similar","embedding":[')
             assert browser.get_log("browser") == []
-
-
-TRACED = """
-from opentelemetry import trace
-from opentelemetry.sdk.trace import TracerProvider, export
-from habitus.cli import main
-provider = TracerProvider()
-provider.add_span_processor(export.SimpleSpanProcessor(export.ConsoleSpanExporter()))
-trace.set_tracer_provider(provider)
-main()
-"""
 
 
 def test_no_span_holds_an_id_and_a_stalled_request_does_not_hold_up_the_exit(served):

@@ -1,0 +1,52 @@
+"""A forgotten user leaves the store, and stays out of it."""
+
+import numpy as np
+import pytest
+from saved_logs import assert_same, days
+
+import habitus
+
+
+@pytest.mark.parametrize("overlap", [None, "skip", "keep"])
+def test_the_nightly_append_does_not_bring_a_forgotten_user_back(log, overlap, tmp_path):
+    (logs := tmp_path / "logs").mkdir()
+    log = log.assign(user="person-" + log.user.astype(str) + "-id")
+    old, new = days(log, 0, 25), days(log, 25, 30)
+    old.to_csv(logs / "1.csv")
+    habitus.ingest(logs, folder := tmp_path / "store")
+    habitus.forget(folder, [gone := old.user.mode()[0]])
+    new[new.user != gone].to_csv(logs / "2.csv")
+    old[old.user == gone].assign(item="late").to_parquet(logs / "3.parquet", index=False)
+    store = habitus.ingest(logs, folder, append=True, overlap=overlap)
+    assert store.last_append["erased"] == 2 * (old.user == gone).sum()
+    assert_same(store, log[log.user != gone], tmp_path)
+    assert not any(gone.encode() in f.read_bytes() for f in folder.rglob("*") if f.is_file())
+    # What they do after that is new, and is stored.
+    back = habitus.ingest(new[:1].assign(user=gone), folder, append=True)
+    assert back.last_append["appended"] == 1
+
+
+def test_forgetting_leaves_no_byte_of_a_user(log, tmp_path):
+    log = log.assign(user="user-" + log.user.astype(str))
+    secret = log[:40].assign(user="secret-id", item="secret-search", value=123.456)
+    folder = tmp_path / "private" / "store"
+    habitus.ingest([log[:1500], secret[:20]], folder)
+    habitus.ingest([log[1500:], secret[20:]], folder, append=True)
+
+    def traces():
+        files = [file.read_bytes() for file in folder.parent.rglob("*") if file.is_file()]
+        return [
+            any(mark in file for file in files)
+            for mark in (b"secret-id", b"secret-search", np.float32(123.456).tobytes())
+        ]
+
+    assert all(traces())
+    summary = habitus.forget(folder, ["secret-id", "nobody"])
+    assert not any(traces())
+    assert [summary[n] for n in ("users_removed", "users_not_found", "events_removed")] == [
+        1,
+        1,
+        40,
+    ]
+    assert "weights" in " ".join(summary["not_reached"])
+    assert_same(habitus.Store(folder), log, tmp_path)
