@@ -8,7 +8,7 @@ WHEEL_PYTHON ?= $(call find-python,python3.15 python3 $(abspath $(BIN))/python)
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --only-binary :all: --constraint constraints.txt --editable
 
-.PHONY: install demo test test-scale test-package lint
+.PHONY: install demo docs test test-scale test-package lint
 
 install: .venv/has-extras
 
@@ -19,11 +19,14 @@ install: .venv/has-extras
 	touch $@
 
 .venv/has-extras: .venv/has-core
-	$(INSTALL) '.[dev,onnx,ray,serve]'
+	$(INSTALL) '.[dev,docs,onnx,ray,serve]'
 	touch $@
 
 demo: .venv/has-core
 	$(BIN)/habitus demo
+
+docs: install
+	$(BIN)/zensical build --clean --strict
 
 test: install
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --ignore tests/scale \
