@@ -78,7 +78,7 @@ def python_api() -> str:
     functions = [_entry(v, n) for n, v in public.items() if not inspect.isclass(v)]
     classes = [_entry(v, n) for n, v in public.items() if inspect.isclass(v)]
     # Their fields are worth listing even without a docstring.
-    fields = "show_if_no_docstring: true, inherited_members: true"
+    fields = "show_if_no_docstring: true, inherited_members: true, separate_signature: false"
     records = [_entry(types[name], name, fields) for name in sorted(types)]
     return "\n\n".join(["## Functions", *functions, "## Classes", *classes, "## Types", *records])
 

@@ -10,9 +10,9 @@ import pytest
 
 import habitus
 from habitus.cli.commands import app
-from habitus.cli.options import spread_lists
-from habitus.history import sampler as examples
-from habitus.training import trainer as loop
+from habitus.cli.options import expand_lists
+from habitus.history import sampler
+from habitus.training import trainer
 
 ROOT = Path(__file__).parents[2]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -31,14 +31,15 @@ def run(page, names):
         elif language == "sh" and "$1" not in code:  # the nightly job has its own test
             for line in code.replace("\\\n", "").splitlines():
                 if line.startswith("habitus ") and not ELSEWHERE.search(line):
-                    app(spread_lists(shlex.split(line, comments=True)[1:]), standalone_mode=False)
+                    words = shlex.split(line, comments=True)[1:]
+                    assert not app(expand_lists(words), standalone_mode=False), line
 
 
 @pytest.fixture(scope="module", autouse=True)
 def short_training():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(loop, "MAX_DEFAULT_EPOCHS", 1)
-        patch.setattr(examples, "AUTO_EPOCH_EXAMPLES", 1)
+        patch.setattr(trainer, "MAX_DEFAULT_EPOCHS", 1)
+        patch.setattr(sampler, "AUTO_EPOCH_EXAMPLES", 1)
         patch.setattr(habitus.methods, "_METHODS", dict(habitus.methods._METHODS))
         yield
 
@@ -69,15 +70,18 @@ def files(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize(
-    "page", [p for p in PAGES if p.stem != "tutorial" and blocks(p)], ids=lambda page: page.name
-)
+def with_examples():
+    for page in PAGES:
+        code = "".join(code for _, code in blocks(page))
+        if page.stem != "tutorial" and "habitus" in code:
+            marks = [pytest.mark.extra("onnx")] if "habitus export" in code else []
+            yield pytest.param(page, id=page.name, marks=marks)
+
+
+@pytest.mark.parametrize("page", list(with_examples()))
 def test_the_examples_run(page, files, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "work"))
-    names = {"habitus": habitus, "model": habitus.load("model")}
-    names["events"] = pd.read_parquet("events.parquet")
-    names["rows"] = pd.DataFrame({"user": range(1, 21), "at": "2023-07-20", "label": [0, 1] * 10})
-    run(page, names)
+    run(page, {})
 
 
 def test_the_tutorial_goes_from_raw_tables_to_a_report_and_an_audience(tmp_path, monkeypatch):
@@ -97,3 +101,17 @@ def test_the_links_lead_somewhere(page):
         if anchor:
             titles = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_files_that_a_page_names_exist(page):
+    for name in re.findall(r"`([\w/]+\.py)`", page.read_text(encoding="utf-8")):
+        assert (ROOT / name).exists() or (ROOT / "src" / "habitus" / name).exists(), name
+
+
+def test_the_sample_log_is_read_as_the_page_says(tmp_path):
+    page = (ROOT / "docs" / "logs.md").read_text(encoding="utf-8")
+    (tmp_path / "events.csv").write_text(re.search(r"```text\n(.*?)```", page, re.DOTALL)[1])
+    summary = habitus.inspect(tmp_path / "events.csv")
+    assert (summary["users"], summary["events"]) == (2, 3)
+    assert "value" not in summary["columns"] and len(summary["columns"]) == 6
