@@ -217,10 +217,10 @@ def test_ids_are_distinct_and_returned_as_given(train, ids, tmp_path, stored):
 def test_two_epochs_and_two_more_are_four(train, store, tmp_path):
     train(store, epochs=2, output=tmp_path / "resumed")
     resumed = train(store, epochs=4, output=tmp_path / "resumed", resume=True)
-    whole = train(store, epochs=4, output=tmp_path / "whole")
-    assert_same_model(resumed, whole)
-    assert resumed.training["checks"] == whole.training["checks"]
-    assert resumed.training["examples"] == whole.training["examples"] / 2
+    straight = train(store, epochs=4, output=tmp_path / "whole")
+    assert_same_model(resumed, straight)
+    assert resumed.training["checks"] == straight.training["checks"]
+    assert resumed.training["examples"] == straight.training["examples"] / 2
 
 
 def test_the_seed_decides_the_model(train, model, store):
@@ -307,8 +307,8 @@ def test_going_on_with_new_items_keeps_the_known_ones(model, log, store, vectors
     new = log[:300].assign(time=CUTOFF, item="0 new", category="a new", action="a new")
     grown = stored("grown", pd.concat([log, new, new.assign(source="a new source")]))
     still = habitus.pretrain(grown, start_from=model, epochs=1, learning_rate=1e-12, align=False)
-    for label, names in model.vocabulary.names.items():
-        assert still.vocabulary.names[label][: len(names)].equals(names)
+    for field, names in model.vocabulary.names.items():
+        assert still.vocabulary.names[field][: len(names)].equals(names)
     assert still.vocabulary.sources == model.vocabulary.sources
     assert "0 new" in still.vocabulary.names["item"].to_pylist()
     if model.method.name != "mafn":  # whose codebook moves at any learning rate
