@@ -65,8 +65,8 @@ def test_labels_must_say_when_they_start_and_how_long_they_ran(store, model):
             verb(labels)
         with pytest.raises(HabitusError, match=r"has cutoffs.*--horizon"):
             verb(dated)
-    assert habitus.evaluate(store, tasks=[labels], at="end").findings["tasks"][0]["split"] == "user"
-    task = habitus.evaluate(store, tasks=[dated], horizon="30d", seeds=1).findings["tasks"][0]
+    assert habitus.evaluate(store, tasks=[labels], at="end").results["tasks"][0]["split"] == "user"
+    task = habitus.evaluate(store, tasks=[dated], horizon="30d", seeds=1).results["tasks"][0]
     assert pd.Timestamp(task["test_cutoff"]) - pd.Timestamp(task["train_cutoff"]) == 30 * DAY
     assert task["train_rows"] == 3 * 300
 
@@ -102,7 +102,7 @@ def test_vectors_of_unknown_date_need_one(store):
 
     def split(**options):
         evaluation = habitus.evaluate(store, None, "churn", embeddings=vectors, **QUICKLY | options)
-        return evaluation.findings["tasks"][0]["split"]
+        return evaluation.results["tasks"][0]["split"]
 
     with pytest.raises(HabitusError, match=r"does not say when.*--embeddings-at"):
         split()

@@ -9,8 +9,8 @@ if TYPE_CHECKING:
     from habitus.errors import HabitusError as HabitusError
     from habitus.evaluation.comparison import compare as compare
     from habitus.evaluation.demo import demo as demo
-    from habitus.evaluation.evaluate import Evaluation as Evaluation
     from habitus.evaluation.evaluate import evaluate as evaluate
+    from habitus.evaluation.evaluation import Evaluation as Evaluation
     from habitus.io.forgetting import forget as forget
     from habitus.io.ingestion.ingest import ingest as ingest
     from habitus.methods import list_methods as list_methods
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Cluster": "cluster.verbs",
     "Embedder": "model.estimator",
-    "Evaluation": "evaluation.evaluate",
+    "Evaluation": "evaluation.evaluation",
     "HabitusError": "errors",
     "Model": "model.trained",
     "Store": "store.store",

@@ -129,7 +129,7 @@ def test_from_a_model_to_a_report_an_audience_and_look_alikes(tmp_path):
 
     demo = habitus.demo(tmp_path, users=400)
     assert "Simulated data" in (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert demo.findings["tasks"][2]["sets"]["vectors"]["estimate"]["low"] > 0.7
+    assert demo.results["tasks"][2]["sets"]["vectors"]["estimate"]["low"] > 0.7
 
     tuned = here("finetune model events.parquet --task churn --epochs 1 -o tuned")
     result = run(

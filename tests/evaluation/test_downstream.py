@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 
 import habitus
 from habitus import HabitusError
-from habitus.evaluation import scoring
+from habitus.prediction import features
 from habitus.prediction.audiences import rank_audience
 
 UNTIL, AT, END = (pd.Timestamp(day) for day in ("2023-03-21", "2023-04-04", "2023-04-18"))
@@ -52,8 +52,8 @@ def evaluated(store, model, simulated, tmp_path_factory):
     return habitus.evaluate(store, models=[model], tasks=tasks, **options), folder
 
 
-def auc_of(evaluation, features, task=0):
-    return evaluation.findings["tasks"][task]["sets"][features]["estimate"]
+def auc_of(evaluation, name, task=0):
+    return evaluation.results["tasks"][task]["sets"][name]["estimate"]
 
 
 def test_the_files_agree_with_each_other(evaluated):
@@ -99,13 +99,13 @@ def test_it_is_repeatable_and_blind_to_what_follows_the_cutoff(simulated, model,
     log, options = simulated[0], WINDOW | {"seeds": 1, "most_users": 600}
     tasks = [f"return:{log.item[log.time < UNTIL].mode()[0]}", "convert:click>install"]
     one = habitus.evaluate(log, model, tasks, **options)
-    monkeypatch.setattr(scoring, "ROWS_AT_ONCE", 37)  # which must not matter
+    monkeypatch.setattr(features, "ROWS_AT_ONCE", 37)  # which must not matter
     again = habitus.evaluate(log, model, tasks, **options)
     assert one.predictions.equals(again.predictions) and one.html == again.html
 
     later = log[log.time >= AT].assign(category="a new")
-    strangers = later.assign(user="0" + later.user, item="a new", source="a new", action="a new")
-    changed = pd.concat([log[log.time < AT], later, later, strangers])
+    unknown = later.assign(user="0" + later.user, item="a new", source="a new", action="a new")
+    changed = pd.concat([log[log.time < AT], later, later, unknown])
     assert habitus.evaluate(changed, model, tasks, **options).predictions.equals(one.predictions)
 
 
@@ -122,9 +122,9 @@ def test_random_labels_score_a_half_and_planted_ones_show_a_gain(store, simulate
         head="logistic",
         at="end",
     )
-    for features in ("counts", "vectors:embeddings"):
-        assert auc_of(evaluation, features)["low"] < 0.5 < auc_of(evaluation, features)["high"]
-    verdicts = [verdict["verdict"] for verdict in evaluation.findings["tasks"][0]["verdicts"]]
+    for name in ("counts", "vectors:embeddings"):
+        assert auc_of(evaluation, name)["low"] < 0.5 < auc_of(evaluation, name)["high"]
+    verdicts = [verdict["verdict"] for verdict in evaluation.results["tasks"][0]["verdicts"]]
     assert verdicts == ["no measurable gain", "gain"]
 
 
@@ -179,7 +179,7 @@ def test_compare_trains_until_the_heads_cutoff_and_reuses_runs(store, simulated,
         "simple rule",
     ]
     assert compared.table()[0][1:] == ["churn AUC", "churn R@5%"]
-    assert {m["until"] for m in compared.findings["models"].values()} == {"2023-03-21T00:00:00Z"}
+    assert {m["until"] for m in compared.results["models"].values()} == {"2023-03-21T00:00:00Z"}
 
     def made():
         return {file: file.stat().st_mtime_ns for file in tmp_path.glob("models/*/model.json")}
@@ -224,7 +224,7 @@ def test_fine_tuning_helps_and_is_tested_on_other_users(store, simulated):
     )
     assert auc_of(both, "vectors:tuned")["value"] > auc_of(both, "vectors:plain")["value"] + 0.03
     assert (
-        both.findings["tasks"][0]["test_rows"] == len(labels) - tuned.training["finetuning"]["rows"]
+        both.results["tasks"][0]["test_rows"] == len(labels) - tuned.training["finetuning"]["rows"]
     )
 
 

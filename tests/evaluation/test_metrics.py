@@ -1,12 +1,11 @@
+"""The metrics, against scikit-learn's and against sums done by hand."""
+
 import numpy as np
 import pytest
-import torch
 from sklearn import metrics as reference
 
 from habitus.evaluation import bootstrap
 from habitus.evaluation.metrics import measure
-from habitus.prediction.deep_heads import DeepFM
-from habitus.prediction.heads import HEADS, fit_head
 
 
 @pytest.fixture(params=[1, 9], ids=["ties", "no ties"])
@@ -43,14 +42,14 @@ def test_the_top_of_a_ranking_counts_ties_in_proportion():
 
 def test_classes_and_numbers_agree_with_scikit_learn():
     rng = np.random.default_rng(0)
-    chances = rng.dirichlet([1, 1, 1], 300)
-    labels = (chances + rng.random((300, 3))).argmax(axis=1).astype(float)
-    found = measure(labels, chances, False, 10)
+    probabilities = rng.dirichlet([1, 1, 1], 300)
+    labels = (probabilities + rng.random((300, 3))).argmax(axis=1).astype(float)
+    found = measure(labels, probabilities, False, 10)
     assert found["auc"] == pytest.approx(
-        reference.roc_auc_score(labels, chances, multi_class="ovr")
+        reference.roc_auc_score(labels, probabilities, multi_class="ovr")
     )
-    assert found["accuracy"] == reference.accuracy_score(labels, chances.argmax(axis=1))
-    found, guess = measure(labels, chances[:, 2:], True, 10), chances[:, 2]
+    assert found["accuracy"] == reference.accuracy_score(labels, probabilities.argmax(axis=1))
+    found, guess = measure(labels, probabilities[:, 2:], True, 10), probabilities[:, 2]
     assert found["r2"] == pytest.approx(reference.r2_score(labels, guess))
     assert found["rmse"] == pytest.approx(reference.root_mean_squared_error(labels, guess))
 
@@ -64,30 +63,3 @@ def test_a_resample_is_the_metric_with_each_users_weight(ranked):
         found = bootstrap.weighted(users, 200, labels, scores[:, None], is_number)(weights)
         expected = [metric(labels, scores, sample_weight=w[users]) for w in weights.T]
         np.testing.assert_allclose(found, expected, rtol=1e-5)
-
-
-@pytest.mark.parametrize("head", HEADS)
-def test_each_head_learns_each_kind_of_label(head):
-    rng = np.random.default_rng(0)
-    x = rng.normal(size=(1500, 6)).astype(np.float32)
-    signal = x[:, 0] - x[:, 1] + 0.3 * rng.normal(size=1500)
-    x[::7, 2], x[:, 3], x[:, 4] = np.nan, np.nan, 1e20 * x[:, 4]
-    for classes, y in {2: signal > 0, 3: np.digitize(signal, [-1, 1]), 0: 50 + 9 * signal}.items():
-        scores = fit_head(head, x[:1000], y[:1000].astype(float), classes, 0)(x[1000:])
-        found = measure(y[1000:].astype(float), scores, not classes, 1)
-        assert found["auc" if classes else "r2"] > 0.85
-
-
-def test_chances_are_corrected_for_sampled_negatives():
-    y = np.tile([1.0, 0, 0], 100)
-    x = np.ones((300, 1), np.float32)
-    assert fit_head("lightgbm", x, y, 2, 0, 0.1)(x) == pytest.approx(100 / 2100)
-
-
-def test_deepfm_sums_over_every_pair():
-    network, x = DeepFM(5, 2), torch.randn(3, 5)
-    embedded = x[:, :, None] * network.v
-    pairs = sum(embedded[:, i] * embedded[:, j] for i in range(5) for j in range(i))
-    hidden = embedded.flatten(1) @ network.first.flatten(0, 1)
-    expected = network.linear(x) + network.from_pairs(pairs) + network.deep(hidden)
-    torch.testing.assert_close(network(x), expected)

@@ -88,7 +88,7 @@ def test_the_tutorial_goes_from_raw_tables_to_a_report_and_an_audience(tmp_path,
     monkeypatch.chdir(tmp_path)
     run(ROOT / "docs" / "tutorial.md", names := {})
     assert len(names["vectors"]) == 2469
-    assert names["result"].findings["tasks"][0]["sets"]["all"]["estimate"]["low"] > 0.7
+    assert names["result"].results["tasks"][0]["sets"]["all"]["estimate"]["low"] > 0.7
     assert "kids_count" in Path("grocery-report/report.html").read_text(encoding="utf-8")
     assert len(pd.read_csv("leaving.csv")) == 200
 

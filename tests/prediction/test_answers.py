@@ -8,7 +8,7 @@ from logs import QUICK, START, matrix, shop_log
 import habitus
 from habitus import HabitusError
 from habitus.prediction.audiences import rank_audience
-from habitus.tasks.context import open_study
+from habitus.tasks import make_task, open_context
 
 DAY = pd.Timedelta(days=1)
 END = START + 120 * DAY
@@ -49,7 +49,7 @@ def test_a_model_that_was_trained_on_the_strays_too_is_still_of_use(log):
 def test_a_stray_in_1970_does_not_lengthen_a_short_logs_windows(log):
     short = log[log.time < START + 36 * DAY]
     dirty = pd.concat([short, short[:1].assign(time=pd.Timestamp(0))])
-    with open_study(dirty, ["adopt:item 1"], is_tested=False) as context:
+    with open_context(dirty, ["adopt:item 1"], is_tested=False) as context:
         assert context.windows.summary()["horizon"] == "3d"
 
 
@@ -62,7 +62,7 @@ def test_no_prediction_is_made_in_or_just_after_a_gap(log, model):
 
 def test_a_window_that_holds_a_gap_teaches_nothing(log, model):
     broken, at = without(log, 100, 106), START + 113 * DAY
-    with open_study(broken, ["churn"], is_tested=False, at=at) as context:
+    with open_context(broken, ["churn"], is_tested=False, at=at) as context:
         assert context.train_cutoffs[0] == (START + 92 * DAY).value // 1000
     expected = rank_audience(model, broken, "churn", at=at).summary["expected_positives"]
     assert expected == pytest.approx(real_leavers(broken, at)[1], rel=0.3)
@@ -94,8 +94,8 @@ def test_what_is_sent_to_users_is_not_their_activity(log, model, sent, options):
     found = rank_audience(model, both, "churn", at=at, **options)
     assert set(found.table["user"].to_pylist()) == eligible
     assert found.summary["expected_positives"] == pytest.approx(leavers, rel=0.3)
-    with open_study(both, ["churn"], is_tested=False, at=at, **options) as context:
-        adopters = context.task("adopt:item 1").rows(context.cutoff).people
+    with open_context(both, ["churn"], is_tested=False, at=at, **options) as context:
+        adopters = make_task("adopt:item 1", context).label_table(context.cutoff).users
     assert set(adopters) == set(range(300)) - set(
         log[(log.item == "item 1") & (log.time < at)].user
     )
@@ -103,8 +103,8 @@ def test_what_is_sent_to_users_is_not_their_activity(log, model, sent, options):
 
 def test_the_usual_passive_names_can_be_turned_off_and_a_misspelling_is_refused(log, model):
     mail = log.assign(action="email_sent")
-    with open_study(mail, ["churn"], is_tested=False, passive=[""]) as context:
-        assert len(context.task("churn").rows(context.cutoff)) > 100
+    with open_context(mail, ["churn"], is_tested=False, passive=[""]) as context:
+        assert len(make_task("churn", context).label_table(context.cutoff)) > 100
     for option in ("actions", "passive"):
         with pytest.raises(HabitusError, match=r"no action 'purchse'.*'purchase'"):
             habitus.audience(model, log, "churn", **{option: ["purchse"]})
@@ -146,7 +146,7 @@ def test_one_app_in_a_few_users_events_is_still_their_item(log, model, tmp_path)
 def test_too_few_labels_get_no_ordinary_verdict(log, model):
     labels = pd.DataFrame({"user": range(19), "label": [0, 1] * 9 + [0]})
     evaluation = habitus.evaluate(log, model, [labels], at="end")
-    assert evaluation.findings["tasks"][0]["verdicts"][0]["verdict"] == "too little data"
+    assert evaluation.results["tasks"][0]["verdicts"][0]["verdict"] == "too little data"
     assert "Too little data" in evaluation.html
 
 
@@ -168,7 +168,7 @@ def test_a_head_that_loses_to_the_last_label_has_no_gain(log):
     quiet = log[:3000].assign(user=np.arange(3000) % 300, time=np.resize([START, END], 3000))
     found = habitus.evaluate(
         quiet, tasks=[pd.concat([earlier, labels])], embeddings=vectors, horizon="14d", seeds=1
-    ).findings["tasks"][0]
+    ).results["tasks"][0]
     assert found["sets"]["rule"]["estimate"]["value"] > 0.9
     assert found["sets"]["all"]["gain"]["low"] > 0
     assert found["verdicts"][0]["verdict"] == "behind the simple rule"

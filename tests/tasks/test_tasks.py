@@ -7,9 +7,9 @@ import pytest
 from habitus import HabitusError
 from habitus.history.window import HistoryWindow
 from habitus.instants import DAY
-from habitus.prediction.counts import Counts
-from habitus.tasks.context import open_study
-from habitus.tasks.splits import plan_task
+from habitus.prediction.counts import CountFeatures
+from habitus.tasks import make_task, open_context
+from habitus.tasks.splits import split_task
 from habitus.tasks.windows import Windows
 
 AT = pd.Timestamp("2023-07-20")
@@ -24,9 +24,9 @@ def log_of(*rows):
 
 
 def labels(log, task, **options):
-    with open_study(log, [task], True, at=AT, **options) as context:
-        rows = context.task(task).rows(context.cutoff)
-        users = context.people.ids(rows.people).to_pylist()
+    with open_context(log, [task], True, at=AT, **options) as context:
+        rows = make_task(task, context).label_table(context.cutoff)
+        users = context.users.ids(rows.users).to_pylist()
         if task.startswith("convert"):
             users = zip(
                 users, context.store.names("item").take(rows.items - 1).to_pylist(), strict=True
@@ -108,18 +108,18 @@ def test_convert():
         ([True, False, True], ["0", "1"], [1, 0, 1]),
         (["b", "c", "a"], ["a", "b", "c"], [1, 2, 0]),
         ([3, 1, 2], ["1", "2", "3"], [2, 0, 1]),
-        ([0.5, 7, 2], None, [0.5, 7, 2]),
+        ([0.5, 7, 2], [], [0.5, 7, 2]),
     ],
 )
 def test_attributes_and_labels(log, values, classes, codes, tmp_path):
     table = pd.DataFrame({"user": range(18), "label": values * 6, "other": 5})
     table.to_csv(tmp_path / "labels.csv", index=False)
     for spec in ("attribute:label", f"labels:{tmp_path / 'labels.csv'}", table):
-        with open_study(log, [spec], True, at="end", profile=table) as context:
-            task = context.task(spec)
+        with open_context(log, [spec], True, at="end", profile=table) as context:
+            task = make_task(spec, context)
             assert (task.classes, task.rows.labels.tolist()) == (classes, codes * 6)
             assert (
-                context.profile.features(task.rows.people, task.rows.cutoffs, "label").tolist()
+                context.profile.features(task.rows.users, task.rows.cutoffs, "label").tolist()
                 == [[5]] * 18
             )
 
@@ -131,12 +131,12 @@ def test_heads_train_on_closed_windows_with_two_negatives_for_each_positive():
         *((user, -3, "go", "launch") for user in users[:4]),
         *((user, 3, "go", "launch") for user in users[4:7]),
     )
-    with open_study(log, ["adopt:go"], True, at=AT, horizon="7d") as context:
-        plan = plan_task(context, context.task("adopt:go"), 2, reserved_only=False)
-    for train, test, kept_share in plan.splits:
+    with open_context(log, ["adopt:go"], True, at=AT, horizon="7d") as context:
+        plan = split_task(context, make_task("adopt:go", context), 2, reserved_only=False)
+    for train, test, negative_rate in plan.splits:
         assert set(plan.rows.cutoffs[train]) == {context.cutoff - 7 * DAY}
         assert sorted(plan.rows.labels[train]) == [0] * 8 + [1] * 4
-        assert (len(test), plan.rows.labels[test].sum(), kept_share) == (97, 3, 8 / 97)
+        assert (len(test), plan.rows.labels[test].sum(), negative_rate) == (97, 3, 8 / 97)
     assert set(plan.splits[0].train) != set(plan.splits[1].train)
 
 
@@ -144,16 +144,18 @@ def test_labels_with_cutoffs_are_split_by_time_and_others_by_user(log):
     days = np.tile([2, 9, 10, 16], 30)
     table = pd.DataFrame({"user": np.arange(120) // 2, "label": np.arange(120) // 4 % 2})
     table["at"] = pd.Timestamp("2023-07-01") + pd.to_timedelta(days, "D")
-    with open_study(log, [table], True, at="end", horizon="7d") as context:
-        plan = plan_task(context, context.task(table), 1, reserved_only=False)
+    with open_context(log, [table], True, at="end", horizon="7d") as context:
+        plan = split_task(context, make_task(table, context), 1, reserved_only=False)
         day = (plan.rows.cutoffs - context.store.first_time) // DAY
         assert [set(day[part]) for part in plan.splits[0][:2]] == [{2, 9}, {16}]
 
-        plan = plan_task(context, context.task(table[["user", "label"]]), 5, reserved_only=False)
-        tested = [set(plan.rows.people[split.test]) for split in plan.splits]
+        plan = split_task(
+            context, make_task(table[["user", "label"]], context), 5, reserved_only=False
+        )
+        tested = [set(plan.rows.users[split.test]) for split in plan.splits]
         assert sorted(user for users in tested for user in users) == list(range(60))
         assert not any(
-            t & set(plan.rows.people[s.train]) for t, s in zip(tested, plan.splits, strict=True)
+            t & set(plan.rows.users[s.train]) for t, s in zip(tested, plan.splits, strict=True)
         )
 
 
@@ -181,14 +183,14 @@ def test_windows_are_the_papers_or_shrink_with_the_log():
 def test_a_task_that_cannot_be_built_is_explained(task, options, message):
     with (
         pytest.raises(HabitusError, match=message),
-        open_study(ADOPTION, [task], True, **{"at": AT} | options) as context,
+        open_context(ADOPTION, [task], True, **{"at": AT} | options) as context,
     ):
-        plan_task(context, context.task(task), 1, reserved_only=False)
+        split_task(context, make_task(task, context), 1, reserved_only=False)
 
 
 def test_counts_agree_with_pandas(log, store):
     cutoff, horizon = AT.value // 1000, 4
-    counts = Counts(store, cutoff, horizon * DAY)
+    counts = CountFeatures(store, cutoff, horizon * DAY)
     history = HistoryWindow.before(store, cutoff)
     log = log[log.time < AT].assign(age=(AT - log.time) / pd.Timedelta(days=1))
     found = counts.of_users(history)[history.lengths > 0]

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from habitus.evaluation.metrics import one_against_rest
+from habitus.evaluation.results import Estimate
 
 RESAMPLES, AT_ONCE = 500, 50
 # From weights [users, K] to the metric under each [K]: NaN where it has no value.
@@ -13,10 +14,10 @@ Statistic = Callable[[np.ndarray], np.ndarray]
 
 
 def weighted(
-    users: np.ndarray, count: int, labels: np.ndarray, scores: np.ndarray, is_number: bool
+    users: np.ndarray, count: int, labels: np.ndarray, scores: np.ndarray, is_regression: bool
 ) -> Statistic:
     """The headline metric of some rows, each of which has the weight of one of `count` users."""
-    if is_number:
+    if is_regression:
         return _r2(users, count, labels, scores[:, 0])
     return mean_of([_auc(users, count, *pair) for pair in one_against_rest(labels, scores)])
 
@@ -38,11 +39,10 @@ def resamples(users: int) -> Iterator[np.ndarray]:
         yield counts.reshape(users, AT_ONCE).astype(np.float32)
 
 
-def estimate(value: float, draws: np.ndarray) -> dict[str, float | None]:
-    """With its 95% interval, and the two-sided p-value of its being zero."""
+def estimate(value: float, draws: np.ndarray) -> Estimate:
     draws = draws[np.isfinite(draws)]
     if not np.isfinite(value) or not len(draws):
-        return dict.fromkeys(("value", "low", "high", "p"))
+        return Estimate(value=None, low=None, high=None, p=None)
     low, high = np.quantile(draws, [0.025, 0.975])
     p = 2 * (1 + min((draws <= 0).sum(), (draws >= 0).sum())) / (1 + len(draws))
     return {"value": float(value), "low": float(low), "high": float(high), "p": min(1.0, float(p))}

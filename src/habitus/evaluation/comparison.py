@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from habitus.errors import HabitusError
-from habitus.evaluation.evaluate import EVALUATION, Evaluation, Protocol, run_evaluation
+from habitus.evaluation.evaluate import EvaluationSettings, run_evaluation
+from habitus.evaluation.evaluation import EVALUATION, Evaluation
 from habitus.history.window import HistoryWindow
-from habitus.instants import format_instant
+from habitus.instants import Duration, Instant, format_instant
+from habitus.io.logs import Log, ReadOptions, TableLike
 from habitus.key_values import parse_pairs
 from habitus.methods import find_method
 from habitus.methods.settings import make_config, read_settings
@@ -19,39 +21,67 @@ from habitus.model.pretraining import pretrain, unfinished
 from habitus.model.trained import Model, load
 from habitus.outputs import PathLike
 from habitus.progress import console
-from habitus.tasks.context import TaskOptions, as_list, open_study
+from habitus.tasks import TaskSpec, open_context
+from habitus.tasks.context import as_list
 
 
 def compare(
-    log: Any,
-    methods: Sequence[str] | str,
-    tasks: Sequence[Any] | str,
+    log: Log,
+    methods: str | Sequence[str],
+    tasks: TaskSpec | Sequence[TaskSpec],
     *,
     output: PathLike | None = None,
-    config: Mapping[str, Any] | PathLike | None = None,
-    head: str = Protocol.head,
-    seeds: int = Protocol.seeds,
-    top: int = Protocol.top,
-    most_users: int = Protocol.most_users,
+    config: Mapping[str, object] | PathLike | None = None,
+    head: str = EvaluationSettings.head,
+    seeds: int = EvaluationSettings.seeds,
+    top: int = EvaluationSettings.top,
+    most_users: int = EvaluationSettings.most_users,
+    at: Instant | None = None,
+    horizon: Duration | None = None,
+    lapse: Duration | None = None,
+    memory: Duration | None = None,
+    actions: Sequence[str] | None = None,
+    passive: Sequence[str] | None = None,
+    profile: TableLike | None = None,
     device: str | None = None,
-    **options: Unpack[TaskOptions],
+    **reading: Unpack[ReadOptions],
 ) -> Evaluation:
-    """As `evaluate`, for models that it trains. The result's `table()` is shaped like the papers'.
+    """Pre-trains several methods up to the heads' training cutoff, and evaluates them together.
+
+    `head` and the arguments after it are as for `evaluate`.
 
     Args:
+        log: The events.
         methods: Each is a name, and perhaps settings after it: "cm-ptm cascade=false".
-        output: Also keeps the models, so that a later call reuses or resumes them.
-        config: Settings for every method, such as `{"minutes": 5}`.
+        tasks: Such as "churn" or "adopt:Mini World"; or a table of labels.
+        output: The folder for the report. It also keeps the models, so that a later call reuses
+            or resumes them.
+        config: Settings for every method, such as `{"minutes": 5}`, or a file of them.
+
+    Returns:
+        An evaluation, whose `table()` is shaped like the papers'.
+
+    Examples:
+        >>> import habitus
+        >>> events = habitus.simulate(users=200, days=60, games=20).events
+        >>> methods = ["forecast", "forecast hidden=16"]
+        >>> quick = {"epochs": 1, "cuts": 2}
+        >>> compared = habitus.compare(events, methods, "churn", config=quick, seeds=1)
+        >>> [row[0] for row in compared.table()]
+        ['Method', 'hand-made counts', 'forecast', 'forecast hidden=16', 'simple rule']
     """
-    protocol, tasks = Protocol(head, seeds, top, most_users), as_list(tasks)
+    scoring, specs = EvaluationSettings(head, seeds, top, most_users), as_list(tasks)
     shared = read_settings(config)
     variants = {spec: _variant(spec, shared) for spec in as_list(methods)}
     if not variants:
         raise HabitusError("Name at least one method with --method.")
     if output:
         EVALUATION.check_replaceable(Path(output))
-    with open_study(log, tasks, is_tested=True, **options) as context:
-        plans = protocol.plans(context, tasks, reserved_only=False)
+    with open_context(
+        log, specs, is_tested=True, at=at, horizon=horizon, lapse=lapse, memory=memory,
+        actions=actions, passive=passive, profile=profile, **reading,
+    ) as context:  # fmt: skip
+        plans = scoring.split_tasks(context, specs, reserved_only=False)
         cutoff = min(plan.train_cutoff for plan in plans)
         events = HistoryWindow.before(context.store, cutoff).fingerprint()
         models: dict[str, Model] = {}
@@ -68,7 +98,7 @@ def compare(
                 context.store, method, output=folder, until=format_instant(cutoff), config=settings,
                 resume=bool(folder and unfinished(folder).exists()), device=device,
             )  # fmt: skip
-        evaluation = run_evaluation(context, plans, models, protocol, device, as_papers=True)
+        evaluation = run_evaluation(context, plans, models, scoring, device, as_papers=True)
     if output:
         evaluation.save(output)
     return evaluation

@@ -7,7 +7,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from habitus.datasets.simulator import START, write_simulation
-from habitus.evaluation.evaluate import EVALUATION, Evaluation, evaluate
+from habitus.evaluation.evaluate import evaluate
+from habitus.evaluation.evaluation import EVALUATION, Evaluation
 from habitus.io.opening import open_log
 from habitus.model.embedding import embed
 from habitus.model.pretraining import pretrain
@@ -18,7 +19,22 @@ DAYS, HORIZON_DAYS, GAMES, EPOCHS = 120, 14, 240, 4
 
 
 def demo(output: PathLike = "habitus-demo", *, users: int = 6000, seed: int = 0) -> Evaluation:
-    """Writes the log, the model, the vectors and `report.html` to `output`."""
+    """Simulates a log of players, pre-trains on it, and evaluates the vectors on three tasks.
+
+    Args:
+        output: The folder for the log, the model, the vectors and `report.html`.
+        users: How many players to simulate.
+        seed: Fixes the log and the model.
+
+    Returns:
+        The evaluation.
+
+    Examples:
+        >>> import habitus
+        >>> evaluation = habitus.demo("demo", users=300)
+        >>> [task["task"].partition(":")[0] for task in evaluation.results["tasks"]]
+        ['adopt', 'return', 'churn']
+    """
     folder = Path(output)
     EVALUATION.check_replaceable(folder)
     log, profile = folder / "events.parquet", folder / "profile.parquet"
@@ -26,7 +42,7 @@ def demo(output: PathLike = "habitus-demo", *, users: int = 6000, seed: int = 0)
     until = at - timedelta(days=HORIZON_DAYS)
     console.print(f"Simulating {users:,} players for {DAYS} days")
     write_simulation(log, profile, users, DAYS, GAMES, seed)
-    # The game is chosen by its past alone.
+    # The game is chosen by what came before training.
     played = pq.read_table(
         log, filters=(pc.field("time") < until) & (pc.field("action") == "launch")
     )
@@ -40,6 +56,6 @@ def demo(output: PathLike = "habitus-demo", *, users: int = 6000, seed: int = 0)
             store, model, [f"adopt:{game}", f"return:{game}", "churn"], at=at, profile=profile,
             horizon=f"{HORIZON_DAYS}d", actions=["launch"],
         )  # fmt: skip
-    evaluation.findings["simulated"] = True
+    evaluation.results["simulated"] = True
     evaluation.save(folder)
     return evaluation

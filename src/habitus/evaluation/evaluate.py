@@ -1,63 +1,59 @@
 """Scores vectors on tasks, side by side with the features that the user already has."""
 
-import html
-import json
-import os
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
-from functools import cached_property
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from habitus.errors import HabitusError
-from habitus.evaluation.report.page import render
-from habitus.evaluation.report.tables import papers_table
-from habitus.evaluation.results import task_findings
-from habitus.evaluation.scoring import Sets, Source, score_task
-from habitus.evaluation.segments import portraits
+from habitus.evaluation.analysis import task_results
+from habitus.evaluation.evaluation import EVALUATION, Evaluation
+from habitus.evaluation.results import Results
+from habitus.evaluation.scoring import FeatureSets, score_task
+from habitus.evaluation.segments import find_segments
 from habitus.history.window import HistoryWindow
-from habitus.instants import Instant, format_instant
+from habitus.instants import Duration, Instant, format_instant
+from habitus.io.logs import Log, ReadOptions, TableLike
 from habitus.model.trained import Model, as_model
-from habitus.outputs import FileSet, PathLike
-from habitus.prediction.embeddings import Embeddings
-from habitus.prediction.features import Features
-from habitus.prediction.heads import check_head
+from habitus.outputs import PathLike
+from habitus.prediction.embeddings import EmbeddingTable
+from habitus.prediction.features import FeatureBuilder, Source
+from habitus.prediction.heads import find_head
 from habitus.progress import console
-from habitus.tasks.context import TaskContext, TaskOptions, as_list, open_study
-from habitus.tasks.splits import Plan, plan_task
+from habitus.tasks import TaskSpec, make_task, open_context
+from habitus.tasks.context import TaskContext, as_list
+from habitus.tasks.splits import TaskSplits, split_task
 
-REPORT, METRICS, PREDICTIONS = "report.html", "metrics.json", "predictions.parquet"
-EVALUATION = FileSet("evaluation", (REPORT, METRICS, PREDICTIONS))
+type Models = Model | PathLike | Sequence[Model | PathLike] | Mapping[str, Model | PathLike]
 
 
 @dataclass(frozen=True)
-class Protocol:
+class EvaluationSettings:
     head: str = "lightgbm"
     seeds: int = 5
     top: int = 100  # the N of hits in the top N
     most_users: int = 300_000  # for each task; beyond that, a sample
 
     def __post_init__(self) -> None:
-        check_head(self.head)
+        find_head(self.head)
         for name in ("seeds", "top", "most_users"):
             if getattr(self, name) < 1:
                 raise HabitusError(f"--{name.replace('_', '-')} must be at least 1.")
 
-    def plans(
+    def split_tasks(
         self,
         context: TaskContext,
-        tasks: Sequence[Any],
+        specs: Sequence[TaskSpec],
         reserved_only: bool,
         vectors_from: int | None = None,
-    ) -> list[Plan]:
-        built = {task.name: task for task in map(context.task, tasks)}
-        if len(built) < len(tasks):
+    ) -> list[TaskSplits]:
+        built = {task.name: task for task in (make_task(spec, context) for spec in specs)}
+        if len(built) < len(specs):
             raise HabitusError("A task is named twice.")
         return [
-            plan_task(
+            split_task(
                 context,
                 task,
                 self.seeds,
@@ -69,108 +65,81 @@ class Protocol:
         ]
 
 
-@dataclass(repr=False, eq=False)
-class Evaluation:
-    """Shows itself in a notebook."""
-
-    findings: dict[str, Any]  # all that the report shows
-    metrics: list[dict[str, Any]]  # for each task, set of features and seed
-    predictions: pa.Table
-
-    def __repr__(self) -> str:
-        verdicts = (
-            f"{task['task']}: {verdict['verdict']}"
-            for task in self.findings["tasks"]
-            for verdict in task["verdicts"]
-        )
-        return f"<Evaluation {'; '.join(verdicts)}>"
-
-    def _repr_html_(self) -> str:
-        frame = 'sandbox title="Habitus report" style="width:100%;height:80vh;border:0"'
-        return f'<iframe {frame} srcdoc="{html.escape(self.html)}"></iframe>'
-
-    @cached_property
-    def html(self) -> str:
-        return render(self.findings)
-
-    def save(self, folder: PathLike) -> None:
-        with EVALUATION.write(Path(folder)) as (new, manifest):
-            (new / REPORT).write_text(self.html, encoding="utf-8")
-            (new / METRICS).write_text(json.dumps(self.metrics, indent=1), encoding="utf-8")
-            pq.write_table(self.predictions, new / PREDICTIONS, compression="zstd")
-            manifest |= self.summary()
-
-    def summary(self) -> dict[str, Any]:
-        long = ("gain_shares", "by_label_count", "by_history", "sets")
-        tasks = [
-            {name: fact for name, fact in task.items() if name not in long}
-            | {
-                "sets": {
-                    name: {k: found[k] for k in ("estimate", "gain", "metrics")}
-                    for name, found in task["sets"].items()
-                }
-            }
-            for task in self.findings["tasks"]
-        ]
-        brief = {k: v for k, v in self.findings.items() if k not in ("portraits", "models")}
-        return brief | {"tasks": tasks} | ({"table": self.table()} if brief["as_papers"] else {})
-
-    def table(self) -> list[list[str]]:
-        """From `compare`: a header, and a row for each method."""
-        return papers_table(self.findings)
-
-
 def evaluate(
-    log: Any,
-    models: Any = None,
-    tasks: Sequence[Any] | str = (),
+    log: Log,
+    models: Models | None = None,
+    tasks: TaskSpec | Sequence[TaskSpec] = (),
     *,
-    embeddings: Any = None,
+    embeddings: TableLike | Sequence[TableLike] | None = None,
     embeddings_at: Instant | None = None,
     output: PathLike | None = None,
-    head: str = Protocol.head,
-    seeds: int = Protocol.seeds,
-    top: int = Protocol.top,
-    most_users: int = Protocol.most_users,
+    head: str = EvaluationSettings.head,
+    seeds: int = EvaluationSettings.seeds,
+    top: int = EvaluationSettings.top,
+    most_users: int = EvaluationSettings.most_users,
+    at: Instant | None = None,
+    horizon: Duration | None = None,
+    lapse: Duration | None = None,
+    memory: Duration | None = None,
+    actions: Sequence[str] | None = None,
+    passive: Sequence[str] | None = None,
+    profile: TableLike | None = None,
     device: str | None = None,
-    **options: Unpack[TaskOptions],
+    **reading: Unpack[ReadOptions],
 ) -> Evaluation:
-    """Trains heads at an earlier cutoff, and tests them on what followed `at`.
+    """Tests whether vectors beat hand-made features, on what followed a cutoff.
+
+    For each task and set of features, it fits a head one horizon before `at`, and tests it at `at`.
 
     Args:
+        log: The events.
         models: Models or their folders; as a mapping, by the names to show.
-        tasks: Such as "churn", "adopt:Mini World" or "labels:FILE"; or a data frame of labels.
+        tasks: Such as "churn", "adopt:Mini World" or "labels:FILE"; or a table of labels.
         embeddings: Tables or files of vectors from any other tool.
         embeddings_at: The cutoff that they were made at, if they have no column `at`.
         output: The folder for `report.html`, `metrics.json` and `predictions.parquet`.
         head: "lightgbm", "logistic", "mlp" or "deepfm".
-        options: `at`, `horizon`, `lapse`, `memory`, `actions`, `passive` and `profile`, and those
-            of `ingest`.
+        seeds: How many times each head is fitted.
+        top: The N of hits in the top N.
+        most_users: A task with more users takes a sample of so many.
+        at: The test cutoff. By default, the last whose horizon the log covers.
+        horizon: How long after a cutoff the outcome is read. By default "7d", or less for a short
+            log, and more for churn or return where visits are further apart.
+        lapse: For "return:ITEM", how long the item has gone unused. Usually "14d".
+        memory: For "return:ITEM", the time within which it was used. Usually "180d".
+        actions: The only actions that count as activity, and as using an item.
+        passive: Actions or sources that are sent to users, and never count.
+        profile: A table of attributes, with a row for each user.
+        device: "cpu", "cuda" or "cuda:N". By default, a GPU if there is one.
+        **reading: How to read the log, as for `ingest`.
+
+    Returns:
+        The metrics, the predictions and the report.
+
+    Examples:
+        >>> import habitus
+        >>> events = habitus.simulate(users=200, days=60, games=20).events
+        >>> model = habitus.pretrain(events, until="2023-03-01", epochs=1, cuts=2)
+        >>> evaluation = habitus.evaluate(events, model, "churn", at="2023-03-15", seeds=1)
+        >>> [row["features"] for row in evaluation.metrics]
+        ['rule', 'counts', 'vectors', 'all', 'audience']
     """
-    protocol, tasks = Protocol(head, seeds, top, most_users), as_list(tasks)
+    settings, specs = EvaluationSettings(head, seeds, top, most_users), as_list(tasks)
     if output:
         EVALUATION.check_replaceable(Path(output))
-    named = (
-        list(models.items())
-        if isinstance(models, Mapping)
-        else [(None, m) for m in as_list(models)]
-    )
-    sources: list[tuple[str, Source]] = []
-    for name, given in named:
-        model = as_model(given)
-        is_path = isinstance(given, str | os.PathLike)
-        sources.append(
-            (name or (Path(given).resolve().name if is_path else model.method.name), model)
-        )
-    is_tuned = any(isinstance(m, Model) and m.training.get("saw_labels") for _, m in sources)
-    with open_study(log, tasks, is_tested=True, **options) as context:
-        tables = [Embeddings(table, context, embeddings_at) for table in as_list(embeddings)]
-        sources += [(table.name, table) for table in tables]
+    named = _named_models(models)
+    with open_context(
+        log, specs, is_tested=True, at=at, horizon=horizon, lapse=lapse, memory=memory,
+        actions=actions, passive=passive, profile=profile, **reading,
+    ) as context:  # fmt: skip
+        tables = [EmbeddingTable(table, context, embeddings_at) for table in as_list(embeddings)]
+        is_tuned = any(model.training.get("saw_labels") for _, model in named)
         is_tuned = is_tuned or any(table.saw_labels for table in tables)
         made = [int(table.at.min()) for table in tables]
-        vectors_from = max((at for at in made if at <= context.cutoff), default=None)
-        plans = protocol.plans(context, tasks, is_tuned, vectors_from)
-        evaluation = run_evaluation(context, plans, distinctly_named(sources), protocol, device)
+        vectors_from = max((time for time in made if time <= context.cutoff), default=None)
+        plans = settings.split_tasks(context, specs, is_tuned, vectors_from)
+        sources = _distinctly_named([*named, *((table.name, table) for table in tables)])
+        evaluation = run_evaluation(context, plans, sources, settings, device)
     if output:
         evaluation.save(output)
     return evaluation
@@ -178,9 +147,9 @@ def evaluate(
 
 def run_evaluation(
     context: TaskContext,
-    plans: list[Plan],
+    plans: list[TaskSplits],
     sources: Mapping[str, Source],
-    protocol: Protocol,
+    settings: EvaluationSettings,
     device: str | None,
     as_papers: bool = False,
 ) -> Evaluation:
@@ -194,8 +163,8 @@ def run_evaluation(
         else:
             source.check(train_cutoff, test_cutoff)
 
-    features = Features(context, device)
-    sets = Sets.of(sources, context.profile is not None, as_papers)
+    features = FeatureBuilder(context, sources, device)
+    sets = FeatureSets.of(sources, context.profile is not None, as_papers)
     tasks, metrics = [], []
     predictions: list[pa.Table] = []
     for plan in plans:
@@ -203,19 +172,22 @@ def run_evaluation(
             f"{plan.task.name}: training on {len(plan.splits[0].train):,} rows, "
             f"testing on {len(plan.splits[0].test):,}"
         )
-        scored = score_task(plan, features, sources, sets, protocol.head, is_full=not as_papers)
-        measured = scored.metrics(protocol.top)
-        tasks.append(task_findings(context, scored, sets, measured))
+        scored = score_task(plan, features, sets, find_head(settings.head), is_full=not as_papers)
+        measured = scored.metrics(settings.top)
+        tasks.append(task_results(scored, sets, measured))
         metrics += measured
-        predictions += scored.predictions(context.people)
-    findings = {
+        predictions += scored.predictions()
+    results: Results = {
         "at": format_instant(context.cutoff),
         "windows": context.windows.summary(),
         "actions": as_list(context.options.get("actions")),
-        **asdict(protocol),
+        "head": settings.head,
+        "seeds": settings.seeds,
+        "top": settings.top,
+        "most_users": settings.most_users,
         "log": {
             "events": len(context.store),
-            "users": context.people.in_store,
+            "users": context.users.in_store,
             **context.store.accounting(),
         },
         "simulated": False,
@@ -234,21 +206,25 @@ def run_evaluation(
             }
             for name, model in models.items()
         },
-        "portraits": next(
-            (
-                {"source": name} | found
-                for name, source in list(sources.items())[:1]
-                if (found := portraits(features, source))
-            ),
-            None,
-        ),
+        "segments": find_segments(features, next(iter(sources))) if sources else None,
     }
-    return Evaluation(findings, metrics, pa.concat_tables(predictions))
+    return Evaluation(results, metrics, pa.concat_tables(predictions))
 
 
-def distinctly_named(named: Sequence[tuple[str, Any]]) -> dict[str, Any]:
+def _named_models(models: Models | None) -> list[tuple[str, Model]]:
+    """A model that is given no name takes that of its folder, or else of its method."""
+    named = []
+    pairs = models.items() if isinstance(models, Mapping) else [("", m) for m in as_list(models)]
+    for name, given in pairs:
+        model = as_model(given)
+        default = model.method.name if isinstance(given, Model) else Path(given).resolve().name
+        named.append((name or default, model))
+    return named
+
+
+def _distinctly_named(named: Sequence[tuple[str, Source]]) -> dict[str, Source]:
     names = [name for name, _ in named]
     return {
-        name if names.count(name) == 1 else f"{name} #{names[: place + 1].count(name)}": thing
-        for place, (name, thing) in enumerate(named)
+        name if names.count(name) == 1 else f"{name} #{names[: index + 1].count(name)}": source
+        for index, (name, source) in enumerate(named)
     }

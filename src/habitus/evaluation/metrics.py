@@ -19,15 +19,15 @@ class Ranking:
     def hits_in(self, rows: np.ndarray | float) -> np.ndarray:
         return np.interp(rows, self.rows, self.hits)
 
-    def recall_in(self, share: np.ndarray | float) -> np.ndarray:
-        return self.hits_in(share * self.rows[-1]) / self.positives
+    def recall_in(self, fraction: np.ndarray | float) -> np.ndarray:
+        return self.hits_in(fraction * self.rows[-1]) / self.positives
 
 
 def binary_metrics(labels: np.ndarray, scores: np.ndarray, top: int) -> dict[str, float]:
     ranking = Ranking(labels, scores)
     rows, hits, positives = ranking.rows, ranking.hits, ranking.positives
     precision, misses = hits[1:] / rows[1:], rows - hits
-    # F1's threshold is the best if the scores are true chances, so it owes nothing to the labels.
+    # F1's threshold is the best for true probabilities, so it owes nothing to the labels.
     expected = np.cumsum(-ranking.thresholds * np.diff(rows))
     cut = int(np.argmax(expected / (rows[1:] + expected[-1])))
     bins = calibration_bins(labels, scores)
@@ -49,7 +49,7 @@ def binary_metrics(labels: np.ndarray, scores: np.ndarray, top: int) -> dict[str
 
 
 def calibration_bins(labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """[3, bins]: the mean score, the share of positives and the rows, in tenths by score."""
+    """[3, bins]: the mean score, the fraction of positives and the rows, in tenths by score."""
     edges = np.quantile(scores, np.linspace(0, 1, CALIBRATION_BINS + 1)[1:-1])
     bins = np.unique(np.searchsorted(edges, scores), return_inverse=True)[1]
     rows = np.bincount(bins)
@@ -64,10 +64,10 @@ def one_against_rest(labels: np.ndarray, scores: np.ndarray) -> list[tuple[np.nd
 
 
 def measure(
-    labels: np.ndarray, scores: np.ndarray, is_number: bool, top: int
+    labels: np.ndarray, scores: np.ndarray, is_regression: bool, top: int
 ) -> dict[str, float | None]:
     """For several classes, each metric is the mean of each class against the rest."""
-    if is_number:
+    if is_regression:
         errors = scores[:, 0] - labels
         return {
             "auc": None,

@@ -1,194 +1,101 @@
-"""What a task's scores show: estimates with intervals, verdicts and curves."""
+"""The shape of an evaluation's results. Each is a plain dictionary, ready for JSON."""
 
-from itertools import chain
-from typing import Any
-
-import numpy as np
-
-from habitus.evaluation import bootstrap
-from habitus.evaluation.metrics import Ranking, calibration_bins
-from habitus.evaluation.scoring import RULE, Scored, Sets
-from habitus.instants import format_instant
-from habitus.tasks.base import Task, TimedTask
-from habitus.tasks.context import TaskContext
-
-GAIN_SHARES = np.append(0, np.geomspace(0.005, 1, 48))
-HISTORY_GROUPS = 4
-MIN_TO_TRAIN, MIN_TO_TEST = 20, 10  # rows outside the commonest class
+from typing import NotRequired, TypedDict
 
 
-class _Estimates:
-    """Each set's headline metric, averaged over the seeds, on the test users and on resamples."""
-
-    def __init__(self, scored: Scored) -> None:
-        rows = scored.plan.rows
-        tested = np.unique(np.concatenate([split.test for split in scored.plan.splits]))
-        self.users, first = np.unique(rows.people[tested], return_index=True)
-        self.cutoffs = rows.cutoffs[tested[first]]
-        by_set: dict[str, list[bootstrap.Statistic]] = {}
-        for name, _, test, scores in scored.runs():
-            users = np.searchsorted(self.users, rows.people[test])
-            by_set.setdefault(name, []).append(
-                bootstrap.weighted(
-                    users, len(self.users), rows.labels[test], scores, scored.is_number
-                )
-            )
-        self.statistics = {name: bootstrap.mean_of(by_seed) for name, by_seed in by_set.items()}
-
-    def among(self, wanted: list[tuple[str, np.ndarray | None]]) -> np.ndarray:
-        """[wanted, 1 + resamples], for pairs of a set and a mask of users. All share the
-        resamples, so differences between them are paired."""
-        everyone = np.ones((len(self.users), 1), np.float32)
-        parts = [
-            [
-                self.statistics[name](w if mask is None else w * mask[:, None])
-                for name, mask in wanted
-            ]
-            for w in chain([everyone], bootstrap.resamples(len(self.users)))
-        ]
-        return np.hstack(parts)
+class _Run(TypedDict):
+    task: str
+    features: str  # the name of the set
+    seed: int
+    rows: int  # tested on
+    auc: float | None
 
 
-def _estimate(values: np.ndarray) -> dict[str, float | None]:
-    return bootstrap.estimate(values[0], values[1:])
+class MetricsRow(_Run, total=False):
+    """One fit's metrics. Which it has depends on the task's type."""
+
+    average_precision: float
+    f1: float
+    f1_threshold: float
+    recall_at_precision_95: float
+    recall_top_5: float
+    recall_top_20: float
+    hits_top_n: float
+    brier: float
+    calibration_error: float
+    mean_score: float
+    prevalence: float
+    accuracy: float
+    r2: float
+    rmse: float
+    mae: float
+    spearman: float
 
 
-def task_findings(
-    context: TaskContext, scored: Scored, sets: Sets, metrics: list[dict[str, Any]]
-) -> dict[str, Any]:
-    plan, estimates = scored.plan, _Estimates(scored)
-    task, names, baseline = plan.task, list(scored.scores), sets.baseline
-    candidate = next(iter(sets.together.values()), baseline)
-    in_b = context.people.lots(estimates.users, "a/b") >= 0.5
-    *values, arm_a, arm_b = estimates.among(
-        [*((name, None) for name in names), (baseline, ~in_b), (candidate, in_b)]
-    )
-    draws = dict(zip(names, values, strict=True))
-    gains = {name: _estimate(draws[name] - draws[baseline]) for name in names}
-    test = (
-        plan.splits[0].test
-        if plan.is_by_time
-        else np.unique(np.concatenate([s.test for s in plan.splits]))
-    )
-    is_binary = len(task.classes or ()) == 2
-    labels = plan.rows.labels
-    is_too_little = _is_too_little(task, labels[plan.splits[0].train], labels[test])
+class Estimate(TypedDict):
+    """With its 95% interval, and the two-sided p-value of its being zero."""
 
-    def verdict(name: str) -> str:
-        if is_too_little:
-            return "too little data"
-        found = _verdict(gains[name])
-        is_behind = found == "gain" and draws[name][0] < draws[RULE][0]
-        return "behind the simple rule" if is_behind else found
-
-    def means(name: str) -> dict[str, float]:
-        runs = [run for run in metrics if run["features"] == name]
-        return {
-            k: float(np.mean([run[k] for run in runs]))
-            for k, v in runs[0].items()
-            if isinstance(v, float)
-        }
-
-    return {
-        "task": task.name,
-        "question": task.question.format(**context.windows.summary())
-        if isinstance(task, TimedTask)
-        else task.question,
-        "metric": "r2" if scored.is_number else "auc",
-        "split": "time" if plan.is_by_time else "user",
-        "train_cutoff": format_instant(plan.train_cutoff),
-        "test_cutoff": format_instant(plan.test_cutoff),
-        "train_rows": len(plan.splits[0].train),
-        "negatives_sampled": plan.splits[0].kept_share < 1,
-        "test_rows": len(test),
-        "positives": int(plan.rows.labels[test].sum()) if is_binary else None,
-        "baseline": baseline,
-        "verdicts": [
-            {
-                "source": source,
-                "verdict": verdict(name),
-                "features": name,
-                "gain": gains[name],
-            }
-            | {
-                "alone": verdict(sets.alone[source]),
-                "alone_gain": gains[sets.alone[source]],
-            }
-            for source, name in sets.together.items()
-        ],
-        "sets": {
-            name: {"estimate": _estimate(draws[name]), "gain": gains[name], "metrics": means(name)}
-            | (_curves(scored, name) if is_binary else {})
-            for name in names
-        },
-        "gain_shares": GAIN_SHARES.tolist(),
-        "by_label_count": {
-            name: list(curve.items()) for name, curve in scored.by_label_count.items()
-        },
-        "by_history": _by_history(context, estimates),
-        "ab_test": {
-            "a": _arm(scored, baseline, estimates.users[~in_b], arm_a),
-            "b": _arm(scored, candidate, estimates.users[in_b], arm_b),
-            "difference": _estimate(arm_b - arm_a),
-        },
-    }
+    value: float | None
+    low: float | None
+    high: float | None
+    p: float | None
 
 
-def _is_too_little(task: Task, train: np.ndarray, test: np.ndarray) -> bool:
-    """The intervals come from resampling the test users, and do not show a head's own luck."""
+class SetResult(TypedDict):
+    """How one set of features did, as a mean over the seeds."""
 
-    def outside_commonest(labels: np.ndarray) -> int:
-        return len(labels) - int(np.unique(labels, return_counts=True)[1].max())
-
-    scale = 1 if task.classes else 2
-    return bool(
-        outside_commonest(train) < scale * MIN_TO_TRAIN
-        or outside_commonest(test) < scale * MIN_TO_TEST
-    )
+    estimate: Estimate  # of the headline metric
+    gain: Estimate  # over the baseline
+    metrics: dict[str, float]
+    recall: NotRequired[list[float]]  # the gain curve
+    calibration: NotRequired[list[list[float]]]  # each bin's mean score, and its mean label
 
 
-def _verdict(gain: dict[str, float | None]) -> str:
-    if (gain["low"] or 0) > 0:
-        return "gain"
-    return "loss" if (gain["high"] or 0) < 0 else "no measurable gain"
+class Verdict(TypedDict):
+    """What one source's vectors do when added to the baseline, and alone."""
+
+    source: str
+    verdict: str
+    features: str
+    gain: Estimate
+    alone: str
+    alone_gain: Estimate
 
 
-def _curves(scored: Scored, name: str) -> dict[str, Any]:
-    runs = [(scored.plan.rows.labels[t], s[:, 0]) for n, _, t, s in scored.runs() if n == name]
-    recall = np.mean([Ranking(*run).recall_in(GAIN_SHARES) for run in runs], axis=0)
-    calibration = calibration_bins(*map(np.concatenate, zip(*runs, strict=True)))
-    return {"recall": recall.round(4).tolist(), "calibration": calibration[:2].tolist()}
+class TaskResult(TypedDict):
+    task: str
+    question: str
+    metric: str  # the headline metric
+    split: str  # "time" or "user"
+    train_cutoff: str
+    test_cutoff: str
+    train_rows: int
+    negatives_sampled: bool
+    test_rows: int
+    positives: int | None
+    baseline: str  # the name of the set that the user has without vectors
+    verdicts: list[Verdict]
+    sets: dict[str, SetResult]
+    ab_test: dict[str, object]
+    shown_metrics: list[str]
+    gain_fractions: list[float]
+    by_label_count: dict[str, list[tuple[int, float]]]
+    by_history: list[dict[str, object]]
 
 
-def _by_history(context: TaskContext, estimates: _Estimates) -> list[dict[str, Any]]:
-    events = context.people.history(estimates.users, estimates.cutoffs).lengths
-    edges = np.quantile(events, np.linspace(0, 1, HISTORY_GROUPS + 1)[1:-1], method="lower")
-    group = np.searchsorted(edges, events)
-    masks = group[:, None] == np.unique(group)
-    values = {name: of(masks.astype(np.float32)) for name, of in estimates.statistics.items()}
-    return [
-        {
-            "events": [int(events[mask].min()), int(events[mask].max())],
-            "users": int(mask.sum()),
-            "sets": {
-                name: float(v[g]) if np.isfinite(v[g]) else None for name, v in values.items()
-            },
-        }
-        for g, mask in enumerate(masks.T)
-    ]
+class Results(TypedDict):
+    """All that the report shows."""
 
-
-def _arm(scored: Scored, name: str, users: np.ndarray, values: np.ndarray) -> dict[str, Any]:
-    rows, recalls = scored.plan.rows, []
-    for _, _, test, scores in (run for run in scored.runs() if run[0] == name):
-        in_arm = np.isin(rows.people[test], users)
-        labels = rows.labels[test][in_arm]
-        if len(scored.plan.task.classes or ()) == 2 and labels.any():
-            recalls.append(Ranking(labels, scores[in_arm, 0]).recall_in(0.2))
-    recall = float(np.mean(recalls)) if recalls else None
-    return {
-        "features": name,
-        "users": len(users),
-        "estimate": _estimate(values),
-        "recall_top_20": recall,
-    }
+    at: str
+    windows: dict[str, str]
+    actions: list[str]
+    head: str
+    seeds: int
+    top: int
+    most_users: int
+    log: dict[str, object]
+    simulated: bool
+    as_papers: bool  # from `compare`
+    tasks: list[TaskResult]
+    models: dict[str, dict[str, object]]
+    segments: dict[str, object] | None

@@ -1,1 +1,1 @@
-"""The Predictor: named blocks of features, heads and calibration."""
+"""Supervised prediction: blocks of features, heads, and the `Predictor` that joins them."""

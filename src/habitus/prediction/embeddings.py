@@ -2,7 +2,6 @@
 
 import os
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +10,7 @@ import pyarrow.compute as pc
 from habitus.errors import HabitusError
 from habitus.history.window import resolve_cutoff
 from habitus.instants import Instant, format_instant, parse_instant
+from habitus.io.logs import TableLike
 from habitus.io.user_tables import UserTable
 from habitus.outputs import LAST_TRAINED_ON, read_metadata
 from habitus.progress import console
@@ -19,15 +19,17 @@ from habitus.tasks.base import LabelTable
 from habitus.tasks.context import TaskContext
 
 
-class Embeddings:
+class EmbeddingTable:
     """Vectors from any tool: `user`, a column of lists or many of numbers, and perhaps `at`."""
 
-    def __init__(self, source: Any, context: TaskContext, made_at: Instant | None = None) -> None:
+    def __init__(
+        self, source: TableLike, context: TaskContext, made_at: Instant | None = None
+    ) -> None:
         """`made_at` is the cutoff of vectors that have no `at`."""
         table = context.read(source, "table of embeddings", "vectors")
         self.name = Path(source).stem if isinstance(source, str | os.PathLike) else "embeddings"
         self.context, self.vectors, self.keys = context, matrix_of(table, self.name), table.keys
-        if not pc.any(pc.is_in(self.keys, context.people.keys)).as_py():
+        if not pc.any(pc.is_in(self.keys, context.users.keys)).as_py():
             raise HabitusError(f"None of the users of {self.name} is in the log.")
         self.is_dated = table.at is not None or made_at is not None
         if table.at is None:  # what is undated may have been made from the whole log
@@ -38,12 +40,12 @@ class Embeddings:
             raise HabitusError(
                 f"{self.name} has several rows for a user, and no column `at` that differs."
             )
-        facts = read_metadata(source)
-        self.saw_labels, self.last_trained_on = facts.get("saw_labels"), None
+        metadata = read_metadata(source)
+        self.saw_labels, self.last_trained_on = metadata.get("saw_labels"), None
         if (recorded := table.columns.get(LAST_TRAINED_ON)) is not None:
-            facts = {LAST_TRAINED_ON: pc.max(recorded).as_py()}
-        if facts.get(LAST_TRAINED_ON):
-            self.last_trained_on = parse_instant(facts[LAST_TRAINED_ON])
+            metadata = {LAST_TRAINED_ON: pc.max(recorded).as_py()}
+        if metadata.get(LAST_TRAINED_ON):
+            self.last_trained_on = parse_instant(metadata[LAST_TRAINED_ON])
 
     def check(self, train_cutoff: int, test_cutoff: int) -> None:
         """Refuses what has seen the test window, or may have."""
@@ -67,8 +69,8 @@ class Embeddings:
 
     def of(self, rows: LabelTable) -> np.ndarray:
         """Each user's latest vector that is not after the row's cutoff; NaN if there is none."""
-        people = pc.index_in(self.keys, self.context.people.keys).fill_null(-1).to_numpy()
-        found = latest_as_of(people, self.at, rows.people, rows.cutoffs)
+        users = pc.index_in(self.keys, self.context.users.keys).fill_null(-1).to_numpy()
+        found = latest_as_of(users, self.at, rows.users, rows.cutoffs)
         is_found = found >= 0
         if not is_found.all():
             console.print(

@@ -2,9 +2,10 @@
 
 import copy
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, Unpack
+from typing import Literal, Unpack
 
 import numpy as np
 import torch
@@ -16,22 +17,24 @@ from habitus.history.event_index import EventIndex
 from habitus.history.sampler import BatchPlan, Sampler
 from habitus.history.views import View
 from habitus.history.window import HistoryWindow
-from habitus.instants import format_instant, parse_instant
+from habitus.instants import Duration, Instant, format_instant, parse_instant
+from habitus.io.logs import Log, ReadOptions, TableLike
 from habitus.methods import Config, Method
 from habitus.methods.settings import make_config
 from habitus.model.folder import MODEL_FORMAT
 from habitus.model.trained import Model, as_model
 from habitus.outputs import PathLike, check_not_input
 from habitus.prediction.deep_heads import MLP, label_loss
-from habitus.tasks.base import Convert, LabelTable, Task, TimedTask
-from habitus.tasks.context import TaskContext, TaskOptions, open_study
+from habitus.tasks import TaskSpec, make_task, open_context
+from habitus.tasks.base import LabelTable, Task, TimedTask
+from habitus.tasks.context import TaskContext
 from habitus.tasks.given import GivenTask
 from habitus.tasks.splits import (
     Split,
     check_classes,
     dividing_cutoff,
+    downsample_negatives,
     is_reserved,
-    thinned,
     training_rows,
 )
 from habitus.training.devices import choose_device, own_randomness
@@ -43,19 +46,21 @@ HEAD_RATE = {"top": 3.0, "all": 10.0}  # the head's, as a multiple of the model'
 RATE = {"top": 1e-3, "all": 3e-4}
 
 
-class Labelled(Sampler):
+class LabelSampler(Sampler):
     def __init__(
         self, history: HistoryWindow, event_index: EventIndex, metadata: dict[str, np.ndarray]
     ) -> None:
         self.history, self.per_epoch = history, np.ones(len(history), np.int64)
-        self._event_index, self._facts = event_index, metadata
+        self._event_index, self._metadata = event_index, metadata
 
     def batch(self, draw: BatchPlan, view: View, rng: np.random.Generator) -> Batch:
-        metadata = {name: torch.from_numpy(fact[draw.users]) for name, fact in self._facts.items()}
+        metadata = {
+            name: torch.from_numpy(value[draw.users]) for name, value in self._metadata.items()
+        }
         return replace(view.inputs(self._event_index, self.history[draw.users]), metadata=metadata)
 
 
-class Supervised(Method):
+class SupervisedMethod(Method):
     """A head on [vector; the embedding of the item that the row is about], as in MAFN's code."""
 
     def __init__(self, model: Model, sample: np.ndarray, outputs: int, tune: str) -> None:
@@ -75,9 +80,9 @@ class Supervised(Method):
                     else all(weights is not t for t in tables)
                 )
                 weights.requires_grad_(is_top)
-        spread = sample.std(axis=0)
+        std = sample.std(axis=0)
         self.scale = nn.Buffer(
-            torch.from_numpy(np.stack([sample.mean(axis=0), spread + 0.25 * spread.mean() + 1e-6]))
+            torch.from_numpy(np.stack([sample.mean(axis=0), std + 0.25 * std.mean() + 1e-6]))
         )
         items = torch.zeros(model.vocabulary.size("item") + 1, ITEM_WIDTH)
         self.items = nn.Embedding.from_pretrained(items, freeze=False, sparse=True)
@@ -103,46 +108,72 @@ class Supervised(Method):
 
 def finetune(
     model: Model | PathLike,
-    log: Any,
-    task: Any,
+    log: Log,
+    task: TaskSpec,
     *,
     output: PathLike | None = None,
     tune: Literal["top", "all"] | str | None = None,
     epochs: int | None = None,
     learning_rate: float | None = None,
     seed: int = 0,
+    at: Instant | None = None,
+    horizon: Duration | None = None,
+    lapse: Duration | None = None,
+    memory: Duration | None = None,
+    actions: Sequence[str] | None = None,
+    passive: Sequence[str] | None = None,
+    profile: TableLike | None = None,
     device: str | None = None,
-    **options: Unpack[TaskOptions],
+    **reading: Unpack[ReadOptions],
 ) -> Model:
-    """Returns a model that `evaluate` can test at the same `at`: it has seen none of those labels.
+    """Trains a copy of a model further, on the rows that `evaluate` would train its heads on.
+
+    `at` and the arguments after it are as for `evaluate`.
 
     Args:
-        tune: "top" or "all" of the weights; by default the method's own choice.
-        options: As for `evaluate`.
+        model: A model, or its folder.
+        log: The events.
+        task: A task, such as "churn", or a table of labels.
+        output: A folder to save the new model in.
+        tune: Which weights to train, "top" or "all". By default, the method's own choice.
+        epochs: At most so many passes over the rows. By default 5, or more if the rows are few.
+        learning_rate: By default 0.001 for "top" and 0.0003 for "all".
+        seed: Fixes the sampled rows, their order and the head's first weights.
+
+    Returns:
+        A model that `evaluate` can test at the same `at`: it has seen none of those labels.
+
+    Examples:
+        >>> import habitus
+        >>> events = habitus.simulate(users=200, days=60, games=20).events
+        >>> model = habitus.pretrain(events, until="2023-03-01", epochs=1, cuts=2)
+        >>> tuned = habitus.finetune(model, events, "churn", at="2023-03-15", epochs=1)
+        >>> tuned.embed(events).equals(model.embed(events))
+        False
     """
     if output:
         check_not_input(Path(output), [model, log])
         MODEL_FORMAT.check_replaceable(Path(output))
-    model, where = as_model(model), choose_device(device)
+    model, chosen_device = as_model(model), choose_device(device)
     tune = tune or model.method.default_tune
     if tune not in RATE:
         raise HabitusError(f"--tune is top or all, not {tune!r}.")
-    with open_study(log, [task], is_tested=True, **options) as context, own_randomness(where):
-        chosen = context.task(task)
-        rows, seen_until, is_by_user = _lessons(context, chosen, seed)
+    opened = open_context(
+        log, [task], is_tested=True, at=at, horizon=horizon, lapse=lapse, memory=memory,
+        actions=actions, passive=passive, profile=profile, **reading,
+    )  # fmt: skip
+    with opened as context, own_randomness(chosen_device):
+        chosen = make_task(task, context)
+        rows, seen_until, is_by_user = _training_rows(context, chosen, seed)
         if context.is_dated:
             model.check_fair(context.store, context.cutoff)
-        history = context.people.history(rows.people, rows.cutoffs)
+        history = context.users.history(rows.users, rows.cutoffs)
         model.check_matches(history)
-        labels = (
-            rows.labels
-            if chosen.classes
-            else (rows.labels - rows.labels.mean()) / rows.labels.std()
-        )
-        items = model.vocabulary.translation(context.store, "item")[rows.items] * isinstance(
-            chosen, Convert
-        )
-        sampler = Labelled(
+        labels = rows.labels
+        if chosen.is_regression:
+            labels = (labels - labels.mean()) / labels.std()
+        items = model.vocabulary.translation(context.store, "item")[rows.items] * chosen.is_pairwise
+        sampler = LabelSampler(
             history, EventIndex(history, model.vocabulary), {"label": labels, "item": items}
         )
         enough = max(EPOCHS, math.ceil(MIN_STEPS * BATCH_ROWS / len(rows)))
@@ -153,19 +184,21 @@ def finetune(
         })  # fmt: skip
         torch.manual_seed(seed)
         sample = model.apply(history[:: 1 + len(history) // SCALING_ROWS], device)
-        network = Supervised(model, sample, len(chosen.classes or "1"), tune)
+        network = SupervisedMethod(
+            model, sample, 1 if chosen.is_regression else len(chosen.classes), tune
+        )
         held_out = sampler.held_out(config.validation_share, seed)
         weights, metadata = Trainer(
-            network, sampler, held_out, config, DistributedContext(where)
+            network, sampler, held_out, config, DistributedContext(chosen_device)
         ).run(lambda: None)
         network.load_state_dict(weights)
 
     last_event = max(parse_instant(model.training["last_event"]), seen_until - 1)
-    brief = {name: fact for name, fact in metadata.items() if name != "checks"}
+    outcome = {name: value for name, value in metadata.items() if name != "checks"}
     training = model.training | {
         "last_event": format_instant(last_event),
         "saw_labels": is_by_user or model.training.get("saw_labels", False),
-        "finetuning": {"task": chosen.name, "tune": tune, "rows": len(rows), **brief},
+        "finetuning": {"task": chosen.name, "tune": tune, "rows": len(rows), **outcome},
     }
     method = network.base.cpu().eval()
     tuned = Model(method, model.config, model.vocabulary, max(model.cutoff, seen_until), training)
@@ -174,9 +207,9 @@ def finetune(
     return tuned
 
 
-def _lessons(context: TaskContext, task: Task, seed: int) -> tuple[LabelTable, int, bool]:
-    """The rows to train on, the time that they tell nothing from, and whether they were chosen
-    by user and not by time."""
+def _training_rows(context: TaskContext, task: Task, seed: int) -> tuple[LabelTable, int, bool]:
+    """The rows to train on, the time by which their labels are settled, and whether they were
+    chosen by user and not by time."""
     cutoff = dividing_cutoff(context, task)
     if isinstance(task, TimedTask):
         rows = training_rows(context, task)
@@ -190,5 +223,5 @@ def _lessons(context: TaskContext, task: Task, seed: int) -> tuple[LabelTable, i
         ]
     check_classes(task, rows, "train")
     everything = np.arange(len(rows))
-    rows = rows[thinned(task, rows, Split(everything, everything), seed).train]
+    rows = rows[downsample_negatives(task, rows, Split(everything, everything), seed).train]
     return rows, cutoff or int(rows.cutoffs.max()), cutoff is None

@@ -1,21 +1,36 @@
-"""Heads: the models that predict a task's label from features."""
+"""Heads: the models that predict a task's label from a matrix of features."""
 
 import warnings
-from collections.abc import Callable
-from typing import Any
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
 
 import lightgbm
 import numpy as np
-from scipy.special import log_softmax, softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
+from torch import nn
 
 from habitus.errors import HabitusError
 from habitus.prediction.deep_heads import MLP, DeepFM, fit_network
+from habitus.prediction.training_set import TrainingSet
 
-# From features to [rows, classes] log-odds, or to [rows, 1] numbers.
-Predictor = Callable[[np.ndarray], np.ndarray]
 ROUNDS = 120
+
+
+class Head(ABC):
+    has_intercept: ClassVar[bool] = True  # if not, the `Predictor` calibrates one
+    is_thread_safe: ClassVar[bool] = False  # whether several can be fitted side by side
+
+    def __init__(self, seed: int = 0) -> None:
+        self.seed = seed
+
+    @abstractmethod
+    def fit(self, x: np.ndarray, y: np.ndarray, classes: int, training: TrainingSet) -> None:
+        """`y` has indices of `classes` classes or, if that is 0, standardised numbers."""
+
+    @abstractmethod
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        """[rows] numbers or log-odds, or with over two classes, [rows, classes] logits."""
 
 
 def lightgbm_settings(features: np.ndarray, seed: int) -> dict[str, Any]:
@@ -30,85 +45,76 @@ def lightgbm_settings(features: np.ndarray, seed: int) -> dict[str, Any]:
     }  # fmt: skip
 
 
-def _lightgbm(x: np.ndarray, y: np.ndarray, classes: int, seed: int) -> Predictor:
-    objective = {0: "regression", 2: "binary"}.get(classes, "multiclass")
-    settings = lightgbm_settings(x, seed) | {
-        "objective": objective,
-        "num_class": classes if classes > 2 else 1,
-    }
-    trees = lightgbm.train(settings, lightgbm.Dataset(x, y), ROUNDS)
-    return lambda x: _with_base_class(
-        np.asarray(trees.predict(x, raw_score=True, num_threads=1)), classes
-    )
+class LightGBMHead(Head):
+    is_thread_safe = True
+
+    def fit(self, x: np.ndarray, y: np.ndarray, classes: int, training: TrainingSet) -> None:
+        settings = lightgbm_settings(x, self.seed) | {
+            "objective": {0: "regression", 2: "binary"}.get(classes, "multiclass"),
+            "num_class": classes if classes > 2 else 1,
+        }
+        self.trees = lightgbm.train(settings, lightgbm.Dataset(x, y), ROUNDS)
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        return np.asarray(self.trees.predict(x, raw_score=True, num_threads=1))
 
 
-def _linear(x: np.ndarray, y: np.ndarray, classes: int, seed: int) -> Predictor:
-    # The prior is that all the features together move the log-odds by about 1.5.
-    strength = 2 / x.shape[1]
-    if not classes:
-        line = Ridge(alpha=1 / strength).fit(x, y)
-        return lambda x: line.predict(x)[:, None]
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        line = LogisticRegression(alpha=1 / strength, max_iter=200).fit(x, y)
-    return lambda x: _with_base_class(line.decision_function(x), classes)
-
-
-def _scaled(fit: Callable[..., Predictor]) -> Callable[..., Predictor]:
+class ArcsinhScaler:
     """Counts have long tails and gaps, which only trees take as they are."""
 
-    def fit_scaled(x: np.ndarray, y: np.ndarray, classes: int, seed: int) -> Predictor:
-        typical = np.abs(np.nan_to_num(x)).mean(axis=0) + 1e-6
-        squeezed = np.ma.masked_invalid(np.arcsinh(x / typical))
-        mean, spread = squeezed.mean(axis=0).filled(0), squeezed.std(axis=0).filled(1)
-        spread[spread < 1e-5] = np.inf
+    def __init__(self, x: np.ndarray) -> None:
+        self.unit = np.abs(np.nan_to_num(x)).mean(axis=0) + 1e-6
+        squeezed = np.ma.masked_invalid(np.arcsinh(x / self.unit))
+        self.mean, self.std = squeezed.mean(axis=0).filled(0), squeezed.std(axis=0).filled(1)
+        self.std[self.std < 1e-5] = np.inf
 
-        def scale(x: np.ndarray) -> np.ndarray:
-            scaled = np.nan_to_num((np.arcsinh(x / typical) - mean) / spread)
-            return scaled.clip(-5, 5).astype(np.float32)
-
-        predict = fit(scale(x), y, classes, seed)
-        return lambda x: predict(scale(x))
-
-    return fit_scaled
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        scaled = np.nan_to_num((np.arcsinh(x / self.unit) - self.mean) / self.std)
+        return scaled.clip(-5, 5).astype(np.float32)
 
 
-HEADS: dict[str, Callable[..., Predictor]] = {
-    "lightgbm": _lightgbm,
-    "logistic": _scaled(_linear),
-    "mlp": _scaled(lambda *data: fit_network(MLP, *data)),
-    "deepfm": _scaled(lambda *data: fit_network(DeepFM, *data)),
+class LinearHead(Head):
+    def fit(self, x: np.ndarray, y: np.ndarray, classes: int, training: TrainingSet) -> None:
+        # The prior is that all the features together move the log-odds by about 1.5.
+        self.scale, penalty = ArcsinhScaler(x), x.shape[1] / 2
+        if not classes:
+            self._line = Ridge(alpha=penalty).fit(self.scale(x), y).predict
+            return
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            line = LogisticRegression(alpha=penalty, max_iter=200).fit(self.scale(x), y)
+        self._line = line.decision_function
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        return self._line(self.scale(x))
+
+
+class MLPHead(Head):
+    network_type: ClassVar[type[nn.Module]] = MLP
+
+    def fit(self, x: np.ndarray, y: np.ndarray, classes: int, training: TrainingSet) -> None:
+        self.scale, self.classes = ArcsinhScaler(x), classes
+        self._network = fit_network(self.network_type, self.scale(x), y, classes, self.seed)
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        outputs = self._network(self.scale(x))
+        if self.classes == 2:
+            return outputs[:, 1] - outputs[:, 0]
+        return outputs if self.classes else outputs[:, 0]
+
+
+class DeepFMHead(MLPHead):
+    network_type = DeepFM
+
+
+HEADS: dict[str, type[Head]] = {
+    "lightgbm": LightGBMHead,
+    "logistic": LinearHead,
+    "mlp": MLPHead,
+    "deepfm": DeepFMHead,
 }
 
 
-def check_head(head: str) -> None:
-    if head not in HEADS:
-        raise HabitusError(f"There is no head {head!r}. The heads are {', '.join(HEADS)}.")
-
-
-def fit_head(
-    head: str, x: np.ndarray, y: np.ndarray, classes: int, seed: int, kept_share: float = 1
-) -> Predictor:
-    """A function to [rows, 1], a number or the positive class's chance; or to [rows, classes].
-
-    `classes` is 0 for a number. `kept_share` of the negatives were kept for training, and the
-    chances are corrected for that.
-    """
-    if not classes:
-        mean, spread = y.mean(), y.std() or 1
-        standard = HEADS[head](x, (y - mean) / spread, 0, seed)
-        return lambda x: mean + spread * standard(x).astype(float)
-    present, codes = np.unique(y.astype(int), return_inverse=True)
-    odds = HEADS[head](x, codes, len(present), seed)
-
-    def chances(x: np.ndarray) -> np.ndarray:
-        logits = np.full((len(x), classes), -30.0)
-        logits[:, present] = log_softmax(odds(x), axis=1)
-        logits[:, 0] -= np.log(kept_share)
-        return softmax(logits, axis=1)[:, int(classes == 2) :]
-
-    return chances
-
-
-def _with_base_class(scores: np.ndarray, classes: int) -> np.ndarray:
-    scores = scores.reshape(len(scores), -1)
-    return np.hstack([np.zeros_like(scores), scores]) if classes == 2 else scores
+def find_head(name: str) -> type[Head]:
+    if name not in HEADS:
+        raise HabitusError(f"There is no head {name!r}. The heads are {', '.join(HEADS)}.")
+    return HEADS[name]

@@ -1,14 +1,13 @@
 """Look-alikes: the users whose vectors are nearest to some seed users'."""
 
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from habitus.errors import HabitusError
+from habitus.io.logs import TableLike, Users
 from habitus.io.user_tables import read_user_table
 from habitus.model.neighbours import directions, nearest
 from habitus.outputs import PathLike, check_table_replaceable, write_table
@@ -16,13 +15,27 @@ from habitus.prediction.embeddings import matrix_of
 
 
 def similar(
-    vectors: Any, to: Sequence[Any] | Any, top: int = 20, *, output: PathLike | None = None
+    vectors: TableLike, to: Users | str | int, top: int = 20, *, output: PathLike | None = None
 ) -> pa.Table:
-    """Returns `user` and `score`, a cosine, for the users most like those in `to`.
+    """Finds the users who are most like some seed users.
 
     Args:
-        vectors: A table or file of vectors, as `embed` writes.
-        to: One id or several, or a table or file of users.
+        vectors: A table or file with one vector for each user, as `embed` makes.
+        to: The seed users: one id or several, or a table or file of them.
+        top: How many users to return.
+        output: A file to write the result to as well.
+
+    Returns:
+        `user` and `score`, the mean cosine with the seeds, best first. The seeds are left out.
+
+    Examples:
+        >>> import habitus
+        >>> events = habitus.simulate(users=200, days=60, games=20).events
+        >>> vectors = habitus.pretrain(events, epochs=1, cuts=2).embed(events)
+        >>> seeds = vectors["user"].to_pylist()[:2]
+        >>> alike = habitus.similar(vectors, seeds, top=5)
+        >>> alike.column_names, len(alike)
+        (['user', 'score'], 5)
     """
     if output:
         check_table_replaceable(Path(output), "look-alikes", inputs=[vectors, to])
@@ -33,14 +46,14 @@ def similar(
         raise HabitusError("The table has several vectors for a user. Embed at one cutoff.")
     is_one = np.isscalar(to) and not (isinstance(to, str) and Path(to).is_file())
     seeds = read_user_table([to] if is_one else to, "list of seed users", {}, "ids").keys
-    places = pc.index_in(seeds, table.keys)
-    if places.null_count:
+    indices = pc.index_in(seeds, table.keys)
+    if indices.null_count:
         raise HabitusError(
-            f"{places.null_count:,} of the seed users have no vector, such as "
-            f"{seeds.filter(places.is_null())[0].as_py()!r}. The table's ids are like "
+            f"{indices.null_count:,} of the seed users have no vector, such as "
+            f"{seeds.filter(indices.is_null())[0].as_py()!r}. The table's ids are like "
             f"{table.keys[0].as_py()!r}."
         )
-    best, scores = nearest(directions(matrix_of(table, "The table")), places.to_numpy(), top)
+    best, scores = nearest(directions(matrix_of(table, "The table")), indices.to_numpy(), top)
     found = pa.table({"user": table.ids.take(best), "score": scores})
     if output:
         write_table(Path(output), "look-alikes", found)

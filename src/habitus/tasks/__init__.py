@@ -1,1 +1,78 @@
-"""A question about users, and its table of labels at a cutoff."""
+"""The tasks, by the names that are typed for them. `UserTask` says how to add one."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Unpack
+
+from habitus.errors import HabitusError
+from habitus.io.logs import Log, ReadOptions, TableLike
+from habitus.io.opening import open_log
+from habitus.tasks.base import Task, TaskType, TimedTask, UserTask
+from habitus.tasks.churn import Churn
+from habitus.tasks.context import TaskContext, TaskOptions
+from habitus.tasks.convert import Convert
+from habitus.tasks.given import Attribute, Labels
+from habitus.tasks.items import Adopt, AdoptNew, Return
+
+__all__ = ["TaskSpec", "TaskType", "UserTask", "make_task", "open_context", "register_task"]
+
+# A task as it is typed, such as "adopt:Mini World", or a table of labels.
+type TaskSpec = str | TableLike
+
+_BUILT_IN: tuple[type[Task], ...] = (Adopt, AdoptNew, Return, Churn, Convert, Attribute, Labels)
+_TASKS = {task.form: task for task in _BUILT_IN}
+
+
+def register_task[T: Task](task: type[T]) -> type[T]:
+    """Makes a task known by its `form`, in this process. Works as a decorator."""
+    _TASKS[task.form] = task
+    return task
+
+
+def make_task(spec: TaskSpec, context: TaskContext) -> Task:
+    if not isinstance(spec, str):
+        return Labels("labels", context, spec)
+    task, arguments = _parse(spec)
+    return task(spec, context, *arguments)
+
+
+@contextmanager
+def open_context(
+    log: Log,
+    specs: Sequence[TaskSpec],
+    is_tested: bool,
+    category: str | None = None,
+    **options: Unpack[TaskOptions],
+) -> Iterator[TaskContext]:
+    """Opens the log, and settles the cutoff and the windows that suit these tasks."""
+    if not len(specs):
+        raise HabitusError(f"Name at least one task with --task. The tasks are {_forms()}.")
+    named = (_parse(spec)[0] for spec in specs if isinstance(spec, str))
+    timed = [task for task in named if issubclass(task, TimedTask)]
+    own = TaskOptions.__optional_keys__ - ReadOptions.__optional_keys__
+    reading: Any = {name: option for name, option in options.items() if name not in own}
+    with open_log(log, **reading) as store:
+        yield TaskContext(
+            store,
+            options,
+            is_tested=is_tested,
+            is_timed=bool(timed),
+            is_about_absence=any(task.is_about_absence for task in timed),
+            category=category,
+        )
+
+
+def _parse(spec: str) -> tuple[type[Task], tuple[str, ...]]:
+    """The task whose form fits, and what was typed for the form's capitals."""
+    for form, task in _TASKS.items():
+        if found := re.fullmatch(re.sub("[A-Z]+", "(.+?)", re.escape(form)), spec, re.DOTALL):
+            return task, found.groups()
+    raise HabitusError(
+        f"There is no task {spec!r}. The tasks are {_forms()}. In a shell, put a task in quotes."
+    )
+
+
+def _forms() -> str:
+    *others, last = _TASKS
+    return f"{', '.join(others)} and {last}"

@@ -30,7 +30,7 @@ class Activity:
         """If any `actions` are given, only they count. `passive` are actions or sources that are
         sent to a user, besides those with the usual names; '' among them turns those off."""
         self.store, self.is_selective = store, bool(actions)
-        sources, names = (["", *store.names(label).to_pylist()] for label in ("source", "action"))
+        sources, names = (["", *store.names(field).to_pylist()] for field in ("source", "action"))
         is_passive = np.zeros((len(sources), len(names)), bool)
         self.recognised: list[str] = []
         if "" not in passive:
@@ -57,27 +57,27 @@ class Activity:
             self._is_active[:, [find_code(store, "action", name) for name in actions]] = True
 
     def is_active(self, rows: np.ndarray) -> np.ndarray:
-        return self._is_active[self._kinds(rows)]
+        return self._is_active[self._event_types(rows)]
 
     def is_passive(self, rows: np.ndarray) -> np.ndarray:
-        return self._is_passive[self._kinds(rows)]
+        return self._is_passive[self._event_types(rows)]
 
     def count(self, history: HistoryWindow) -> np.ndarray:
         return history.lengths - history.count(self._inactive)
 
-    def faded(
+    def decayed_counts(
         self, history: HistoryWindow, half_lives: Sequence[float], only: np.ndarray | None = None
     ) -> np.ndarray:
-        """[entries, half-lives]: the log of a count of events, among some sorted rows or else the
-        entry's activity, in which each event fades with its age."""
+        """[entries, half-lives]: the logarithm of a count of events, among some sorted rows or else
+        the entry's activity, in which each event decays with its age."""
         parts = []
         for some in (history[part] for part in in_chunks(history.lengths + 1, CHUNK_ROWS)):
             rows = expand_ranges(some.starts, some.lengths)
-            owners = np.repeat(np.arange(len(some)), some.lengths)
+            segment_ids = np.repeat(np.arange(len(some)), some.lengths)
             counts = self.is_active(rows) if only is None else np.isin(rows, only)
-            ages = some.cutoffs[owners] - self.store.time[rows]
+            ages = some.cutoffs[segment_ids] - self.store.time[rows]
             weights = (counts * 0.5 ** (ages / half_life) for half_life in half_lives)
-            parts.append(np.column_stack([np.bincount(owners, w, len(some)) for w in weights]))
+            parts.append(np.column_stack([np.bincount(segment_ids, w, len(some)) for w in weights]))
         return np.log(np.concatenate(parts) + 1e-12)
 
     def usual_gap(self, cutoff: int, same_visit: int) -> float:
@@ -86,25 +86,29 @@ class Activity:
         history = history[history.lengths > 1]
         history = history[:: 1 + len(history) // SAMPLED_USERS]
         lengths = np.minimum(history.lengths, SAMPLED_EVENTS)
-        rows, owners = expand_ranges(history.stops - lengths, lengths), np.arange(len(history))
+        rows, segment_ids = expand_ranges(history.stops - lengths, lengths), np.arange(len(history))
         is_active = self.is_active(rows)
-        owners, times = np.repeat(owners, lengths)[is_active], self.store.time[rows[is_active]]
-        is_gap = (np.diff(owners) == 0) & (np.diff(times) > same_visit)
-        owners, gaps = owners[1:][is_gap], np.diff(times)[is_gap]
-        firsts = np.flatnonzero(starts_run(owners))
+        segment_ids, times = (
+            np.repeat(segment_ids, lengths)[is_active],
+            self.store.time[rows[is_active]],
+        )
+        is_gap = (np.diff(segment_ids) == 0) & (np.diff(times) > same_visit)
+        segment_ids, gaps = segment_ids[1:][is_gap], np.diff(times)[is_gap]
+        firsts = np.flatnonzero(starts_run(segment_ids))
         if len(firsts) < MIN_USERS:
             return 0
         middles = (firsts + np.append(firsts[1:], len(gaps)) - 1) // 2
-        return float(np.median(gaps[np.lexsort((gaps, owners))][middles]))
+        return float(np.median(gaps[np.lexsort((gaps, segment_ids))][middles]))
 
-    def _kinds(self, rows: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
+    def _event_types(self, rows: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
         return self.store.column("source")[rows], self.store.column("action")[rows]
 
     @cached_property
     def _inactive(self) -> np.ndarray:
         firsts = [] if self._is_active.all() else range(0, len(self.store), CHUNK_ROWS)
         parts = [
-            first + np.flatnonzero(~self._is_active[self._kinds(slice(first, first + CHUNK_ROWS))])
+            first
+            + np.flatnonzero(~self._is_active[self._event_types(slice(first, first + CHUNK_ROWS))])
             for first in firsts
         ]
         return np.concatenate([np.zeros(0, np.int64), *parts])

@@ -1,178 +1,165 @@
-"""The tasks that are built from the log at a cutoff: who is eligible, and what they then did."""
+"""What a task is: a question about users, and the table of labels that answers it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Self
+from enum import Enum, auto
+from typing import ClassVar, Self
 
 import numpy as np
 
-from habitus.errors import HabitusError
-from habitus.history.action_roles import is_usual_name
 from habitus.history.window import HistoryWindow
-from habitus.store.store import Store
-from habitus.tasks.activity import Activity
-from habitus.tasks.names import find_code
-from habitus.tasks.windows import Windows
+from habitus.tasks.context import TaskContext
+
+REGRESSION_METRICS = ("rmse", "mae", "spearman")
+CLASSIFICATION_METRICS = (
+    "average_precision", "f1", "recall_at_precision_95", "recall_top_5", "recall_top_20",
+    "hits_top_n", "calibration_error",
+)  # fmt: skip
+
+
+class TaskType(Enum):
+    BINARY = auto()  # a label is 0 or 1
+    MULTICLASS = auto()  # a label is an index into the task's `classes`
+    REGRESSION = auto()  # a label is a number
+
+    @property
+    def headline_metric(self) -> str:
+        """The one that gets intervals, and decides the verdict."""
+        return "r2" if self is TaskType.REGRESSION else "auc"
 
 
 @dataclass(frozen=True)
 class LabelTable:
-    """A task's examples."""
+    """A task's examples, one a row."""
 
-    people: np.ndarray
+    users: np.ndarray  # their indices in the `UserIndex`
     cutoffs: np.ndarray
-    labels: np.ndarray  # 0 or 1, a class's place, or a number
-    items: np.ndarray  # the store's code of the item that each is about, or 0
+    labels: np.ndarray
+    items: np.ndarray  # the store's code of the item that each row is about, or 0
 
     @classmethod
     def of(
         cls,
-        people: np.ndarray,
+        users: np.ndarray,
         cutoffs: np.ndarray | int,
         labels: np.ndarray,
         items: np.ndarray | int = 0,
     ) -> Self:
-        cutoffs, items = (
-            np.broadcast_to(x, len(people)).astype(np.int64) for x in (cutoffs, items)
-        )
-        return cls(people, cutoffs, labels.astype(float), items)
+        cutoffs, items = (np.broadcast_to(x, len(users)).astype(np.int64) for x in (cutoffs, items))
+        return cls(users, cutoffs, labels.astype(float), items)
 
     @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self:
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
         return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
 
     def __len__(self) -> int:
-        return len(self.people)
+        return len(self.users)
 
     def __getitem__(self, which: np.ndarray | slice) -> Self:
         return type(self)(*(getattr(self, field.name)[which] for field in fields(self)))
 
 
 class Task:
-    name: str
-    classes: list[str] | None = None  # None for a number; else of which the last of two is positive
+    """A question about users. To add one, subclass `UserTask`."""
+
+    form: ClassVar[str]  # as it is typed, with each argument in capitals: "adopt:ITEM"
+    question: str  # for the report
+    task_type = TaskType.BINARY
+    classes: Sequence[str] = ("no", "yes")  # of two, the last is the positive one
+    item = 0  # the store's code, if the task is about one item
+    is_pairwise: ClassVar[bool] = False  # whether a row is a user and an item, not just a user
     attribute: str | None = None  # the profile's column that holds the answer
-    question: str
+
+    def __init__(self, name: str, context: TaskContext, *arguments: str) -> None:
+        """`name` is the task as it was typed, and `arguments` are its words for the capitals."""
+        self.name, self.context, self.arguments = name, context, arguments
+
+    @property
+    def metrics(self) -> Sequence[str]:
+        """Those that the report shows after the headline metric."""
+        return REGRESSION_METRICS if self.is_regression else CLASSIFICATION_METRICS
+
+    @property
+    def is_binary(self) -> bool:
+        return self.task_type is TaskType.BINARY
+
+    @property
+    def is_regression(self) -> bool:
+        return self.task_type is TaskType.REGRESSION
+
+    def describe(self) -> str:
+        return self.question
+
+    def rule_features(self, rows: LabelTable) -> np.ndarray:
+        """What the simple rule looks at: "the same as last period", in the form that suits the
+        task. A head must beat that rule before its gain means anything."""
+        return self.context.recent_activity(rows.users, rows.cutoffs)
+
+    def item_features(self, rows: LabelTable) -> np.ndarray:
+        """What is known of each row's item. Every set of features includes it."""
+        return np.zeros((len(rows), 0), np.float32)
 
 
 class TimedTask(Task, ABC):
-    """Its labels come from the horizon after a cutoff."""
+    """A task whose labels are read from the log, in the horizon after a cutoff."""
 
-    item: int | None = None  # the store's code, if the task is about one item
-
-    def __init__(self, name: str, activity: Activity, windows: Windows) -> None:
-        self.name, self.activity, self.windows = name, activity, windows
-        self.store: Store = activity.store
-        self.classes = ["no", "yes"]
+    # Whether a user's absence defines it, so that the horizon must outlast a usual gap in visits.
+    is_about_absence: ClassVar[bool] = False
 
     @abstractmethod
-    def rows(self, cutoff: int) -> LabelTable: ...
+    def label_table(self, cutoff: int) -> LabelTable: ...
 
-    def _around(self, cutoff: int) -> tuple[HistoryWindow, HistoryWindow]:
-        """Everyone's past, and their label window."""
-        window = HistoryWindow.before(self.store, cutoff + self.windows.horizon)
-        return HistoryWindow.before(self.store, cutoff), window.since(np.full(len(window), cutoff))
+    def describe(self) -> str:
+        return self.question.format(**self.context.windows.summary())
 
-
-class Churn(TimedTask):
-    question = "Of the users active in the last {recent}, who does nothing in the next {horizon}?"
-
-    def rows(self, cutoff: int) -> LabelTable:
-        history, window = self._around(cutoff)
-        users = np.flatnonzero(
-            self.activity.count(history.since(history.cutoffs - self.windows.recent))
-        )
-        return LabelTable.of(users, cutoff, self.activity.count(window[users]) == 0)
+    def future(self, cutoff: int) -> HistoryWindow:
+        """Every user's events from the cutoff up to, but not including, the horizon's end."""
+        window = HistoryWindow.before(self.context.store, cutoff + self.context.windows.horizon)
+        return window.since(np.full(len(window), cutoff))
 
 
-class ItemTask(TimedTask):
-    def __init__(self, name: str, activity: Activity, windows: Windows, item: int) -> None:
-        """`item` is 0 for one that is not in the log."""
-        super().__init__(name, activity, windows)
-        self.item, store = item, self.store
-        self.touches = store.rows_with("item", [item or -1])
-        is_use = is_had = activity.is_active(self.touches)
-        if not activity.is_selective:
-            names = store.names("action").to_pylist()
-            removes = [is_usual_name("uninstall", n) and "install" in n.lower() for n in names]
-            is_use = is_use & ~np.array([False, *removes])[store.column("action")[self.touches]]
-            is_had = ~activity.is_passive(self.touches)
-        self.uses, self.had = self.touches[is_use], self.touches[is_had]
+class UserTask(TimedTask):
+    """A task with one label for each eligible user. Start here to add your own.
 
-    def rows(self, cutoff: int) -> LabelTable:
-        history, window = self._around(cutoff)
-        users = np.flatnonzero(self._is_eligible(history))
-        return LabelTable.of(users, cutoff, window[users].count(self.uses) > 0, self.item or 0)
+    Say how the task is typed (`form`), what it asks (`question`, which may name `{horizon}`), and
+    what the label is (`outcome`). Override `is_eligible` to ask only of some users. Each of the two
+    methods is given only its own side of the cutoff.
+
+        from habitus.tasks import UserTask, register_task
+
+        @register_task
+        class Busy(UserTask):
+            form = "busy:COUNT"
+            question = "Who has at least so many events in the next {horizon}?"
+
+            def outcome(self, future):
+                return future.lengths >= int(self.arguments[0])
+
+    "busy:5" is now a task for `evaluate`, `compare`, `finetune` and `audience`. To ship it with
+    Habitus, put the class in a file of this folder, and list it in `_BUILT_IN` in `__init__.py`
+    instead of decorating it.
+
+    A label is yes or no, unless `task_type` is `TaskType.REGRESSION`, or `TaskType.MULTICLASS` with
+    `classes`; `audience` takes neither of those. `self.context` has the `store`, the `windows`, and
+    the `activity`, whose `count(future)` leaves out what was only sent to a user.
+    """
+
+    # Whether a method's `forecaster` speaks to it: the use of `item`, or else doing nothing.
+    has_forecast: ClassVar[bool] = False
+
+    def is_eligible(self, history: HistoryWindow) -> np.ndarray:
+        """Whom the question is asked of, from every user's events before the cutoff."""
+        return history.lengths > 0
 
     @abstractmethod
-    def _is_eligible(self, history: HistoryWindow) -> np.ndarray: ...
+    def outcome(self, future: HistoryWindow) -> np.ndarray:
+        """Each eligible user's label, from their events in the horizon."""
 
+    def label_table(self, cutoff: int) -> LabelTable:
+        users = np.flatnonzero(self.is_eligible(HistoryWindow.before(self.context.store, cutoff)))
+        return LabelTable.of(users, cutoff, self.outcome(self.future(cutoff)[users]), self.item)
 
-class Adopt(ItemTask):
-    question = "Of the users who have never used the item, who uses it in the next {horizon}?"
-
-    def _is_eligible(self, history: HistoryWindow) -> np.ndarray:
-        return (history.lengths > 0) & (history.count(self.had) == 0)
-
-
-class Return(ItemTask):
-    question = (
-        "Of the users who used the item in the last {memory} but not in the last {lapse}, "
-        "who uses it in the next {horizon}?"
-    )
-
-    def _is_eligible(self, history: HistoryWindow) -> np.ndarray:
-        lately, remembered = (
-            history.since(history.cutoffs - window).count(self.uses)
-            for window in (self.windows.lapse, self.windows.memory)
-        )
-        return (remembered > 0) & (lately == 0)
-
-
-class Convert(TimedTask):
-    question = (
-        "Of the pairs of user and item with the first action in the next {horizon}, and the "
-        "second never before, which have the second by the end of that time?"
-    )
-
-    def __init__(
-        self, name: str, activity: Activity, windows: Windows, first: str, second: str
-    ) -> None:
-        super().__init__(name, activity, windows)
-        store = self.store
-        if first == second:
-            raise HabitusError(f"{name} needs two different actions.")
-        rows = (store.rows_with("action", [find_code(store, "action", a)]) for a in (first, second))
-        self.firsts, self.seconds = (r[store.column("item")[r] > 0] for r in rows)
-
-    def rows(self, cutoff: int) -> LabelTable:
-        _, window = self._around(cutoff)
-        pairs, began = self._first_times(self.firsts, window)
-        done, converted = self._first_times(
-            self.seconds, HistoryWindow.before(self.store, cutoff + self.windows.horizon)
-        )
-        never = np.iinfo(np.int64).max
-        place = np.searchsorted(done, pairs)
-        converted = np.where(
-            np.append(done, -1)[place] == pairs, np.append(converted, 0)[place], never
-        )
-        is_open = converted >= began
-        pairs = pairs[is_open]
-        return LabelTable.of(pairs >> 32, cutoff, converted[is_open] < never, pairs & 0xFFFF_FFFF)
-
-    def record(self, cutoff: int) -> np.ndarray:
-        """[2, items]: how many users had done each action with each item before the cutoff."""
-        history, items = HistoryWindow.before(self.store, cutoff), len(self.store.names("item")) + 1
-        pairs = (self._first_times(rows, history)[0] for rows in (self.firsts, self.seconds))
-        return np.array([np.bincount(pair & 0xFFFF_FFFF, minlength=items) for pair in pairs])
-
-    def _first_times(
-        self, rows: np.ndarray, within: HistoryWindow
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The sorted pairs `user << 32 | item` among `rows`, and when each first occurs."""
-        users = self.store.users_of(rows)
-        inside = (within.starts[users] <= rows) & (rows < within.stops[users])
-        users, rows = users[inside], rows[inside]
-        pairs, first = np.unique(users << 32 | self.store.column("item")[rows], return_index=True)
-        return pairs, self.store.time[rows[first]]
+    def log_odds_shift(self) -> float:
+        """How much likelier the outcome is known to be now than in the latest horizon."""
+        return 0

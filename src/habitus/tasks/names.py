@@ -7,16 +7,16 @@ from habitus.store.parts import CHUNK_ROWS
 from habitus.store.store import Store
 
 
-def find_code(store: Store, label: str, name: str, remedy: str = "") -> int:
-    if code := store.code(label, name):
+def find_code(store: Store, field: str, name: str, remedy: str = "") -> int:
+    if code := store.code(field, name):
         return code
-    names = store.names(label)[:CHUNK_ROWS].to_pylist()
+    names = store.names(field)[:CHUNK_ROWS].to_pylist()
     if not names:
-        raise HabitusError(f"The log has no {label} column, so no {label} {name!r}.")
+        raise HabitusError(f"The log has no {field} column, so no {field} {name!r}.")
     folded = {known.casefold(): known for known in names}
     nearest = [folded[n] for n in difflib.get_close_matches(name.casefold(), folded, 5, cutoff=0)]
     raise HabitusError(
-        f"The log has no {label} {name!r}. The nearest are {', '.join(map(repr, nearest))}.{remedy}"
+        f"The log has no {field} {name!r}. The nearest are {', '.join(map(repr, nearest))}.{remedy}"
     )
 
 

@@ -15,17 +15,19 @@ from habitus.tasks.given import GivenTask
 
 FOLDS = 5
 RARE, NEGATIVES_PER_POSITIVE = 0.1, 2
-LATEST_SHARE = 0.25  # of labels with their own cutoffs, tested on when no --at is given
+LATEST_FRACTION = 0.25  # of labels with their own cutoffs, tested on when no --at is given
 
 
 class Split(NamedTuple):
     train: np.ndarray
     test: np.ndarray
-    kept_share: float = 1  # of the negatives, in training
+    negative_rate: float = 1  # the fraction of the negatives that training keeps
 
 
 @dataclass(frozen=True)
-class Plan:
+class TaskSplits:
+    """A task's rows, and for each seed the indices of those that train and those that test."""
+
     task: Task
     rows: LabelTable
     splits: list[Split]
@@ -33,11 +35,16 @@ class Plan:
     test_cutoff: int  # the earliest
 
     @property
+    def tested(self) -> np.ndarray:
+        """The rows that some seed tests on, in order."""
+        return np.unique(np.concatenate([split.test for split in self.splits]))
+
+    @property
     def is_by_time(self) -> bool:
         return self.train_cutoff < self.test_cutoff
 
 
-def plan_task(
+def split_task(
     context: TaskContext,
     task: Task,
     seeds: int,
@@ -45,24 +52,24 @@ def plan_task(
     reserved_only: bool,
     most_users: int | None = None,
     vectors_from: int | None = None,
-) -> Plan:
+) -> TaskSplits:
     """With `reserved_only`, a task split by user is tested on the fifth that fine-tuning leaves.
     A timed task is split by user if there are no vectors yet at its training cutoff."""
     cutoff = dividing_cutoff(context, task)
     if isinstance(task, TimedTask):
         context.windows.check_closed(Span.of(context.store), context.cutoff)
-        rows = task.rows(context.cutoff)
+        rows = task.label_table(context.cutoff)
         if vectors_from is not None and context.train_cutoff < vectors_from and len(rows):
             cutoff = None
         else:
-            rows = LabelTable.joined([training_rows(context, task), rows])
+            rows = LabelTable.concatenate([training_rows(context, task), rows])
     else:
         assert isinstance(task, GivenTask)
         rows = task.rows
-    if most_users and len(users := np.unique(rows.people)) > most_users:
+    if most_users and len(users := np.unique(rows.users)) > most_users:
         console.print(f"{task.name}: taking {most_users:,} of {len(users):,} users (--most-users).")
-        drawn = users[np.argsort(context.people.lots(users, "sample"))[:most_users]]
-        rows = rows[np.isin(rows.people, drawn)]
+        drawn = users[np.argsort(context.users.hash_uniform(users, "sample"))[:most_users]]
+        rows = rows[np.isin(rows.users, drawn)]
     if cutoff is None:
         splits = _by_user(context, task, rows, seeds, reserved_only)
         cutoffs = (int(rows.cutoffs.min()),) * 2
@@ -74,14 +81,14 @@ def plan_task(
     for split in splits:
         check_classes(task, rows[split.train], "train")
         check_classes(task, rows[split.test], "test")
-    splits = [thinned(task, rows, split, seed) for seed, split in enumerate(splits)]
+    splits = [downsample_negatives(task, rows, split, seed) for seed, split in enumerate(splits)]
     # Features are computed only for the rows that some seed uses.
     used = np.unique(np.concatenate([part for split in splits for part in split[:2]]))
     splits = [
-        Split(np.searchsorted(used, s.train), np.searchsorted(used, s.test), s.kept_share)
+        Split(np.searchsorted(used, s.train), np.searchsorted(used, s.test), s.negative_rate)
         for s in splits
     ]
-    return Plan(task, rows[used], splits, *cutoffs)
+    return TaskSplits(task, rows[used], splits, *cutoffs)
 
 
 def training_rows(context: TaskContext, task: TimedTask) -> LabelTable:
@@ -92,7 +99,7 @@ def training_rows(context: TaskContext, task: TimedTask) -> LabelTable:
             f"log starts at {format_instant(context.span.first)}. Give a later --at or a "
             "shorter --horizon."
         )
-    return task.rows(cutoff)
+    return task.label_table(cutoff)
 
 
 def dividing_cutoff(context: TaskContext, task: Task) -> int | None:
@@ -101,31 +108,31 @@ def dividing_cutoff(context: TaskContext, task: Task) -> int | None:
         return context.cutoff
     cutoffs, cutoff = task.rows.cutoffs, context.cutoff
     if not context.is_dated:
-        cutoff = int(np.quantile(cutoffs, 1 - LATEST_SHARE, method="higher"))
+        cutoff = int(np.quantile(cutoffs, 1 - LATEST_FRACTION, method="higher"))
     return cutoff if cutoffs.min() + context.windows.horizon <= cutoff <= cutoffs.max() else None
 
 
 def is_reserved(context: TaskContext, rows: LabelTable) -> np.ndarray:
-    return context.people.lots(rows.people, "reserved") < 1 / FOLDS
+    return context.users.hash_uniform(rows.users, "reserved") < 1 / FOLDS
 
 
-def thinned(task: Task, rows: LabelTable, split: Split, seed: int) -> Split:
+def downsample_negatives(task: Task, rows: LabelTable, split: Split, seed: int) -> Split:
     """Where positives are rare, keeps two negatives for each, as the paper does."""
     is_positive = rows.labels[split.train] == 1
-    if len(task.classes or ()) != 2 or is_positive.mean() >= RARE:
+    if not task.is_binary or is_positive.mean() >= RARE:
         return split
     negatives = split.train[~is_positive]
     count = NEGATIVES_PER_POSITIVE * is_positive.sum()
     kept = np.random.default_rng(seed).choice(negatives, count, replace=False)
     train = np.sort(np.append(split.train[is_positive], kept))
-    return split._replace(train=train, kept_share=int(count) / len(negatives))
+    return split._replace(train=train, negative_rate=int(count) / len(negatives))
 
 
 def check_classes(task: Task, rows: LabelTable, purpose: str) -> None:
     if len(np.unique(rows.labels)) > 1:
         return
     found = f"{len(rows):,} rows with one value"
-    if task.classes:
+    if not task.is_regression:
         counts = np.bincount(rows.labels.astype(int), minlength=len(task.classes))
         found = ", ".join(f"{n:,} {name!r}" for name, n in zip(task.classes, counts, strict=True))
     when = f" at {format_instant(rows.cutoffs[0])}" if len(rows) else ""
@@ -144,12 +151,12 @@ def _by_user(
     if reserved_only:
         tests = [is_reserved(context, rows)] * seeds
     else:
-        users, user = np.unique(rows.people, return_inverse=True)
-        # Dealt out in turn within each class, so that every fifth has its share of a rare one.
+        users, user = np.unique(rows.users, return_inverse=True)
+        # Dealt out in turn within each class, so that every fifth has its part of a rare one.
         label = np.zeros(len(users))
-        np.maximum.at(label, user, rows.labels if task.classes else 0)
+        np.maximum.at(label, user, 0 if task.is_regression else rows.labels)
         tests = []
         for seed in range(seeds):
-            order = np.lexsort((context.people.lots(users, f"folds {seed // FOLDS}"), label))
+            order = np.lexsort((context.users.hash_uniform(users, f"folds {seed // FOLDS}"), label))
             tests.append((np.argsort(order) % FOLDS == seed % FOLDS)[user])
     return [Split(np.flatnonzero(~is_test), np.flatnonzero(is_test)) for is_test in tests]

@@ -16,7 +16,7 @@ MAX_LEVELS = 32  # of a profile's text column, each of which becomes a feature
 
 
 class UserIndex:
-    """Numbers users: first the store's, in its order, and then any that only a table names."""
+    """Each user's index: first the store's users, in order, then any that only a table names."""
 
     def __init__(self, store: Store) -> None:
         self.store, self.in_store = store, len(store.users)
@@ -26,71 +26,69 @@ class UserIndex:
         return len(self.keys)
 
     def find(self, keys: pa.Array) -> np.ndarray:
-        """Each id's number. Those not yet known are given one."""
-        strangers = keys.filter(pc.invert(pc.is_in(keys, self.keys))).unique().sort()
-        self.keys = pa.concat_arrays([self.keys, strangers.cast(self.keys.type)])
+        """Each id's index. Those not yet known are given one."""
+        unknown = keys.filter(pc.invert(pc.is_in(keys, self.keys))).unique().sort()
+        self.keys = pa.concat_arrays([self.keys, unknown.cast(self.keys.type)])
         return pc.index_in(keys, self.keys).to_numpy().astype(np.int64)
 
-    def ids(self, people: np.ndarray) -> pa.Array:
+    def ids(self, users: np.ndarray) -> pa.Array:
         """In the log's type, unless that would change some id."""
         given = self.store.users["user"].combine_chunks()
-        strangers = self.keys[self.in_store :]
+        unknown = self.keys[self.in_store :]
         try:
-            cast = strangers.cast(given.type) if len(strangers) else given[:0]
+            cast = unknown.cast(given.type) if len(unknown) else given[:0]
         except pa.ArrowException:
-            return self.keys.take(people)
-        is_same = not len(strangers) or cast.cast(strangers.type).equals(strangers)
-        return (pa.concat_arrays([given, cast]) if is_same else self.keys).take(people)
+            return self.keys.take(users)
+        is_same = not len(unknown) or cast.cast(unknown.type).equals(unknown)
+        return (pa.concat_arrays([given, cast]) if is_same else self.keys).take(users)
 
-    def history(self, people: np.ndarray, cutoffs: np.ndarray | int) -> HistoryWindow:
-        return HistoryWindow.before(
-            self.store, cutoffs, np.where(people < self.in_store, people, -1)
-        )
+    def history(self, users: np.ndarray, cutoffs: np.ndarray | int) -> HistoryWindow:
+        return HistoryWindow.before(self.store, cutoffs, np.where(users < self.in_store, users, -1))
 
-    def lots(self, people: np.ndarray, purpose: str) -> np.ndarray:
+    def hash_uniform(self, users: np.ndarray, purpose: str) -> np.ndarray:
         """A number in [0, 1) from each id alone, so the same in every run and for every log."""
         salt = purpose.encode()
         digests = b"".join(
             blake2b(key.encode(), digest_size=4, person=salt).digest()
-            for key in self.keys.take(people).to_pylist()
+            for key in self.keys.take(users).to_pylist()
         )
         return np.frombuffer(digests, "<u4") / 2**32
 
 
 class Profile:
-    def __init__(self, table: UserTable, people: UserIndex) -> None:
-        self.people, self.columns, self._keys = people, table.columns, table.keys
+    def __init__(self, table: UserTable, users: UserIndex) -> None:
+        self.users, self.columns, self._keys = users, table.columns, table.keys
         if len(table.keys.unique()) < len(table.keys):
             counts = table.keys.value_counts()
             twice = counts.filter(pc.greater(counts.field("counts"), 1)).field("values")[0]
             raise HabitusError(
                 f"The profile has several rows for the user {twice.as_py()!r}. Give one for each."
             )
-        if not pc.any(pc.is_in(table.keys, people.keys[: people.in_store])).as_py():
+        if not pc.any(pc.is_in(table.keys, users.keys[: users.in_store])).as_py():
             raise HabitusError(
                 f"None of the profile's users, such as {table.keys[0].as_py()!r}, is in the log, "
-                f"whose ids are like {people.keys[0].as_py()!r}."
+                f"whose ids are like {users.keys[0].as_py()!r}."
             )
         if nested := [name for name, column in self.columns.items() if column.type.num_fields]:
             raise HabitusError(
                 f"The profile's {nested[0]!r} holds lists. Give vectors with --embeddings."
             )
 
-    def column(self, name: str, people: np.ndarray) -> pa.Array:
+    def column(self, name: str, users: np.ndarray) -> pa.Array:
         """A date is its number of days since 1970."""
-        column = self.columns[name].take(pc.index_in(self.people.keys.take(people), self._keys))
+        column = self.columns[name].take(pc.index_in(self.users.keys.take(users), self._keys))
         if pa.types.is_timestamp(column.type):
             return pc.divide(column.cast(pa.int64()).cast(pa.float64(), safe=False), DAY)
         return column
 
-    def features(self, people: np.ndarray, cutoffs: np.ndarray, without: str | None) -> np.ndarray:
+    def features(self, users: np.ndarray, cutoffs: np.ndarray, without: str | None) -> np.ndarray:
         """Numbers as they are, and a column for each of the commonest values of a text."""
-        blocks = [np.zeros((len(people), 0))]
+        blocks = [np.zeros((len(users), 0))]
         for name in (name for name in self.columns if name != without):
-            column = self.column(name, people)
+            column = self.column(name, users)
             if pa.types.is_timestamp(self.columns[name].type):
                 days = column.to_numpy(zero_copy_only=False)
-                blocks.append(self._known_by(name, days, people, cutoffs)[:, None])
+                blocks.append(self._known_by(name, days, users, cutoffs)[:, None])
                 continue
             if pa.types.is_floating(column.type):
                 blocks.append(column.to_numpy(zero_copy_only=False)[:, None].clip(-1e30, 1e30))
@@ -103,19 +101,19 @@ class Profile:
         return np.hstack(blocks, dtype=np.float32)
 
     def _known_by(
-        self, name: str, days: np.ndarray, people: np.ndarray, cutoffs: np.ndarray
+        self, name: str, days: np.ndarray, users: np.ndarray, cutoffs: np.ndarray
     ) -> np.ndarray:
         """A sign-up may follow the cutoff, or a user's first event by a little, and is then not
         yet known. Any other date from the cutoff on says what the user went on to do."""
         is_later = days >= cutoffs / DAY
-        history = self.people.history(people[is_later], cutoffs[is_later])
+        history = self.users.history(users[is_later], cutoffs[is_later])
         first_days = history.store.time[history.starts] / DAY
         if (leaks := (history.lengths > 0) & (days[is_later] > first_days + 1)).any():
             row = np.flatnonzero(is_later)[leaks][0]
             raise HabitusError(
                 f"The profile's {name!r} has dates after the cutoff {format_instant(cutoffs[row])} "
                 f"for users who were active before it, such as "
-                f"{self.people.keys[people[row]].as_py()!r}, so it could give their future away. "
+                f"{self.users.keys[users[row]].as_py()!r}, so it could give their future away. "
                 "Remove the column, or give the profile as it stood then."
             )
         return np.where(is_later, np.nan, days)

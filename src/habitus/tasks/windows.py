@@ -9,7 +9,7 @@ from habitus.store.spans import Gap, Span
 
 PAPER_DAYS = {"horizon": 7, "lapse": 14, "recent": 30, "memory": 180}
 LONG_ENOUGH_DAYS = 84
-# A log is taken to cover a window if it stops short by no more than this share of it.
+# A log is taken to cover a window if it stops short by no more than this fraction of it.
 SLACK = 0.02
 # A stretched horizon is the first of these that leaves room for a visit to be a little late.
 HORIZON_DAYS = (1, 2, 3, 5, 7, 14, 21, 30, 45, 60, 90, 120, 180, 270, 460)
@@ -61,9 +61,9 @@ class Windows:
     def default_cutoff(self, span: Span) -> int:
         """The last round one that no gap spoils, if there is one."""
         last = self.last_cutoff(span) // _unit(self.horizon) * _unit(self.horizon)
-        return next(iter(self.sound_cutoffs(span, last)), last)
+        return next(iter(self.usable_cutoffs(span, last)), last)
 
-    def sound_cutoffs(self, span: Span, latest: int) -> list[int]:
+    def usable_cutoffs(self, span: Span, latest: int) -> list[int]:
         """A horizon apart, latest first."""
         cutoffs = (latest - step * self.horizon for step in range(MAX_STEPS_BACK))
         return [c for c in cutoffs if c > span.first and not self.spoiling_gap(span, c)]

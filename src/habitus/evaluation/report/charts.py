@@ -59,7 +59,7 @@ def gain(lines: Lines) -> Markup:
 
 
 def calibration(lines: Lines) -> Markup:
-    with _chart("Predicted chance", "Observed share") as chart:
+    with _chart("Predicted probability", "Observed fraction") as chart:
         top = max(max(*x, *y) for x, y in lines.values())
         chart.axes.plot([0, top], [0, top], ":", color="#999999")
         _draw(chart.axes, lines)

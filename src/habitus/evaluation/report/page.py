@@ -1,15 +1,17 @@
-"""Renders an evaluation's findings as one page of HTML."""
+"""Renders an evaluation's results as one page of HTML."""
 
+from collections.abc import Mapping
 from itertools import cycle
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from habitus.evaluation.report import charts, tables
-from habitus.evaluation.report.tables import METRICS, Findings
+from habitus.evaluation.report.tables import METRICS
+from habitus.evaluation.results import Results
 
 
-def render(findings: Findings) -> str:
+def render(results: Results) -> str:
     environment = Environment(
         loader=PackageLoader("habitus.evaluation.report", "."),
         autoescape=True,
@@ -19,11 +21,11 @@ def render(findings: Findings) -> str:
     )
     environment.filters |= {"number": tables.number, "interval": tables.interval}
     environment.filters["moment"] = lambda instant: instant.removesuffix("T00:00:00Z")
-    timelines = findings["portraits"]["timelines"] if findings["portraits"] else []
+    timelines: Any = (results["segments"] or {}).get("timelines", [])
     return environment.get_template("page.html").render(
-        **findings,
-        views=[_task_view(task) for task in findings["tasks"]],
-        papers_table=findings["as_papers"] and tables.papers_table(findings),
+        **results,
+        views=[_task_view(task) for task in results["tasks"]],
+        papers_table=results["as_papers"] and tables.papers_table(results),
         sources=sorted({source for timeline in timelines for source in timeline["days"]}),
         earliest=min((days[0] for t in timelines for days in t["days"].values()), default=0) - 1e-3,
         charts=charts,
@@ -31,7 +33,7 @@ def render(findings: Findings) -> str:
     )
 
 
-def _task_view(task: Findings) -> dict[str, Any]:
+def _task_view(task: Mapping[str, Any]) -> dict[str, Any]:
     """A task's colours, and its charts by title."""
     sets, metric = task["sets"], METRICS[task["metric"]]
     greys, hues = cycle(charts.GREYS), cycle(charts.PALETTE)
@@ -48,7 +50,7 @@ def _task_view(task: Findings) -> dict[str, Any]:
     figures = {}
     if task["positives"] is not None:
         figures["Gain curve"] = charts.gain(
-            {c: (task["gain_shares"], sets[n]["recall"]) for c, n in drawn.items()}
+            {c: (task["gain_fractions"], sets[n]["recall"]) for c, n in drawn.items()}
         )
     if curves := task["by_label_count"]:
         lines = {colours[name]: tuple(zip(*curve, strict=True)) for name, curve in curves.items()}

@@ -1,9 +1,14 @@
-"""Findings in words and in rows, for the page and the command line alike."""
+"""Results in words and in rows, for the page and the command line alike."""
 
-from collections.abc import Mapping
-from typing import Any
+from habitus.evaluation.results import Estimate, Results, TaskResult, Verdict
 
-METRICS = {"auc": "AUC", "r2": "R²"}
+METRICS = {
+    "auc": "AUC", "average_precision": "Average precision", "f1": "F1",
+    "recall_at_precision_95": "Recall at precision 0.95", "recall_top_5": "Recall in top 5%",
+    "recall_top_20": "Recall in top 20%", "hits_top_n": "Hits in top {top}",
+    "calibration_error": "Calibration error",
+    "r2": "R²", "rmse": "RMSE", "mae": "MAE", "spearman": "Spearman",
+}  # fmt: skip
 VERDICTS = {
     "gain": "The vectors help",
     "loss": "The vectors do harm",
@@ -11,18 +16,17 @@ VERDICTS = {
     "behind the simple rule": "The simple rule does better",
     "too little data": "Too little data",
 }
-Findings = Mapping[str, Any]
 
 
 def number(value: float | None, form: str = ".3f") -> str:
     return "-" if value is None else format(value, form)
 
 
-def interval(estimate: Findings, form: str = ".3f") -> str:
+def interval(estimate: Estimate, form: str = ".3f") -> str:
     return f"{number(estimate['low'], form)} to {number(estimate['high'], form)}"
 
 
-def verdict_detail(task: Findings, verdict: Findings) -> str:
+def verdict_detail(task: TaskResult, verdict: Verdict) -> str:
     before, after = (
         task["sets"][name]["estimate"] for name in (task["baseline"], verdict["features"])
     )
@@ -44,13 +48,13 @@ def verdict_detail(task: Findings, verdict: Findings) -> str:
     ) + (f" The profile alone scores {number(profile['estimate']['value'])}." if profile else "")
 
 
-def papers_table(findings: Findings) -> list[list[str]]:
+def papers_table(results: Results) -> list[list[str]]:
     """A row for each method, added to the profile if there is one, and two columns a task."""
-    tasks = findings["tasks"]
+    tasks = results["tasks"]
     has_profile = "profile" in tasks[0]["sets"]
     rows = {"None": "profile"} if has_profile else {}
     rows["hand-made counts"] = tasks[0]["baseline"]
-    rows |= {name: "profile+" * has_profile + f"vectors:{name}" for name in findings["models"]}
+    rows |= {name: "profile+" * has_profile + f"vectors:{name}" for name in results["models"]}
     rows["simple rule"] = "rule"
     titles = {"auc": "AUC", "recall_top_5": "R@5%", "r2": "R²", "spearman": "Spearman"}
     columns = [

@@ -1,0 +1,82 @@
+"""Who will use one item: for the first time, or again after a lapse."""
+
+import numpy as np
+
+from habitus.history.action_roles import is_usual_name
+from habitus.history.window import HistoryWindow
+from habitus.instants import DAY, format_days, format_instant
+from habitus.progress import console
+from habitus.tasks.base import LabelTable, UserTask
+from habitus.tasks.context import TaskContext
+from habitus.tasks.names import find_code, refuse_category
+
+
+class ItemTask(UserTask):
+    has_forecast = True
+
+    def __init__(self, name: str, context: TaskContext, item: str) -> None:
+        super().__init__(name, context, item)
+        store, activity = context.store, context.activity
+        refuse_category(store, name.partition(":")[0], item)
+        if context.new_item_category is None or store.code("item", item):
+            remedy = "" if context.is_tested else " If it is not released yet, give its --category."
+            self.item = find_code(store, "item", item, remedy)
+        # Sorted rows of the store: all the item's, those that use it, and those that show that a
+        # user has had it, as an uninstall or a snapshot does.
+        self.events = store.rows_with("item", [self.item or -1])
+        is_use = is_had = activity.is_active(self.events)
+        if not activity.is_selective:
+            names = store.names("action").to_pylist()
+            removes = [is_usual_name("uninstall", n) and "install" in n.lower() for n in names]
+            is_use = is_use & ~np.array([False, *removes])[store.column("action")[self.events]]
+            is_had = ~activity.is_passive(self.events)
+        self.uses, self.had = self.events[is_use], self.events[is_had]
+
+    def outcome(self, future: HistoryWindow) -> np.ndarray:
+        return future.count(self.uses) > 0
+
+
+class Adopt(ItemTask):
+    form = "adopt:ITEM"
+    question = "Of the users who have never used the item, who uses it in the next {horizon}?"
+
+    def is_eligible(self, history: HistoryWindow) -> np.ndarray:
+        return (history.lengths > 0) & (history.count(self.had) == 0)
+
+    def log_odds_shift(self) -> float:
+        """An item released within the latest horizon had only a part of it to be adopted in."""
+        cutoff, horizon = self.context.cutoff, self.context.windows.horizon
+        age = cutoff - self.context.store.time[self.uses].min(initial=cutoff)
+        return float(-np.log(np.clip(age / horizon, 1 / 7, 1))) if age > 0 else 0
+
+
+class AdoptNew(Adopt):
+    form = "adopt-new:ITEM"
+
+    def __init__(self, name: str, context: TaskContext, item: str) -> None:
+        super().__init__(name, context, item)
+        released = context.store.time[self.events].min(initial=context.cutoff)
+        if released < context.cutoff - context.windows.recent:
+            console.print(
+                f"{name}: the item is not new. It is in the log from {format_instant(released)}, "
+                f"over {format_days(context.windows.recent / DAY)} ago."
+            )
+
+
+class Return(ItemTask):
+    form = "return:ITEM"
+    question = (
+        "Of the users who used the item in the last {memory} but not in the last {lapse}, "
+        "who uses it in the next {horizon}?"
+    )
+    is_about_absence = True
+
+    def is_eligible(self, history: HistoryWindow) -> np.ndarray:
+        in_lapse, in_memory = (
+            history.since(history.cutoffs - window).count(self.uses)
+            for window in (self.context.windows.lapse, self.context.windows.memory)
+        )
+        return (in_memory > 0) & (in_lapse == 0)
+
+    def rule_features(self, rows: LabelTable) -> np.ndarray:
+        return self.context.recent_activity(rows.users, rows.cutoffs, self.uses)
