@@ -5,7 +5,7 @@ import json
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
 from habitus.errors import HabitusError
 from habitus.evaluation.evaluate import EvaluationSettings, run_evaluation
@@ -15,7 +15,7 @@ from habitus.instants import Duration, Instant, format_instant
 from habitus.io.logs import Log, ReadOptions, TableLike
 from habitus.key_values import parse_pairs
 from habitus.methods import find_method
-from habitus.methods.settings import make_config, read_settings
+from habitus.methods.settings import Setting, make_config, read_settings
 from habitus.model.folder import MODEL_FORMAT
 from habitus.model.pretraining import pretrain, unfinished
 from habitus.model.trained import Model, load
@@ -31,7 +31,7 @@ def compare(
     tasks: TaskSpec | Sequence[TaskSpec],
     *,
     output: PathLike | None = None,
-    config: Mapping[str, object] | PathLike | None = None,
+    config: Mapping[str, Setting] | PathLike | None = None,
     head: str = EvaluationSettings.head,
     seeds: int = EvaluationSettings.seeds,
     top: int = EvaluationSettings.top,
@@ -70,7 +70,7 @@ def compare(
         >>> [row[0] for row in compared.table()]
         ['Method', 'hand-made counts', 'forecast', 'forecast hidden=16', 'simple rule']
     """
-    scoring, specs = EvaluationSettings(head, seeds, top, most_users), as_list(tasks)
+    evaluating, specs = EvaluationSettings(head, seeds, top, most_users), as_list(tasks)
     shared = read_settings(config)
     variants = {spec: _variant(spec, shared) for spec in as_list(methods)}
     if not variants:
@@ -81,7 +81,7 @@ def compare(
         log, specs, is_tested=True, at=at, horizon=horizon, lapse=lapse, memory=memory,
         actions=actions, passive=passive, profile=profile, **reading,
     ) as context:  # fmt: skip
-        plans = scoring.split_tasks(context, specs, reserved_only=False)
+        plans = evaluating.split_tasks(context, specs, reserved_only=False)
         cutoff = min(plan.train_cutoff for plan in plans)
         events = HistoryWindow.before(context.store, cutoff).fingerprint()
         models: dict[str, Model] = {}
@@ -98,13 +98,13 @@ def compare(
                 context.store, method, output=folder, until=format_instant(cutoff), config=settings,
                 resume=bool(folder and unfinished(folder).exists()), device=device,
             )  # fmt: skip
-        evaluation = run_evaluation(context, plans, models, scoring, device, as_papers=True)
+        evaluation = run_evaluation(context, plans, models, evaluating, device, as_papers=True)
     if output:
         evaluation.save(output)
     return evaluation
 
 
-def _variant(spec: str, shared: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+def _variant(spec: str, shared: Mapping[str, Setting]) -> tuple[str, dict[str, Setting]]:
     """A method and all its settings, checked before anything is trained."""
     try:
         method, *pairs = shlex.split(spec)
