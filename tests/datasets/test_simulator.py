@@ -58,10 +58,10 @@ def test_games_are_released_during_the_log(events):
 
 def test_tastes_last_but_drift(events):
     clicks = events[events.action == "click"]
-    shares = [
+    fractions = [
         pd.crosstab(month.user, month.category, normalize="index")
         for _, month in clicks.groupby(clicks.day // 30)
     ]
-    near, far = (shares[0].corrwith(later).mean() for later in (shares[1], shares[5]))
+    near, far = (fractions[0].corrwith(later).mean() for later in (fractions[1], fractions[5]))
     assert near > far + 0.03
     assert far > 0.2

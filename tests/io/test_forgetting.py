@@ -1,7 +1,9 @@
 """A forgotten user leaves the store, and stays out of it."""
 
 import numpy as np
+import pandas as pd
 import pytest
+from logs import START
 from saved_logs import assert_same, days
 
 import habitus
@@ -50,3 +52,23 @@ def test_forgetting_leaves_no_byte_of_a_user(log, tmp_path):
     ]
     assert "weights" in " ".join(summary["not_reached"])
     assert_same(habitus.Store(folder), log, tmp_path)
+
+
+def test_events_stay_out_up_to_the_logs_end_or_their_own_last_one(log, tmp_path):
+    end, stray = log.time.max(), pd.Timestamp("2090-01-01")
+    early, late = (
+        pd.DataFrame({"user": [user], "time": time}) for user, time in ((98, START), (99, stray))
+    )
+    habitus.forget(habitus.ingest([log[["user", "time"]], early, late], tmp_path), [98, 99])
+    habitus.forget(tmp_path, [99])  # again, when the store no longer knows their last event
+    again = pd.DataFrame({"user": [98, 99, 98], "time": [end, stray, end + pd.Timedelta("1us")]})
+    store = habitus.ingest(again, tmp_path, append=True)
+    assert (store.last_append["erased"], store.last_append["appended"]) == (2, 1)
+
+
+def test_two_stores_record_the_same_erasure_differently(log, tmp_path):
+    """So that a list of digests cannot be matched across stores."""
+    for name in "ab":
+        habitus.forget(habitus.ingest(log, tmp_path / name), [3])
+    one, other = (habitus.Store(tmp_path / name).parts[0].tables["erased"] for name in "ab")
+    assert one["digest"] != other["digest"]

@@ -60,3 +60,19 @@ def test_ids_in_a_csv_of_users_take_the_logs_type(model, log, tmp_path):
     renamed = log.rename(columns={"user": "Device"})
     assert model.embed(renamed, **named)["user"].to_pylist() == [3, 1]
     assert model.embed(renamed.astype({"Device": str}), **named)["user"].to_pylist() == ["3", "1"]
+
+
+def test_ids_that_have_lost_their_leading_zeros_are_refused():
+    table = read_user_table([7, 8, 9, 10], "list", {}, "ids")
+    assert table.indices_in(pa.array(["10", "7", "11"]), "list").tolist() == [1, -1, -1, 0]
+    with pytest.raises(HabitusError, match=r"3 ids in the list.*leading zeros"):
+        table.indices_in(pa.array(["007", "008", "009", "10"]), "list")
+
+
+def test_dates_that_could_be_cutoffs_must_be_named_or_left_out():
+    table = pd.DataFrame({"user": [1], "when": START})
+    with pytest.raises(HabitusError, match="--column at=when"):
+        read_user_table(table, "list", {}, "rows")
+    assert read_user_table(table, "list", {"columns": {"at": ""}}, "rows").at is None
+    named = read_user_table(table, "list", {"columns": {"at": "when"}}, "rows")
+    assert named.at.tolist() == [START.value // 1000]

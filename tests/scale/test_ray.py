@@ -1,5 +1,6 @@
 """Ingest, embedding and training on a real two-node Ray cluster, on 127.0.0.1."""
 
+import doctest
 import json
 import os
 import signal
@@ -113,11 +114,11 @@ def test_training_resumes_after_a_killed_worker(cluster, mortal, store, tmp_path
     settings = QUICK | {"dim": 8, "epochs": 4}
     resumed = cluster.pretrain(store, "mortal", output=tmp_path / "resumed", **settings)
     assert mortal.exists() and resumed.training["processes"] == 2
-    command = ["-m", "habitus", "pretrain", store.folder, "-o", tmp_path / "whole", "--json"]
+    command = ["-m", "habitus", "pretrain", store.folder, "-o", tmp_path / "unbroken", "--json"]
     command += ["--method=lstm", *(f"--set={name}={value}" for name, value in settings.items())]
-    whole = json.loads(finished(torchrun(*command)))
-    assert resumed.id == whole["id"]
-    assert resumed.training["examples"] == whole["examples"] / 2
+    unbroken = json.loads(finished(torchrun(*command)))
+    assert resumed.id == unbroken["id"]
+    assert resumed.training["examples"] == unbroken["examples"] / 2
 
 
 def test_the_command_line(cluster, store, tmp_path):
@@ -143,3 +144,11 @@ def test_what_a_cluster_cannot_do_is_refused(cluster, log, store, tmp_path):
         habitus.Cluster(cluster.address, 3).pretrain(store, output=tmp_path / "model")
     with pytest.raises(HabitusError, match="reads files"):
         cluster.ingest(log, tmp_path / "store")
+
+
+def test_the_example(cluster, tmp_path, monkeypatch):
+    """With the lines that are skipped where no cluster is running."""
+    monkeypatch.chdir(tmp_path)
+    text = habitus.Cluster.__doc__.replace("# doctest: +SKIP", "")
+    example = doctest.DocTestParser().get_doctest(text, {}, "Cluster", None, None)
+    assert not doctest.DocTestRunner().run(example).failed

@@ -11,6 +11,7 @@ from http.client import HTTPConnection
 from urllib.parse import quote
 
 import numpy as np
+import pandas as pd
 import pytest
 from browsers import open_browser
 from logs import CUTOFF, QUICK, matrix
@@ -63,6 +64,7 @@ def running(*arguments, start=("-m", "habitus"), **environment):
 def served(log, tmp_path_factory):
     folder = tmp_path_factory.mktemp("served")
     log = log.assign(user=log.user.astype(str).replace({"7": ODD_USER, "8": "9/similar"}))
+    log = pd.concat([log[:1].assign(user="0 late", time=CUTOFF), log])
     habitus.ingest(log, folder / "store")
     model = habitus.pretrain(log, output=folder / "model", until=CUTOFF, **QUICK)
     with running(folder / "model", folder / "store", "--at", AT, "--most-bytes", "400000") as ask:
@@ -129,7 +131,8 @@ def test_odd_events_get_a_finite_vector(served):
 def test_large_bodies_get_413(served):
     ask, body = served[0], json.dumps({"events": [EVENT] * 4500}).encode()
     assert ask("/embed", body)[0] == ask("/embed", iter([body[:9], body[9:]]))[0] == 413
-    assert ask("/embed", {"events": [EVENT | {"user": user} for user in range(1001)]})[0] == 413
+    events = [EVENT | {"user": user} for user in range(1001)]
+    assert [ask("/embed", {"events": some})[0] for some in (events[1:], events)] == [200, 413]
 
 
 def test_health_docs_and_metrics(served):
@@ -190,3 +193,11 @@ def test_no_span_holds_an_id_and_a_stalled_request_does_not_hold_up_the_exit(ser
             assert ask("/healthz")[0] == 200
             ask.process.terminate()
             ask.process.wait(timeout=30)
+
+
+def test_by_default_the_cutoff_is_just_after_the_last_event(served):
+    assert served[0]("/embed", {"events": [EVENT]})[1]["at"] == "2023-07-21T00:00:00.000001Z"
+
+
+def test_a_user_whose_events_are_all_from_the_cutoff_on_cannot_be_looked_up(served):
+    assert served[0](f"/users/{quote('0 late')}")[0] == 404

@@ -8,7 +8,7 @@ from habitus.instants import DAY
 from habitus.schema import SCHEMA
 from habitus.store import spans
 from habitus.store.in_memory import store_of
-from habitus.store.spans import Span
+from habitus.store.spans import Gap, Span
 
 START = pd.Timestamp("2023-01-02").value // 1000  # a Monday
 
@@ -94,3 +94,13 @@ def test_a_logs_own_rhythm_is_no_gap(rhythm, seed):
     days = RHYTHMS[rhythm](steady(800, seed=seed))
     span = span_of(days)
     assert (span.gaps, in_days(span.last)) == ((), [round(days.max())])
+
+
+def test_an_event_at_the_cutoff_is_no_part_of_the_span():
+    assert in_days(span_of([0, 1, 2, 3], cutoff=3).last) == [2]
+
+
+def test_a_window_has_its_latest_gap_if_gaps_fill_enough_of_it():
+    span = Span(0, 100, 0, (Gap(10, 20), Gap(50, 60)), 0)
+    assert span.gap_in(15, 65, 0.29) == Gap(50, 60)
+    assert span.gap_in(15, 65, 0.3) is span.gap_in(20, 50) is None

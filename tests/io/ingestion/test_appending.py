@@ -107,3 +107,19 @@ def test_writers_at_once_all_land(log, tmp_path):
         writer.stdin.close()
     assert [writer.wait() for writer in writers] == [0, 0, 0]
     assert_same(habitus.Store(tmp_path / "store"), log, tmp_path)
+
+
+def test_skipped_rows_are_still_counted_after_an_append(log, tmp_path):
+    bad = log[:3].assign(time=pd.NaT)
+    habitus.ingest(pd.concat([days(log, 0, 28), bad]), tmp_path, skip_bad_rows=True)
+    summary = habitus.ingest(days(log, 28, 30), tmp_path, append=True).summary()
+    assert (summary["rows_read"], summary["rows_skipped"]) == (len(log) + 3, 3)
+
+
+def test_the_limit_on_names_counts_the_stores_and_the_new_together(tmp_path):
+    log = pd.DataFrame({"user": 1, "time": pd.date_range(START, periods=257), "source": range(257)})
+    habitus.ingest(log[:250], tmp_path)
+    assert len(habitus.ingest(log[250:256], tmp_path, append=True).names("source")) == 256
+    with pytest.raises(HabitusError, match="limit is 256"):
+        habitus.ingest(log[256:], tmp_path, append=True)
+    assert len(habitus.Store(tmp_path)) == 256

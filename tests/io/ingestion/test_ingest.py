@@ -2,6 +2,7 @@
 
 import pandas as pd
 import pytest
+from logs import stored_rows
 from saved_logs import FRAME, assert_same_store
 
 from habitus import HabitusError
@@ -39,3 +40,9 @@ def test_an_app_id_that_never_changes_is_no_item(read):
     with pytest.raises(HabitusError, match="--column item=product_name"):
         read(frame.assign(product_name=FRAME.item))
     assert read(FRAME.assign(item="only")).summary()["items"] == 1
+
+
+def test_an_events_own_category_stands(read):
+    table = pd.DataFrame({"item": ["a", "b"], "category": "listed"})
+    store = read(FRAME[:2].assign(category=["own", None]), categories=table)
+    assert stored_rows(store).category.tolist() == ["own", "listed"]

@@ -37,3 +37,8 @@ def test_microseconds_are_ordered_across_thousands_of_years(users, tmp_path):
     store = habitus.ingest(pa.table({"user": user, "time": time}), tmp_path)
     np.testing.assert_array_equal(store.time, time[np.lexsort((time, user))].astype(np.int64))
     assert store.reading["duplicates"] == len(user) - len(set(zip(user, time, strict=True)))
+
+
+def test_zero_has_no_sign(read):
+    store = read(pd.DataFrame({"user": 1, "time": 1_700_000_000, "value": [0.0, -0.0]}))
+    assert not np.signbit(store.column("value")).any()

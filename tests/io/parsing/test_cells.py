@@ -67,3 +67,9 @@ def test_what_stands_for_no_id_is_no_user(read, absent):
 
 def test_among_names_such_a_word_is_a_name(read):
     assert len(read(FRAME.assign(user=["ada", "nan", "None"] * 2)).users) == 3
+
+
+def test_a_single_float_rounds_much_smaller_ids(read):
+    assert len(read(FRAME.assign(item=np.float64(20_000_001)))) == 6
+    with pytest.raises(HabitusError, match="has been rounded"):
+        read(FRAME.assign(item=np.float32(20_000_001)))

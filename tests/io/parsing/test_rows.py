@@ -86,3 +86,7 @@ def test_every_command_accounts_for_the_rows(log, model, tmp_path):
         habitus.embed(model, bad, tmp_path / "users.parquet", **options),
     ]
     assert all({name: summary[name] for name in expected} == expected for summary in summaries)
+
+
+def test_a_name_of_the_greatest_length_is_kept(read):
+    assert read(FRAME.assign(item="x" * 4096)).names("item").to_pylist() == ["x" * 4096]
