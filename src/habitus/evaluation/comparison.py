@@ -63,7 +63,7 @@ def compare(
 
     Examples:
         >>> import habitus
-        >>> events = habitus.simulate(users=200, days=60, games=20).events
+        >>> events = habitus.simulate(users=200, days=60, games=30).events
         >>> methods = ["forecast", "forecast hidden=16"]
         >>> quick = {"epochs": 1, "cuts": 2}
         >>> compared = habitus.compare(events, methods, "churn", config=quick, seeds=1)

@@ -118,7 +118,7 @@ def evaluate(
 
     Examples:
         >>> import habitus
-        >>> events = habitus.simulate(users=200, days=60, games=20).events
+        >>> events = habitus.simulate(users=200, days=60, games=30).events
         >>> model = habitus.pretrain(events, until="2023-03-01", epochs=1, cuts=2)
         >>> evaluation = habitus.evaluate(events, model, "churn", at="2023-03-15", seeds=1)
         >>> [row["features"] for row in evaluation.metrics]

@@ -35,7 +35,7 @@ class Evaluation:
 
     Examples:
         >>> import habitus
-        >>> events = habitus.simulate(users=200, days=60, games=20).events
+        >>> events = habitus.simulate(users=200, days=60, games=30).events
         >>> evaluation = habitus.evaluate(events, tasks="churn", seeds=1)
         >>> [row["features"] for row in evaluation.metrics]
         ['rule', 'counts']
@@ -69,7 +69,7 @@ class Evaluation:
 
         Examples:
             >>> import habitus
-            >>> events = habitus.simulate(users=200, days=60, games=20).events
+            >>> events = habitus.simulate(users=200, days=60, games=30).events
             >>> habitus.evaluate(events, tasks="churn", seeds=1).save("scored")
         """
         with EVALUATION.write(Path(folder)) as (new, manifest):
@@ -83,7 +83,7 @@ class Evaluation:
 
         Examples:
             >>> import habitus
-            >>> events = habitus.simulate(users=200, days=60, games=20).events
+            >>> events = habitus.simulate(users=200, days=60, games=30).events
             >>> habitus.evaluate(events, tasks="churn", seeds=1).summary()["head"]
             'lightgbm'
         """
@@ -99,7 +99,7 @@ class Evaluation:
 
         Examples:
             >>> import habitus
-            >>> events = habitus.simulate(users=200, days=60, games=20).events
+            >>> events = habitus.simulate(users=200, days=60, games=30).events
             >>> quick = {"epochs": 1, "cuts": 2}
             >>> habitus.compare(events, "forecast", "churn", config=quick, seeds=1).table()[0]
             ['Method', 'churn AUC', 'churn R@5%']

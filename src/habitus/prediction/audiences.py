@@ -69,7 +69,7 @@ def audience(
 
     Examples:
         >>> import habitus
-        >>> events = habitus.simulate(users=200, days=60, games=20).events
+        >>> events = habitus.simulate(users=200, days=60, games=30).events
         >>> model = habitus.pretrain(events, epochs=1, cuts=2)
         >>> leaving = habitus.audience(model, events, "churn", horizon="7d", top=10)
         >>> leaving.column_names, len(leaving)

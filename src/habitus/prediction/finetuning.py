@@ -145,7 +145,7 @@ def finetune(
 
     Examples:
         >>> import habitus
-        >>> events = habitus.simulate(users=200, days=60, games=20).events
+        >>> events = habitus.simulate(users=200, days=60, games=30).events
         >>> model = habitus.pretrain(events, until="2023-03-01", epochs=1, cuts=2)
         >>> tuned = habitus.finetune(model, events, "churn", at="2023-03-15", epochs=1)
         >>> tuned.embed(events).equals(model.embed(events))

@@ -30,7 +30,7 @@ def similar(
 
     Examples:
         >>> import habitus
-        >>> events = habitus.simulate(users=200, days=60, games=20).events
+        >>> events = habitus.simulate(users=200, days=60, games=30).events
         >>> vectors = habitus.pretrain(events, epochs=1, cuts=2).embed(events)
         >>> seeds = vectors["user"].to_pylist()[:2]
         >>> alike = habitus.similar(vectors, seeds, top=5)
