@@ -24,13 +24,16 @@ def test_a_warm_start_is_rotated_onto_the_earlier_model(store, tmp_path):
 def test_a_full_table_makes_room_for_a_new_favourite(log):
     first = habitus.pretrain(log, until=CUTOFF, most_items=12, watched=4, **QUICK)
     log = log.assign(item=log.item.mask((log.time >= CUTOFF) & (log.user % 2 == 0), "a hit"))
-    second = habitus.pretrain(log, start_from=first, epochs=1)
+    second = habitus.pretrain(log, start_from=first, epochs=1, learning_rate=1e-12)
     old, new = first.method.topics, second.method.topics
     assert sorted(new.item_row[new.item_row > 0].tolist()) == list(range(1, 13))
     kept = new.item_row[: len(old.item_row)]
     assert ((kept == old.item_row) | (kept == 0) | (old.item_row == 0)).all()
     hit = new.item_row[second.vocabulary.names["item"].to_pylist().index("a hit") + 1]
     assert hit > 0 and new.lasting.loadings[hit].abs().sum() > 0
+    # It does not inherit the embedding of the item whose row it took.
+    before, after = (model.method.item.table.weight[hit].abs().max() for model in (first, second))
+    assert after < 1e-8 < 1e-4 < before
     assert new.watched_names() == old.watched_names()
 
 

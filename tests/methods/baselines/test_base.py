@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+import torch
 from logs import QUICK, matrix
+from naive_baselines import build, calls
 
 import habitus
 from habitus import HabitusError
@@ -48,3 +50,23 @@ def test_impossible_settings_are_named(store, name, settings, message):
 def test_the_approximations_say_so():
     said = {method["name"] for method in habitus.list_methods() if method["approximates"]}
     assert said == {"ccl", "idicl", "mfn"}
+
+
+def test_the_loss_is_the_sum_over_the_copies(store):
+    method, batch = build(store, "lstm", behaviours="source", length=12)
+    each = [model.losses(batch.sequence(k), 0)["next"] for k, model in enumerate(method.models)]
+    assert len(each) == 3
+    torch.testing.assert_close(method.losses(batch)["next"], sum(each))
+
+
+@pytest.mark.parametrize("is_training", [True, False])
+def test_training_shuffles_only_the_events_of_one_time(store, is_training):
+    method, batch = build(store, "lstm")
+    seen = calls(method.models[0].tokens)
+    method.train(is_training).losses(batch)
+    given, read = (
+        torch.stack([batch.segment_ids, batch.ages, events.codes["item"]], dim=1).tolist()
+        for events in (batch, seen[0][0][0])
+    )
+    assert sorted(given) == sorted(read)
+    assert (given != read) == is_training

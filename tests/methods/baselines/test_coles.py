@@ -4,9 +4,11 @@ import itertools
 
 import numpy as np
 import torch
-from logs import gradients, open_history
+from logs import CUTOFF, gradients, open_history
 from naive_baselines import (
     assert_agree,
+    build,
+    calls,
     spans,
 )
 from torch import nn
@@ -60,3 +62,13 @@ def test_slices_are_runs_of_one_users_history(store):
     for k, span in enumerate(spans(batch)):
         own = full.ages[spans(full)[k // 5]]
         assert (own.unfold(0, span.stop - span.start, 1) == batch.ages[span]).all(1).any()
+
+
+def test_the_gru_is_told_each_events_hour_and_weekday(store, log):
+    method, _ = build(store, "coles")
+    history, _, event_index = open_history(store)
+    seen = calls(method.models[0].gru)
+    method.embed(method.view.inputs(event_index, history))
+    codes, times = seen[0][0][0], log[log.time < CUTOFF].sort_values(["user", "time"]).time.dt
+    assert codes["hour"].tolist() == (1 + times.hour).tolist()
+    assert codes["weekday"].tolist() == (1 + (times.day_of_week - 3) % 7).tolist()  # from Thursday

@@ -24,7 +24,18 @@ def test_the_counted_dimensions_are_what_their_names_say(model, log):
     def total(x):
         return pd.Series(x, history.index).groupby(history.user).sum()
 
+    gap = -age.groupby(history.user).diff()  # missing for a user's first event
+    days = total((gap / min(1, span / 64)).clip(upper=1).fillna(1))
+    is_shop = history.source == "shop"
+
     expected = {
+        "active days, in all": days,
+        "active periods, in all": total((gap / (span / 32)).clip(upper=1).fillna(1)),
+        "mean age of events": age.groupby(history.user).mean() / shortest,
+        "mean gap": total(gap) / (days - 1).clip(lower=1) / shortest,
+        "days since the last shop:click event": (
+            age.where(is_shop, 2 * span).groupby(history.user).min() / shortest
+        ),
         "events, in all": total(1),
         f"events, {over}": total(fading),
         f"value, {over}": total(fading * history.value / unit),
@@ -37,6 +48,13 @@ def test_the_counted_dimensions_are_what_their_names_say(model, log):
     }
     for name, values in expected.items():
         np.testing.assert_allclose(vectors[name], np.log1p(values), atol=1e-4, err_msg=name)
+    angle = 2 * np.pi * history.time.dt.hour / 24
+    is_distinct = gap != 0
+    np.testing.assert_allclose(
+        vectors["time of day (cos)"],
+        total(np.cos(angle) * is_distinct) / (total(is_distinct) + 1),
+        atol=1e-4,
+    )
     for index, row in names[names.part == "repeat forecasts"].iterrows():
         assert (
             (vectors.iloc[:, index] > 0) == (total(history.item == row["name"]) > 0).values
