@@ -12,6 +12,11 @@ from typer.main import get_command
 import habitus
 from habitus.cli.commands import app
 
+# Of a store, users need only these. Its other members give Habitus's own packages the columns.
+STORE_MEMBERS = ("__init__", "summary")
+# Public signatures mention these, but users neither make nor read them.
+INTERNAL_TYPES = ("Checkpoint",)
+
 
 def public_callables() -> dict[str, object]:
     """The public functions, and the public classes' constructors, methods and properties."""
@@ -24,7 +29,10 @@ def public_callables() -> dict[str, object]:
         for member, method in vars(value).items():
             method = getattr(method, "fget", getattr(method, "func", method))  # a property's
             method = getattr(method, "__func__", method)  # a class method's
-            if inspect.isfunction(method) and (member == "__init__" or member[0] != "_"):
+            is_public = member == "__init__" or not member.startswith("_")
+            if name == "Store":
+                is_public = member in STORE_MEMBERS
+            if is_public and inspect.isfunction(method):
                 found[f"{name}.{member}"] = method
     return found
 
@@ -58,7 +66,8 @@ def parts(annotation: object, seen: set[object]) -> Iterator[object]:
 
 def _is_record(value: object) -> bool:
     is_record = is_typeddict(value) or dataclasses.is_dataclass(value) or hasattr(value, "_fields")
-    return is_record and value.__module__.startswith("habitus.")
+    is_ours = is_record and value.__module__.startswith("habitus.")
+    return is_ours and value.__name__ not in INTERNAL_TYPES
 
 
 def _entry(value: object, name: str, options: str = "") -> str:
@@ -76,7 +85,8 @@ def python_api() -> str:
         if not get_origin(part) and (isinstance(part, TypeAliasType) or _is_record(part))
     }
     functions = [_entry(v, n) for n, v in public.items() if not inspect.isclass(v)]
-    classes = [_entry(v, n) for n, v in public.items() if inspect.isclass(v)]
+    members = {"Store": f"members: [{', '.join(STORE_MEMBERS)}]"}
+    classes = [_entry(v, n, members.get(n, "")) for n, v in public.items() if inspect.isclass(v)]
     # Their fields are worth listing even without a docstring.
     fields = "show_if_no_docstring: true, inherited_members: true, separate_signature: false"
     records = [_entry(types[name], name, fields) for name in sorted(types)]

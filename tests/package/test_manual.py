@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import habitus
+from habitus import tasks
 from habitus.cli.commands import app
 from habitus.cli.options import expand_lists
 from habitus.history import sampler
@@ -41,6 +42,7 @@ def short_training():
         patch.setattr(trainer, "MAX_DEFAULT_EPOCHS", 1)
         patch.setattr(sampler, "AUTO_EPOCH_EXAMPLES", 1)
         patch.setattr(habitus.methods, "_METHODS", dict(habitus.methods._METHODS))
+        patch.setattr(tasks, "_TASKS", dict(tasks._TASKS))
         yield
 
 
@@ -73,7 +75,7 @@ def files(tmp_path_factory):
 def with_examples():
     for page in PAGES:
         code = "".join(code for _, code in blocks(page))
-        if page.stem != "tutorial" and "habitus" in code:
+        if page.stem not in ("tutorial", "CONTRIBUTING") and "habitus" in code:
             marks = [pytest.mark.extra("onnx")] if "habitus export" in code else []
             yield pytest.param(page, id=page.name, marks=marks)
 
@@ -82,6 +84,17 @@ def with_examples():
 def test_the_examples_run(page, files, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "work"))
     run(page, {})
+
+
+def test_the_contributors_method_and_task_work_together(files):
+    run(ROOT / "CONTRIBUTING.md", names := {})
+    habitus.register_method(names["Bag"])
+    tasks.register_task(names["Busy"])
+    model = habitus.pretrain(files / "store", "bag")
+    scores = habitus.audience(model, files / "store", "busy:5").to_pandas().set_index("user").score
+    events = pd.read_parquet(files / "events.parquet")
+    recent = events[events.time >= "2023-07-22"].user.value_counts()
+    assert scores.corr(recent.reindex(scores.index, fill_value=0), method="spearman") > 0.5
 
 
 def test_the_tutorial_goes_from_raw_tables_to_a_report_and_an_audience(tmp_path, monkeypatch):
@@ -105,7 +118,7 @@ def test_the_links_lead_somewhere(page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_files_that_a_page_names_exist(page):
-    for name in re.findall(r"`([\w/]+\.py)`", page.read_text(encoding="utf-8")):
+    for name in re.findall(r"`(\w+/[\w/]+\.py)`", page.read_text(encoding="utf-8")):
         assert (ROOT / name).exists() or (ROOT / "src" / "habitus" / name).exists(), name
 
 
