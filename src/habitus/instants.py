@@ -89,8 +89,8 @@ def format_days(days: float) -> str:
 def _parse_number(text: str) -> int:
     if spelling := compact_format(float(text)):
         return parse_instant(datetime.strptime(text, spelling))
-    whole, _, fraction = text.partition(".")
+    integer, _, fraction = text.partition(".")
     for nanoseconds, low, high in EPOCH_UNITS.values():
-        if low <= abs(int(whole)) < high:
-            return int(whole + fraction) * nanoseconds // (1000 * 10 ** len(fraction))
+        if low <= abs(int(integer)) < high:
+            return int(integer + fraction) * nanoseconds // (1000 * 10 ** len(fraction))
     raise ValueError(text)

@@ -17,7 +17,7 @@ def span_of(days, cutoff=None):
     times = START + (np.asarray(days) * DAY).astype(np.int64)
     columns = dict.fromkeys(SCHEMA.optional, [None] * len(times))
     store = store_of(times, columns | {"user": [n % 40 for n in range(len(times))]})
-    return Span.of(store, cutoff and START + int(cutoff * DAY))
+    return store.span(cutoff and START + int(cutoff * DAY))
 
 
 def in_days(*times):

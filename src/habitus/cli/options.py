@@ -20,8 +20,7 @@ Log = Annotated[
 ]
 Output = Annotated[Path, Option("--output", "-o", help="Where to write.")]
 AllowLaterModel = Annotated[
-    bool,
-    Option("--allow-later-model", help="Go on though the model was trained past the cutoff."),
+    bool, Option("--allow-later-model", help="Go on though the model was trained past the cutoff.")
 ]
 Json = Annotated[bool, Option("--json", help="Print the summary as one JSON object.")]
 Device = Annotated[

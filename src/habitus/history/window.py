@@ -13,7 +13,6 @@ from habitus.progress import console
 from habitus.ranges import expand_ranges, first_row_from, in_chunks
 from habitus.schema import SCHEMA
 from habitus.store.parts import CHUNK_ROWS
-from habitus.store.spans import Span
 from habitus.store.store import Store
 
 END = "end"
@@ -22,7 +21,7 @@ END = "end"
 def resolve_cutoff(store: Store, instant: Instant | None) -> int:
     """The cutoff in microseconds: by default, and for "end", just after the log's body."""
     if instant is None or (isinstance(instant, str) and instant == END):
-        if (last := Span.of(store).last) < store.last_time:
+        if (last := store.span().last) < store.last_time:
             console.print(
                 f"The log's body ends at {format_instant(last)}. The stray events from then to "
                 f"{format_instant(store.last_time)} are left out, unless a later cutoff is given."

@@ -13,7 +13,6 @@ from habitus.staging import only_writer
 from habitus.store.erasures import Erasures
 from habitus.store.merging import merge
 from habitus.store.parts import STORE_FORMAT, index_in
-from habitus.store.spans import Span
 from habitus.store.store import Store
 
 OUT_OF_REACH = [
@@ -68,7 +67,7 @@ def forget(store: Store | PathLike, users: Users, *, encoding: str | None = None
         known = [key for part in before.parts for key in part.keys.chunks]
         wanted.indices_in(pa.chunked_array(known), "list of users")
         # Their events stay out up to the log's end, even those that no file has brought yet.
-        until = np.full(len(keys), max(Span.of(Store.of_part(p)).last for p in before.parts))
+        until = np.full(len(keys), max(Store.of_part(p).span().last for p in before.parts))
         is_found = np.zeros(len(keys), bool)
         for part in before.parts:
             indices = index_in(keys, part.keys)

@@ -16,7 +16,6 @@ from habitus.model.vectors import UserEncoder, refuse_later_model
 from habitus.outputs import LAST_TRAINED_ON, encode_metadata
 from habitus.progress import console, progress_bar
 from habitus.store.parts import MapFunction
-from habitus.store.spans import Span
 from habitus.store.store import Store
 
 MIN_TO_JUDGE = 20  # wanted users, of whom none is in the log
@@ -45,7 +44,7 @@ class VectorTable:
         if not allow_later_model:
             refuse_later_model(model, store, self.cutoffs, at)
         if at is not None and isinstance(self.cutoffs, int):
-            for gap in Span.of(store, self.cutoffs).gaps[-1:]:
+            for gap in store.span(self.cutoffs).gaps[-1:]:
                 if gap.stop == self.cutoffs:
                     console.print(f"Every vector shows {gap}, in which the log is all but silent.")
         at = format_instant(self.cutoffs) if isinstance(self.cutoffs, int) else "per row"

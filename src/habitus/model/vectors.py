@@ -25,7 +25,6 @@ from habitus.model.summaries import TrainingRecord
 from habitus.progress import console
 from habitus.ranges import in_chunks
 from habitus.store.merging import joined
-from habitus.store.spans import Span
 from habitus.store.store import Store
 from habitus.training.devices import choose_device, prefetch
 
@@ -87,9 +86,7 @@ class UserEncoder:
         self, store: Store, cutoff: int, better: int | None = None, remedy: str = ""
     ) -> None:
         """At the log's default cutoff, having seen its strays does no harm."""
-        if self.saw(cutoff) and (
-            self.saw(store.last_time + 1) or cutoff != Span.of(store).last + 1
-        ):
+        if self.saw(cutoff) and (self.saw(store.last_time + 1) or cutoff != store.span().last + 1):
             also = f", or --until {format_instant(cutoff)} at the latest" * (
                 better not in (None, cutoff)
             )
@@ -114,7 +111,7 @@ def refuse_later_model(
     """With no cutoff given, a few users' events may well end a little before the model's."""
     if at is None and isinstance(cutoffs, int):
         end = parse_instant(model.training["last_event"]) + 1
-        if end <= cutoffs or all(gap.stop < end for gap in Span.of(store, end).gaps):
+        if end <= cutoffs or all(gap.stop < end for gap in store.span(end).gaps):
             return
     model.check_fair(store, int(np.min(cutoffs)), remedy=LATER_MODEL)
 

@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 
 from habitus.prediction.features import FeatureBuilder, FeatureTable
-from habitus.store.spans import Span
 from habitus.tasks.base import LabelTable, UserTask
 from habitus.tasks.context import TaskContext
 
@@ -72,4 +71,4 @@ def _in_phase(context: TaskContext, cutoff: int) -> int:
     closely as the context's does, or its users would look more lapsed."""
     if context.span.usual_silence < context.windows.horizon / 4 or cutoff <= context.span.first:
         return cutoff
-    return min(cutoff, Span.of(context.store, cutoff).last + context.cutoff - context.span.last)
+    return min(cutoff, context.store.span(cutoff).last + context.cutoff - context.span.last)

@@ -190,10 +190,8 @@ def embed_events(model: Model, request: Events, allow_later_model: bool) -> dict
 
 
 def _add_lookups(app: FastAPI, model: Model, directory: Directory) -> None:
-    provenance, units = (
-        {"model": model.id, "at": format_instant(directory.at)},
-        directions(directory.vectors),
-    )
+    provenance = {"model": model.id, "at": format_instant(directory.at)}
+    units = directions(directory.vectors)
 
     def row_of(user: str) -> int:
         if user not in directory.rows:
@@ -218,13 +216,8 @@ def _add_lookups(app: FastAPI, model: Model, directory: Directory) -> None:
     async def user(id: str) -> Response:
         """The vector from the log that the server was started with."""
         row = row_of(id)
-        return _answer(
-            {
-                "user": directory.ids[row].as_py(),
-                "embedding": directory.vectors[row].tolist(),
-                **provenance,
-            }
-        )
+        found = {"user": directory.ids[row].as_py(), "embedding": directory.vectors[row].tolist()}
+        return _answer(found | provenance)
 
 
 def _answer(content: Any) -> Response:

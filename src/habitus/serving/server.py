@@ -91,12 +91,8 @@ def serve(
                 refuse_later_model(model, store, cutoff, at)
             users = store.users.filter(history.lengths > 0)
             rows = {key: row for row, key in enumerate(users["key"].to_pylist())}
-            directory = Directory(
-                users["user"].combine_chunks(),
-                rows,
-                model.apply(history[history.lengths > 0], None),
-                cutoff,
-            )
+            vectors = model.apply(history[history.lengths > 0], None)
+            directory = Directory(users["user"].combine_chunks(), rows, vectors, cutoff)
     app = make_app(model, directory, token, most_bytes, allow_later_model)
 
     family = socket.AF_INET6 if ":" in host else socket.AF_INET

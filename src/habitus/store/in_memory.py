@@ -12,7 +12,7 @@ from habitus.schema import SCHEMA
 from habitus.store.parts import Part
 from habitus.store.store import Store
 
-WHOLE = r"-?\d+\.0"  # how pandas saves a column of whole numbers that has nulls
+INTEGRAL = r"-?\d+\.0"  # how pandas saves a column of whole numbers that has nulls
 FORMULA = r"'*[=+\-@\t\r]"  # starts an id that Habitus's CSV writes behind a further '
 
 
@@ -26,8 +26,8 @@ def id_key(given: str | float | None) -> str:
 def _name(given: str | float | None) -> str:
     """As `cells.name_text`."""
     text = "" if given == r"\N" else id_key(given)
-    is_whole = text.endswith(".0") and re.fullmatch(WHOLE, text)
-    return text[:-2] if is_whole else unicodedata.normalize("NFC", text)
+    is_integer = text.endswith(".0") and re.fullmatch(INTEGRAL, text)
+    return text[:-2] if is_integer else unicodedata.normalize("NFC", text)
 
 
 def store_of(times: np.ndarray, columns: Mapping[str, Sequence[Any]]) -> Store:

@@ -5,9 +5,8 @@ such as those dated 1970. A gap is an outage inside it: a silence that the log's
 nights and weekends does not explain.
 """
 
-from collections.abc import MutableMapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,19 +20,6 @@ MAX_STRAYS = 0.1  # of the events, on each side
 FAR = 5 * 365 * DAY
 MIN_EVENTS, MIN_USERS = 50, 10  # a smaller log has no rhythm to judge by
 RECURRENCES = np.array([7, 30.4, 365.25]) * DAY
-
-
-class EventTimes(Protocol):
-    """What a span is measured from. A `Store` is one."""
-
-    @property
-    def time(self) -> np.ndarray: ...
-    @property
-    def offsets(self) -> np.ndarray: ...
-    @property
-    def last_time(self) -> int: ...
-    @property
-    def derived(self) -> MutableMapping[Any, Any]: ...
 
 
 class Gap(NamedTuple):
@@ -57,26 +43,24 @@ class Span:
     gaps: tuple[Gap, ...]  # in order; the last may run to the cutoff
     usual_silence: int  # the longest that is no gap
 
-    @staticmethod
-    def of(store: EventTimes, cutoff: int | None = None) -> "Span":
-        """By default of the whole log. Some event must be before the cutoff."""
-        if cutoff == store.last_time + 1 and Span.of(store).last == store.last_time:
-            return Span.of(store)  # the default cutoff, with no silence before it
-        known = store.derived.setdefault(Span, {})
-        if cutoff not in known:
-            until = store.last_time + 1 if cutoff is None else cutoff
-            span = _measure(histogram := _histogram(store, until, EXACT_TAIL), cutoff)
-            fraction = span.strays / histogram.counts.sum()
-            if histogram.unit > 1 and fraction > EXACT_TAIL / 2:  # so the body's ends were sampled
-                span = _measure(_histogram(store, until, fraction + EXACT_TAIL), cutoff)
-            known[cutoff] = span
-        return known[cutoff]
-
     def gap_in(self, start: int, stop: int, fraction: float = 0) -> Gap | None:
         """The latest gap in a window, if gaps fill more than a fraction of it."""
         inside = {gap: min(gap.stop, stop) - max(gap.start, start) for gap in self.gaps}
         inside = {gap: length for gap, length in inside.items() if length > 0}
         return max(inside) if sum(inside.values()) > fraction * (stop - start) else None
+
+
+def measure_span(time: np.ndarray, offsets: np.ndarray, cutoff: int | None, end: int) -> Span:
+    """From a store's columns, all of whose events are before `end`."""
+    until = end if cutoff is None else cutoff
+    starts, stops = offsets[:-1], offsets[1:]
+    if until < end:
+        stops = first_row_from(time, starts, stops, until)
+    span = _measure(histogram := _histogram(time, starts, stops, until, EXACT_TAIL), cutoff)
+    fraction = span.strays / histogram.counts.sum()
+    if histogram.unit > 1 and fraction > EXACT_TAIL / 2:  # so the body's ends were sampled
+        span = _measure(_histogram(time, starts, stops, until, fraction + EXACT_TAIL), cutoff)
+    return span
 
 
 class _Histogram(NamedTuple):
@@ -86,11 +70,10 @@ class _Histogram(NamedTuple):
     unit: float  # the events that one in the sample stands for
 
 
-def _histogram(store: EventTimes, cutoff: int, tail: float) -> _Histogram:
+def _histogram(
+    time: np.ndarray, starts: np.ndarray, stops: np.ndarray, cutoff: int, tail: float
+) -> _Histogram:
     """A long log is sampled, but for a fraction of its events at each end."""
-    time, starts, stops = store.time, store.offsets[:-1], store.offsets[1:]
-    if cutoff <= store.last_time:
-        stops = first_row_from(time, starts, stops, cutoff)
     ends, users = np.cumsum(stops - starts), int((stops > starts).sum())
     if ends[-1] <= SAMPLED_EVENTS:
         times, counts = np.unique(time[expand_ranges(starts, stops - starts)], return_counts=True)

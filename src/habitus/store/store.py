@@ -14,7 +14,7 @@ from habitus.outputs import PathLike
 from habitus.staging import temporary_folder
 from habitus.store.merging import merge
 from habitus.store.parts import APPENDED, CHUNK_ROWS, STORE_FORMAT, Part
-from habitus.store.spans import Span
+from habitus.store.spans import Span, measure_span
 from habitus.store.summaries import AppendSummary, RowCounts, StoreSummary
 
 SNAPSHOT_ACTION = "snapshot"
@@ -140,6 +140,15 @@ class Store:
         """Each row's user, as an index into `users`."""
         return np.searchsorted(self.offsets, rows, "right") - 1
 
+    def span(self, cutoff: int | None = None) -> Span:
+        """When the log was running, judged by the events before a cutoff. There must be some."""
+        if cutoff == self.last_time + 1 and self.span().last == self.last_time:
+            return self.span()  # the default cutoff, with no silence before it
+        known = self.derived.setdefault(Span, {})
+        if cutoff not in known:
+            known[cutoff] = measure_span(self.time, self.offsets, cutoff, self.last_time + 1)
+        return known[cutoff]
+
     def accounting(self) -> RowCounts:
         """What became of the rows that were read."""
         return {
@@ -147,13 +156,13 @@ class Store:
             "rows_skipped": self.reading["rows_skipped"],
             "rows_in_overlaps": self.reading.get("rows_in_overlaps", 0),  # version 1 lacks it
             "duplicates": self.reading["duplicates"],
-            "strays": Span.of(self).strays,
+            "strays": self.span().strays,
         }
 
     def summary(self) -> StoreSummary:
         """Counts of events, users and names, the log's dates, and how its files were read."""
         lengths = np.quantile(np.diff(self.offsets), [0, 0.5, 1], method="lower")
-        span = Span.of(self)
+        span = self.span()
         return {
             "kind": "store",
             "events": len(self),

@@ -51,7 +51,7 @@ class TaskContext:
             console.print(f"Taking {names} as sent to users, not as their activity (--passive).")
         self.windows = self._windows(is_timed, is_about_absence)
         if is_timed and is_tested and not self.is_dated:
-            last = self.windows.default_cutoff(Span.of(store))
+            last = self.windows.default_cutoff(store.span())
             self.cutoff = resolve_cutoff(store, format_instant(last))
         self.profile = None
         if (profile := options.get("profile")) is not None:
@@ -64,7 +64,7 @@ class TaskContext:
 
     @property
     def span(self) -> Span:
-        return Span.of(self.store, self.cutoff)
+        return self.store.span(self.cutoff)
 
     @cached_property
     def train_cutoffs(self) -> list[int]:

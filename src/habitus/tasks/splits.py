@@ -8,7 +8,6 @@ import numpy as np
 from habitus.errors import HabitusError
 from habitus.instants import format_instant
 from habitus.progress import console
-from habitus.store.spans import Span
 from habitus.tasks.base import LabelTable, Task, TimedTask
 from habitus.tasks.context import TaskContext
 from habitus.tasks.given import GivenTask
@@ -57,7 +56,7 @@ def split_task(
     A timed task is split by user if there are no vectors yet at its training cutoff."""
     cutoff = dividing_cutoff(context, task)
     if isinstance(task, TimedTask):
-        context.windows.check_closed(Span.of(context.store), context.cutoff)
+        context.windows.check_closed(context.store.span(), context.cutoff)
         rows = task.label_table(context.cutoff)
         if vectors_from is not None and context.train_cutoff < vectors_from and len(rows):
             cutoff = None

@@ -42,9 +42,8 @@ def find_inputs(inputs: Any) -> Iterator[Input]:
     files = (one.given for one in every if isinstance(one.given, Path))
     _refuse_lake_tables({f.absolute().parent for f in files if format_of(f) == "parquet"})
     for found in every:
-        identity = (
-            (found.given.resolve(), found.source) if isinstance(found.given, Path) else object()
-        )
+        is_file = isinstance(found.given, Path)
+        identity = (found.given.resolve(), found.source) if is_file else object()
         if identity not in seen:
             seen.add(identity)
             yield found

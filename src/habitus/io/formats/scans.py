@@ -19,15 +19,7 @@ from habitus.io.columns import Roles
 from habitus.io.formats.files import COMPRESSIONS, FORMATS, Input, compression_of, format_of
 from habitus.io.formats.frames import register_frame, with_periods
 from habitus.io.formats.quotes import check_quotes, mend_tsv
-from habitus.io.sql import (
-    Connection,
-    describe,
-    first_row,
-    identifier,
-    literal,
-    one_row,
-    spare_file,
-)
+from habitus.io.sql import Connection, describe, first_row, identifier, literal, one_row, spare_file
 from habitus.progress import console
 
 MAX_ROWS_ABOVE_HEADER, MAX_COLUMNS = 20, 5000
@@ -133,11 +125,8 @@ def _sheets(db: Connection, file: Path) -> Iterator[tuple[str, Path]]:
             if sheet.visible != SheetVisibleEnum.Visible:
                 console.print(f"The sheet {name!r} of {file} is hidden, and is left out.")
                 continue
-            rows, copy = (
-                workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(),
-                spare_file(db),
-            )
-            with copy.open("w", encoding="utf-8", newline="") as out:
+            rows = workbook.get_sheet_by_name(name, load_merged_cells=False).to_python()
+            with (copy := spare_file(db)).open("w", encoding="utf-8", newline="") as out:
                 csv.writer(out, quoting=csv.QUOTE_ALL, lineterminator="\n").writerows(
                     map(cell, row) for row in rows
                 )

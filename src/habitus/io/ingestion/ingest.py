@@ -28,11 +28,7 @@ MIN_CONSTANT_ROWS = 5
 
 
 def ingest(
-    log: Log,
-    output: PathLike,
-    *,
-    append: bool = False,
-    **options: Unpack[ReadOptions],
+    log: Log, output: PathLike, *, append: bool = False, **options: Unpack[ReadOptions]
 ) -> Store:
     """Reads a log into a store, in bounded memory. Other functions open a store at once.
 
@@ -195,10 +191,8 @@ def _with_categories(db: Connection, table: Table) -> Table:
 
 
 def _with_column(db: Connection, table: Table, role: str, cell: str, join: str = "") -> Table:
-    relation, kept = (
-        f"{table.relation}_{role}",
-        ", ".join(f'"{r}"' for r in table.types if r != role),
-    )
+    relation = f"{table.relation}_{role}"
+    kept = ", ".join(f'"{r}"' for r in table.types if r != role)
     db.execute(
         f'CREATE VIEW {relation} AS SELECT {kept}, {cell} AS "{role}" FROM {table.relation} {join}'
     )

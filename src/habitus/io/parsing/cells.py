@@ -2,7 +2,7 @@
 
 from habitus.errors import HabitusError
 from habitus.io.sql import FRACTIONAL_TYPES, Connection, first_row, id_text, one_row
-from habitus.store.in_memory import WHOLE
+from habitus.store.in_memory import INTEGRAL
 
 BLANKS = (
     "('', '-', 'na', 'n/a', 'null', 'none', '\\n', '#n/a', '#div/0!', '#value!', '#ref!', '#num!')"
@@ -19,9 +19,9 @@ SPELLINGS = {
 }
 
 
-def user_text(db: Connection, relation: str, column: str, sql_type: str, is_whole: bool) -> str:
+def user_text(db: Connection, relation: str, column: str, sql_type: str, is_integer: bool) -> str:
     """Text stays as it is, but for what stands for no id, and for ids that are written like 42.0:
-    those are whole if all are so written, or if ids are known to be numbers (`is_whole`)."""
+    those are integers if all are so written, or if ids are known to be numbers (`is_integer`)."""
     if sql_type != "VARCHAR":
         return id_text(column, sql_type)
     # A cheap test of the length spares most ids the rest.
@@ -31,10 +31,12 @@ def user_text(db: Connection, relation: str, column: str, sql_type: str, is_whol
         is_made = rf"regexp_full_match({column}, '-?(0|[1-9]\d*)(\.0)?|\S{{16,}}')"
         if not first_row(db, relation, f"NOT ({absent} OR {doubtful} OR {is_made})", column):
             absent = f"({absent} OR {doubtful})"
-    whole = f"regexp_full_match({column}, '{WHOLE}')"
+    integral = f"regexp_full_match({column}, '{INTEGRAL}')"
     text = column
-    if is_whole or not first_row(db, relation, f"NOT ({absent} OR {whole})", column):
-        text = f"CASE WHEN suffix({column}, '.0') AND {whole} THEN {column}[:-3] ELSE {column} END"
+    if is_integer or not first_row(db, relation, f"NOT ({absent} OR {integral})", column):
+        text = (
+            f"CASE WHEN suffix({column}, '.0') AND {integral} THEN {column}[:-3] ELSE {column} END"
+        )
     return f"CASE WHEN NOT ({is_short} AND {absent}) THEN {text} END"
 
 
@@ -43,9 +45,11 @@ def name_text(column: str, sql_type: str) -> str:
     text = id_text(column, sql_type)
     if sql_type != "VARCHAR":
         return text
-    whole = f"CASE WHEN suffix({column}, '.0') THEN regexp_full_match({column}, '{WHOLE}') END"
+    integral = (
+        f"CASE WHEN suffix({column}, '.0') THEN regexp_full_match({column}, '{INTEGRAL}') END"
+    )
     return (
-        f"CASE WHEN {whole} THEN {column}[:-3] WHEN {column} <> '\\N' "
+        f"CASE WHEN {integral} THEN {column}[:-3] WHEN {column} <> '\\N' "
         f"THEN nfc_normalize({text}) END"
     )
 
@@ -56,9 +60,8 @@ def check_not_rounded(db: Connection, name: str, relation: str, column: str, sql
         scientific = rf"regexp_full_match({column}, '\d([.,]\d+)?[Ee]\+\d\d')"
         rounded = f"CASE WHEN contains({column}, '+') THEN {scientific} END"
     elif sql_type in FRACTIONAL_TYPES[:2]:
-        rounded = (
-            f"isfinite({column}) AND abs({column}) > {2 ** (24 if sql_type == 'FLOAT' else 53)}"
-        )
+        exact = 2 ** (24 if sql_type == "FLOAT" else 53)
+        rounded = f"isfinite({column}) AND abs({column}) > {exact}"
     else:
         return
     if example := first_row(db, relation, rounded, column):

@@ -24,8 +24,8 @@ def settle_time(db: Connection, scan: Scan, roles: Roles, found: dict[str, int])
     names, chosen = [plain(header) for header in scan.headers], found["time"]
     free = [i for i in range(len(names)) if i not in found.values()]
     is_date = "date" in names[chosen] or names[chosen] == "day"
-    is_whole = not is_date and str(scan.types[chosen]).startswith("TIMESTAMP")
-    if "clock" in roles.named or is_whole or not free:
+    is_complete = not is_date and str(scan.types[chosen]).startswith("TIMESTAMP")
+    if "clock" in roles.named or is_complete or not free:
         return {}
     texts = ", ".join(f"trim({identifier(name)}::VARCHAR)" for name in scan.names)
     top = db.sql(f"SELECT {texts} FROM {scan.sql} LIMIT {PEEKED_ROWS}").to_arrow_table()

@@ -57,10 +57,10 @@ def check_rows(
     store whose users these are.
     """
     roles = list(dict.fromkeys(role for table in tables for role in table.types if role != "clock"))
-    is_whole = id_type is not None and (
+    is_integer = id_type is not None and (
         pa.types.is_integer(id_type) or pa.types.is_floating(id_type)
     )
-    cells = [{role: _cell(db, table, role, is_whole) for role in roles} for table in tables]
+    cells = [{role: _cell(db, table, role, is_integer) for role in roles} for table in tables]
     for role in TIME_ROLES:
         if role in roles:
             if lacking := [table.name for table in tables if role not in table.types]:
@@ -103,7 +103,7 @@ def narrow(db: Connection, name: str, select: str) -> None:
     db.execute(f"ALTER VIEW checked RENAME TO {name}; CREATE VIEW checked AS {select}")
 
 
-def _cell(db: Connection, table: Table, role: str, is_whole: bool) -> str:
+def _cell(db: Connection, table: Table, role: str, is_integer: bool) -> str:
     if role not in table.types:
         return "'nan'::DOUBLE" if role in SCHEMA.numeric else "NULL::VARCHAR"
     column, sql_type = f'"{role}"', table.types[role]
@@ -111,7 +111,7 @@ def _cell(db: Connection, table: Table, role: str, is_whole: bool) -> str:
         if role in ID_ROLES:
             check_not_rounded(db, table.name, table.relation, column, sql_type)
         if role == "user":
-            return user_text(db, table.relation, column, sql_type, is_whole)
+            return user_text(db, table.relation, column, sql_type, is_integer)
         if role in SCHEMA.numeric:
             return number(db, table.relation, column, sql_type)
     return column if role == "label" or role.startswith(OTHER) else name_text(column, sql_type)

@@ -116,11 +116,8 @@ def _name_columns(db: Connection, found: Input, scan: Scan, roles: Roles, relati
         cell = f"{identifier(scan.names[position])}::{types[role]}"
         cells[role] = _trimmed(cell) if scan.is_text else cell
     if found.source is not None:
-        cells["source"], types["source"], columns["source"] = (
-            literal(found.source),
-            "VARCHAR",
-            "source",
-        )
+        cells["source"] = literal(found.source)
+        types["source"], columns["source"] = "VARCHAR", "source"
     select = ", ".join(f'{cell} AS "{role}"' for role, cell in cells.items())
     if not scan.is_text:
         db.execute(f"CREATE VIEW {relation} AS SELECT {select} FROM {scan.sql}")

@@ -21,26 +21,12 @@ from habitus.io.sql import Connection, first_row, literal, one_row, reading
 ISO = r"^\d{4}[-/][^A-Za-z]*T?[^A-Za-z]*(Z|UTC|[A-Za-z]+/[\w/]+)?$"
 YEAR_LAST = r"^(\d{1,2})([/.-])(\d{1,2})[/.-](\d{4}),?"
 CLOCKS = (
-    "",
-    " %H:%M:%S",
-    " %H:%M",
-    " %I:%M:%S %p",
-    " %I:%M %p",
-    " %H:%M:%S %z",
-    " %H:%M:%S.%f",
-    " %H:%M:%S.%f %z",
-    " %I:%M%p",
-)
+    "", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S %z", " %H:%M:%S.%f",
+    " %H:%M:%S.%f %z", " %I:%M%p",
+)  # fmt: skip
 DATES = (
-    "%Y-%m-%d",
-    "%Y/%m/%d",
-    "%Y.%m.%d",
-    "%d %b %Y",
-    "%d-%b-%Y",
-    "%b %d, %Y",
-    "%d %B %Y",
-    "%B %d, %Y",
-)
+    "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y"
+)  # fmt: skip
 # Years 1 to 9999, which Python can print.
 EARLIEST, LATEST = -62_135_596_800 * 10**6, 253_402_300_799 * 10**6
 # Small numbers that could be from a calendar, with the --time-format for each.

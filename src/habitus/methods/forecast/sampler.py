@@ -28,7 +28,7 @@ def extent(history: HistoryWindow) -> tuple[int, int]:
 
 
 def _span(history: HistoryWindow) -> Span:
-    return Span.of(history.store, int(history.cutoffs.max()))
+    return history.store.span(int(history.cutoffs.max()))
 
 
 class CutoffSampler(Sampler):
