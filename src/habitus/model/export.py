@@ -48,12 +48,10 @@ class _Graph(nn.Module):
         self.codes, self.numeric = list(example.codes), list(example.numeric)
 
     def forward(self, inputs: dict[str, Tensor]) -> Tensor:
-        codes, numeric = (
-            {name: inputs[name] for name in names} for names in (self.codes, self.numeric)
-        )
-        return self.method.vector(
-            Batch(inputs["offsets"], self.sequences, codes, inputs["ages"], numeric=numeric)
-        )
+        codes = {name: inputs[name] for name in self.codes}
+        numeric = {name: inputs[name] for name in self.numeric}
+        batch = Batch(inputs["offsets"], self.sequences, codes, inputs["ages"], numeric=numeric)
+        return self.method.vector(batch)
 
 
 def export(model: Model | PathLike, output: PathLike) -> ExportSummary:

@@ -3,8 +3,6 @@
 from habitus.outputs import FolderFormat
 
 MODEL_FORMAT = FolderFormat("model", version=2)
-WEIGHTS, VOCABULARY, CHECKPOINT = (
-    "weights.safetensors",
-    "vocabulary.parquet",
-    "checkpoint.safetensors",
-)
+WEIGHTS = "weights.safetensors"
+VOCABULARY = "vocabulary.parquet"
+CHECKPOINT = "checkpoint.safetensors"

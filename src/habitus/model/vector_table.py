@@ -104,11 +104,8 @@ def select_users(
     cutoff = resolve_cutoff(store, at)
     if users is None:
         history = HistoryWindow.before(store, cutoff)
-        return (
-            store.users.select(["user"]).filter(history.lengths > 0),
-            history[history.lengths > 0],
-            cutoff,
-        )
+        has_events = history.lengths > 0
+        return store.users.select(["user"]).filter(has_events), history[has_events], cutoff
 
     # Imported here, so that embedding a whole store needs no DuckDB.
     from habitus.io.user_tables import read_user_table

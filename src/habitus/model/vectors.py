@@ -87,9 +87,8 @@ class UserEncoder:
     ) -> None:
         """At the log's default cutoff, having seen its strays does no harm."""
         if self.saw(cutoff) and (self.saw(store.last_time + 1) or cutoff != store.span().last + 1):
-            also = f", or --until {format_instant(cutoff)} at the latest" * (
-                better not in (None, cutoff)
-            )
+            has_better = better not in (None, cutoff)
+            also = f", or --until {format_instant(cutoff)} at the latest" if has_better else ""
             raise HabitusError(
                 f"The model was trained on events up to {self.training['last_event']}, so it has "
                 f"seen what follows the cutoff {format_instant(cutoff)}. Pre-train with "

@@ -7,12 +7,7 @@ from torch.nn import functional as F
 from habitus.history.batch import Batch
 from habitus.history.vocabulary import Vocabulary
 from habitus.methods.base import Negatives
-from habitus.methods.baselines.base import (
-    EncoderConfig,
-    SequenceConfig,
-    SequenceMethod,
-    SequenceModel,
-)
+from habitus.methods.baselines.base import SequenceEncoderConfig, SequenceMethod, SequenceModel
 from habitus.methods.baselines.item_head import ItemHead
 from habitus.methods.baselines.pooling import AttentionPooling
 from habitus.methods.baselines.tokens import Tokens, mask_span, shuffled
@@ -23,7 +18,7 @@ from habitus.nn.transformer import dropping
 MASK_PROBABILITY, AUGMENTED_FRACTION = 0.3, 0.6
 
 
-class AdaptSSRConfig(SequenceConfig, EncoderConfig):
+class AdaptSSRConfig(SequenceEncoderConfig):
     negatives: Negatives = 512
 
 
@@ -44,10 +39,8 @@ class AdaptSSRModel(SequenceModel):
     def __init__(self, config: AdaptSSRConfig, vocabulary: Vocabulary) -> None:
         super().__init__(config, vocabulary)
         self.tokens = Tokens(vocabulary, config.dim, config.length)
-        self.encoder, self.pool = (
-            config.transformer(key_dropout=config.dropout),
-            AttentionPooling(config.dim),
-        )
+        self.encoder = config.transformer(key_dropout=config.dropout)
+        self.pool = AttentionPooling(config.dim)
         self.head = ItemHead(vocabulary, config.dim, config.negatives)
 
     def forward(self, events: Batch, hidden: Tensor | None = None) -> Tensor:

@@ -40,16 +40,16 @@ class AETN(Baseline):
         dim, length = config.dim, config.short_length + config.long_length
         self.tokens = Tokens(vocabulary, dim, length, role=len(ROLES), age=AGES)
         self.encoder, self.decoder = config.transformer(conditioned=True), config.transformer(1)
+        half = max(1, dim // 2)
         self.autoencoder = nn.Sequential(
-            nn.Linear(dim, max(1, dim // 2)), nn.LeakyReLU(0.1), nn.Linear(max(1, dim // 2), dim)
+            nn.Linear(dim, half), nn.LeakyReLU(0.1), nn.Linear(half, dim)
         )
         self.bottleneck = nn.Sequential(nn.Linear(dim, self.width), nn.Tanh())
         self.to_retention, self.to_decoder = nn.Linear(self.width, dim), nn.Linear(self.width, dim)
         self.retention = ItemScorer(vocabulary, config.negatives, bias=True)
         self.positive_weight = positive_weight_for(vocabulary)
-        self.masked_head, self.decoder_head = (
-            ItemHead(vocabulary, dim, config.negatives) for _ in range(2)
-        )
+        self.masked_head = ItemHead(vocabulary, dim, config.negatives)
+        self.decoder_head = ItemHead(vocabulary, dim, config.negatives)
 
     def first_layer(self, installed: Batch) -> Tensor:
         """[B, d]: the autoencoder's, which is also the Transformer's first token."""
@@ -70,10 +70,8 @@ class AETN(Baseline):
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         installed, events = batch.sequence(RETENTION), batch.sequence(LAUNCHES, CHANGES)
-        r, x = (
-            self.first_layer(installed),
-            ItemCounts.of(installed.segment_ids, installed.codes["item"]),
-        )
+        r = self.first_layer(installed)
+        x = ItemCounts.of(installed.segment_ids, installed.codes["item"])
         hidden = mask_count(events, MASKED_APPS)
         vector, states = self.encode(r, events, hidden)
         embedding = self.tokens.embedding

@@ -80,6 +80,10 @@ class SequenceConfig(BaselineConfig):
         return view_type(self.length, self.behaviours, codes)
 
 
+class SequenceEncoderConfig(SequenceConfig, EncoderConfig):
+    """For a Transformer over one sequence."""
+
+
 class SequenceModel(nn.Module, ABC):
     """A model of one sequence for each user."""
 
@@ -110,9 +114,8 @@ class SequenceMethod(Baseline):
     def __init__(self, config: SequenceConfig, vocabulary: Vocabulary) -> None:
         super().__init__(config, vocabulary)
         self.view = config.view(vocabulary, self.view_type)
-        self.models = [
-            self.model_type(config, vocabulary) for _ in config.behaviour_names(vocabulary)
-        ]
+        behaviours = config.behaviour_names(vocabulary)
+        self.models = [self.model_type(config, vocabulary) for _ in behaviours]
         self.copies = nn.ModuleList(self.models)  # registers them, but hides their type
         self.width = sum(model.width for model in self.models)
         self.top = tuple(

@@ -7,12 +7,7 @@ from torch import Tensor
 from habitus.history.batch import Batch
 from habitus.history.vocabulary import Vocabulary
 from habitus.methods.base import Negatives
-from habitus.methods.baselines.base import (
-    EncoderConfig,
-    SequenceConfig,
-    SequenceMethod,
-    SequenceModel,
-)
+from habitus.methods.baselines.base import SequenceEncoderConfig, SequenceMethod, SequenceModel
 from habitus.methods.baselines.item_head import ItemHead
 from habitus.methods.baselines.tokens import Tokens
 from habitus.nn.pooling import mean_state
@@ -21,7 +16,7 @@ from habitus.nn.tokens import random_mask
 LAST_ONLY_PROBABILITY = 0.1  # of examples, in which just the newest item is masked
 
 
-class BERT4RecConfig(SequenceConfig, EncoderConfig):
+class BERT4RecConfig(SequenceEncoderConfig):
     masked_share: float = Field(default=0.4, gt=0, lt=1)
     negatives: Negatives = 512
 

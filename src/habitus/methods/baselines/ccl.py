@@ -10,12 +10,7 @@ from torch import Tensor
 from habitus.history.batch import Batch
 from habitus.history.vocabulary import Vocabulary
 from habitus.methods.base import Negatives
-from habitus.methods.baselines.base import (
-    EncoderConfig,
-    SequenceConfig,
-    SequenceMethod,
-    SequenceModel,
-)
+from habitus.methods.baselines.base import SequenceEncoderConfig, SequenceMethod, SequenceModel
 from habitus.methods.baselines.item_head import ItemHead
 from habitus.methods.baselines.pooling import last_state
 from habitus.methods.baselines.tokens import Tokens
@@ -26,7 +21,7 @@ EASIEST, HARDEST = 0.1, 0.5  # fractions of events replaced
 DONORS = 256
 
 
-class CCLConfig(SequenceConfig, EncoderConfig):
+class CCLConfig(SequenceEncoderConfig):
     dropout: float = Field(default=0.2, ge=0, lt=1)
     temperature: PositiveFloat = 0.2
     negatives: Negatives = 512

@@ -9,19 +9,14 @@ from torch.nn import functional as F
 
 from habitus.history.batch import Batch
 from habitus.history.vocabulary import Vocabulary
-from habitus.methods.baselines.base import (
-    EncoderConfig,
-    SequenceConfig,
-    SequenceMethod,
-    SequenceModel,
-)
+from habitus.methods.baselines.base import SequenceEncoderConfig, SequenceMethod, SequenceModel
 from habitus.methods.baselines.tokens import Tokens
 from habitus.nn.transformer import dropping
 
 PREDICTOR_RATE = 10.0
 
 
-class CLUEConfig(SequenceConfig, EncoderConfig):
+class CLUEConfig(SequenceEncoderConfig):
     heads: PositiveInt = 4
     key_dropout: float = Field(default=0.5, ge=0, lt=1)
     # The loss is also low where all vectors are alike, so it cannot pick the best epoch.

@@ -34,9 +34,8 @@ class ItemGraph(nn.Module):
         for bag in bags:
             bag = bag.where(bag.codes["item"] > 0)
             edges = np.ones(len(bag.ages), np.float32), bag.codes["item"], bag.offsets
-            parts.append(
-                sparse.csr_array(tuple(map(np.asarray, edges)), (len(bag) * behaviours, items))
-            )
+            shape = len(bag) * behaviours, items
+            parts.append(sparse.csr_array(tuple(map(np.asarray, edges)), shape))
             if (pairs := pairs + int(bag.offsets.diff().square().sum())) > MAX_PAIRS:
                 break
         adjacency = sparse.vstack(parts, format="csr")

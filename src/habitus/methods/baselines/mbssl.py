@@ -106,9 +106,8 @@ class MBSSL(Baseline):
     def prepare(self, sampler: Sampler, event_index: EventIndex) -> None:
         history = sampler.history[np.random.default_rng(0).permutation(len(sampler.history))]
         view = replace(self.view, length=min(self.config.length, 2 * SWING_ITEMS))  # type: ignore[type-var]
-        parts = (
-            history[first : first + GRAPH_USERS] for first in range(0, len(history), GRAPH_USERS)
-        )
+        firsts = range(0, len(history), GRAPH_USERS)
+        parts = (history[first : first + GRAPH_USERS] for first in firsts)
         self.graph.fit(distinct_items(view.inputs(event_index, part))[0] for part in parts)
 
     def messages(self, bag: Batch) -> Tensor:
@@ -121,9 +120,8 @@ class MBSSL(Baseline):
 
     def users(self, bag: Batch, messages: Tensor, weights: Tensor) -> Tensor:
         """[B, K, d]: the mean of the layers, in each of which behaviours attend to each other."""
-        sums = segment_sum(
-            bag.segment_ids, bag.size * bag.sequences, messages * weights[:, None, None]
-        )
+        weighted = messages * weights[:, None, None]
+        sums = segment_sum(bag.segment_ids, bag.size * bag.sequences, weighted)
         layers = sums.unflatten(0, (-1, bag.sequences)).transpose(1, 2) * self.relations[:2]
         return (layers + self.attention(layers).softmax(2).transpose(2, 3) @ layers).mean(1)
 

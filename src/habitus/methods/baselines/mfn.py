@@ -54,9 +54,8 @@ class MFN(Baseline):
         self.gate, self.form = nn.Linear(3 * dim, 3), nn.Parameter(torch.eye(dim))
         self.head = ItemHead(vocabulary, dim, config.negatives)
         rank = vocabulary.ranks("category")
-        self.register_buffer(
-            "group", torch.from_numpy(np.append(GROUPS, rank).clip(max=GROUPS - 1))
-        )
+        group = np.append(GROUPS, rank).clip(max=GROUPS - 1)
+        self.register_buffer("group", torch.from_numpy(group))
 
     def encode(self, k: int, events: Batch, hidden: Tensor) -> tuple[Tensor, Tensor]:
         """A sequence's mean state [B, d], and its mean embedding in each group [B, GROUPS, d]."""
@@ -68,12 +67,9 @@ class MFN(Baseline):
 
     def fuse(self, batch: Batch, hidden: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The vector, and the macro and micro encodings."""
-        (macro, by_macro), (micro, by_micro) = (
-            self.encode(
-                k, batch.sequence(sequence), hidden[batch.segment_ids % batch.sequences == sequence]
-            )
-            for k, sequence in enumerate((CHANGES, LAUNCHES))
-        )
+        sequence = batch.segment_ids % batch.sequences
+        macro, by_macro = self.encode(0, batch.sequence(CHANGES), hidden[sequence == CHANGES])
+        micro, by_micro = self.encode(1, batch.sequence(LAUNCHES), hidden[sequence == LAUNCHES])
         matrix = (self.co_attention(by_macro) @ by_micro.transpose(1, 2)).tanh()
         parts = torch.stack([macro, micro, self.from_matrix(matrix[:, None])], dim=1)
         weights = self.gate(parts.flatten(1)).softmax(1)
@@ -86,9 +82,8 @@ class MFN(Baseline):
         is_read = batch.segment_ids % batch.sequences != RETENTION
         hidden = random_mask(batch, MASK_PROBABILITY) & is_read
         vector, macro, micro = self.fuse(batch, hidden)
-        own = ItemCounts.of(
-            batch.segment_ids[hidden] // batch.sequences, batch.codes["item"][hidden]
-        )
+        users = batch.segment_ids[hidden] // batch.sequences
+        own = ItemCounts.of(users, batch.codes["item"][hidden])
         contexts = self.head.project(vector)
         return {
             "mutual": contrast(macro @ self.form, micro, TEMPERATURE),

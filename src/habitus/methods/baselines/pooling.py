@@ -29,6 +29,5 @@ class AttentionPooling(nn.Module):
 
     def forward(self, events: Batch, first: Tensor, states: Tensor) -> Tensor:
         x, segment_ids = joined(events, first, states)
-        return segment_sum(
-            segment_ids, events.size, x * segment_softmax(segment_ids, events.size, self.score(x))
-        )
+        weights = segment_softmax(segment_ids, events.size, self.score(x))
+        return segment_sum(segment_ids, events.size, x * weights)

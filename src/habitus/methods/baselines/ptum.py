@@ -7,18 +7,13 @@ from habitus.history.batch import Batch
 from habitus.history.views import TimedView
 from habitus.history.vocabulary import Vocabulary
 from habitus.methods.base import Negatives
-from habitus.methods.baselines.base import (
-    EncoderConfig,
-    SequenceConfig,
-    SequenceMethod,
-    SequenceModel,
-)
+from habitus.methods.baselines.base import SequenceEncoderConfig, SequenceMethod, SequenceModel
 from habitus.methods.baselines.item_head import ItemHead
 from habitus.methods.baselines.pooling import AttentionPooling
 from habitus.methods.baselines.tokens import OCTAVES, Tokens, mask_count, octave_code
 
 
-class PTUMConfig(SequenceConfig, EncoderConfig):
+class PTUMConfig(SequenceEncoderConfig):
     layers: int = Field(default=1, gt=0, le=48)
     next_events: PositiveInt = 2  # K
     negatives: Negatives = 512

@@ -37,6 +37,5 @@ class SubsequenceSampler(Sampler):
         shortest, longest = (np.minimum(history.lengths, bound) for bound in self._bounds)
         lengths = rng.integers(shortest, longest, endpoint=True)
         starts = rng.integers(history.starts, history.stops - lengths, endpoint=True)
-        return view.inputs(
-            self._event_index, replace(history, starts=starts, stops=starts + lengths)
-        )
+        slices = replace(history, starts=starts, stops=starts + lengths)
+        return view.inputs(self._event_index, slices)

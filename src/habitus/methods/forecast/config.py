@@ -11,9 +11,7 @@ from habitus.history.vocabulary import Vocabulary
 from habitus.history.window import HistoryWindow
 from habitus.instants import DAY
 from habitus.methods.base import Config
-from habitus.methods.forecast.decayed_counts import (
-    commonest_event_types,
-)
+from habitus.methods.forecast.decayed_counts import commonest_event_types
 from habitus.methods.forecast.sampler import CutoffSampler, extent
 
 HORIZONS = (1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4)  # fractions of the log's span

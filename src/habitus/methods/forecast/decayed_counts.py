@@ -160,17 +160,14 @@ class DecayedCounts(nn.Module):
             *((name, index < 5) for index, name in enumerate(TIMES)),
             *((f"{name} ({wave})", True) for name in CLOCK for wave in ("cos", "sin")),
             *(
-                (f"{event_type} events, {scale}", is_shown and s in (3, 6))
-                for event_type, is_shown in shown
+                (f"{name} events, {scale}", is_shown and s in (3, 6))
+                for name, is_shown in shown
                 for s, scale in enumerate(over)
             ),
+            *((f"days since the last {name} event", is_shown) for name, is_shown in shown),
             *(
-                (f"days since the last {event_type} event", is_shown)
-                for event_type, is_shown in shown
-            ),
-            *(
-                (f"mean value of {event_type} events", has_value and 0 < k <= 6)
-                for k, event_type in enumerate(self.type_names)
+                (f"mean value of {name} events", has_value and 0 < k <= 6)
+                for k, name in enumerate(self.type_names)
             ),
         ]
 

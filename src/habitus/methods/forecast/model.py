@@ -60,11 +60,7 @@ from habitus.history.vocabulary import Vocabulary
 from habitus.instants import format_days
 from habitus.methods.base import Dimensions, Method, Question
 from habitus.methods.forecast.config import HORIZONS, ForecastConfig
-from habitus.methods.forecast.decayed_counts import (
-    DecayedCounts,
-    DecayedEvents,
-    signed_log,
-)
+from habitus.methods.forecast.decayed_counts import DecayedCounts, DecayedEvents, signed_log
 from habitus.methods.forecast.sampler import extent
 from habitus.methods.forecast.scorer import (
     ItemLogits,
@@ -222,11 +218,10 @@ class Forecast(Method):
         z = self.category_logits(state, distinct)
         sampled, of_items, _ = column.split([len(categories), len(rows), 1])
         losses["category"] = ranking_loss(ItemLogits(*(x[:, sampled] for x in z)), y_category) / 2
-        losses["item"] = (
-            ranking_loss(self.item_logits(state, items, z.logits[:, of_items]), y_item)
-            if len(rows)
-            else torch.zeros_like(losses["category"])
-        )
+        losses["item"] = torch.zeros_like(losses["category"])
+        if len(rows):
+            z_item = self.item_logits(state, items, z.logits[:, of_items])
+            losses["item"] = ranking_loss(z_item, y_item)
         return losses
 
     def _activity_losses(

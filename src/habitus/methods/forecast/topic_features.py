@@ -94,22 +94,17 @@ class TopicFeatures(nn.Module):
             shape = size, self.item_rows + 1
             lasting.append(_matrix(segment_ids, rows, counts[:, -1], shape))
             recent.append(_matrix(segment_ids, rows, counts[:, RECENT_SCALE], shape))
-            categories.append(
-                _matrix(*self._category_counts(events), (size, self.category_rows + 1))
-            )
+            shape = size, self.category_rows + 1
+            categories.append(_matrix(*self._category_counts(events), shape))
             # Users who left long ago should not shape the topics of those who are still here.
-            importance.append(
-                segment_reduce(events.segment_ids, size, events.weights[:, LONG_SCALE], "amax", 0)
-            )
+            decay = events.weights[:, LONG_SCALE]
+            importance.append(segment_reduce(events.segment_ids, size, decay, "amax", 0))
             # Through NumPy, where the last of several writes to an index is the one that stays.
             used = self.item_row[codes["item"]].numpy()
             self.item_category.numpy()[used] = self.category_row[codes["category"]].numpy()
             self.item_kind.numpy()[used] = events.event_types.numpy()
-        weights, ever, lately = (
-            torch.cat(importance).numpy(),
-            sparse.vstack(lasting),
-            sparse.vstack(recent),
-        )
+        weights = torch.cat(importance).numpy()
+        ever, lately = sparse.vstack(lasting), sparse.vstack(recent)
         self.lasting.fit(ever, weights)
         self.broad.fit(ever, weights)
         self.recent.fit(lately, weights)
@@ -123,9 +118,8 @@ class TopicFeatures(nn.Module):
             1 + np.argsort(-np.bincount(items, users, ever.shape[1])[1:], kind="stable")
             for users in (came_back, fresh**3)
         )
-        self.watched.copy_(
-            torch.from_numpy(np.append(repeats[: self.repeats], firsts[: self.firsts]))
-        )
+        watched = np.append(repeats[: self.repeats], firsts[: self.firsts])
+        self.watched.copy_(torch.from_numpy(watched))
 
     def carry_over(self, old: "TopicFeatures") -> None:
         """Known names keep their rows. Once all are taken, a new name may replace a rarer one."""
@@ -179,9 +173,7 @@ class TopicFeatures(nn.Module):
         """For each pair of example and item: the example, the item's row and its faded counts."""
         pair, items = events.batch.codes["pair"], events.batch.codes["item"]
         count = size_from(F.pad(pair, (1, 0)).max() + 1, minimum=1)
-        lasts = segment_reduce(
-            pair, count, torch.arange(pair.shape[0], device=pair.device), "amax", -1
-        )
+        lasts = segment_reduce(pair, count, events.batch.rows, "amax", -1)
         is_present = lasts >= 0
         lasts = lasts[is_present]
         counts = segment_sum(pair, count, events.weights)[is_present]
@@ -214,6 +206,5 @@ def _matrix(
     rows: Tensor, columns: Tensor, values: Tensor, shape: tuple[int, int]
 ) -> sparse.csr_array:
     named = (columns > 0).numpy()
-    return sparse.csr_array(
-        (values.numpy()[named], (rows.numpy()[named], columns.numpy()[named])), shape
-    )
+    indices = rows.numpy()[named], columns.numpy()[named]
+    return sparse.csr_array((values.numpy()[named], indices), shape)

@@ -55,9 +55,8 @@ class Topics(nn.Module):
         weights = counts.log1p() * idf.astype(np.float32)
         # Users whose counts have faded to nothing stay small.
         lengths = np.sqrt((weights**2).sum(axis=1)) + 1e-3
-        weights = sparse.csr_array(
-            weights * (np.sqrt(importance) / lengths).astype(np.float32)[:, None]
-        )
+        scale = (np.sqrt(importance) / lengths).astype(np.float32)
+        weights = sparse.csr_array(weights * scale[:, None])
         self.idf.copy_(torch.from_numpy(idf))
         if not (rank := min(self.width, weights.shape[0], int((idf > 0).sum()))):
             return

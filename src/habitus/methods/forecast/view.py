@@ -45,10 +45,8 @@ class FullHistoryView(View):
         lengths: np.ndarray,
     ) -> Batch:
         store = event_index.store
-        rows, segment_ids = (
-            expand_ranges(starts, lengths),
-            np.repeat(np.arange(len(history)), lengths),
-        )
+        rows = expand_ranges(starts, lengths)
+        segment_ids = np.repeat(np.arange(len(history)), lengths)
         if not event_index.knows_every_source:
             is_known = event_index.codes_of("source", rows) > 0
             rows, segment_ids = rows[is_known], segment_ids[is_known]
@@ -78,14 +76,12 @@ def _item_marks(
     """
     if FullHistoryView not in event_index.indexes:
         firsts, lengths = event_index.history.ranges()
-        marks = kept(
-            (_mark(event_index, some) for some in event_index.history.rows()), lengths.sum()
-        )
+        parts = (_mark(event_index, some) for some in event_index.history.rows())
+        marks = kept(parts, lengths.sum())
         event_index.indexes[FullHistoryView] = firsts, np.cumsum(lengths) - lengths - firsts, marks
     firsts, shifts, marks = event_index.indexes[FullHistoryView]
-    return marks[rows + shifts[np.searchsorted(firsts, starts, "right") - 1][segment_ids]].astype(
-        np.int64
-    )
+    shift = shifts[np.searchsorted(firsts, starts, "right") - 1]
+    return marks[rows + shift[segment_ids]].astype(np.int64)
 
 
 def _mark(event_index: EventIndex, rows: np.ndarray) -> np.ndarray:

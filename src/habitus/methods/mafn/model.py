@@ -58,9 +58,8 @@ class Fusion(nn.Module):
         projected = e @ self.f + self.f_bias
         if self.codebook:
             nearest = self.codebook(e.flatten(0, 1)).view_as(e)
-            return projected + (
-                nearest if self.variant == "codebook" else nearest - projected.detach()
-            )
+            is_quantised = self.variant == "quantised"  # with a straight-through gradient
+            return projected + (nearest - projected.detach() if is_quantised else nearest)
         if self.variant == "attention":  # each of 8 heads shares out its dimensions
             weights = self.score(e).softmax(0)
             return projected * weights[..., torch.arange(e.shape[-1], device=e.device) % 8]
@@ -134,9 +133,8 @@ class MAFN(Method):
         if self.config.first_stage_epochs is not None:
             self.is_second_stage |= epochs > self.config.first_stage_epochs
         else:
-            is_due = (
-                max(epochs, time_fraction) > FIRST_STAGE_FRACTION or examples > FIRST_STAGE_EXAMPLES
-            )
+            fraction = max(epochs, time_fraction)
+            is_due = fraction > FIRST_STAGE_FRACTION or examples > FIRST_STAGE_EXAMPLES
             self.is_second_stage |= is_due
 
     def statistics(self) -> dict[str, int | float]:
@@ -220,9 +218,8 @@ class MAFN(Method):
         """Task 2: a decoder that sees e_L, types and times names each app."""
         slots = self.embedding(**_when_and_how(long.events, "role"))
         _, decoded = self.decoder(long.vector, slots, long.events.offsets)
-        return self.scorer["re"].item_cross_entropy(
-            self.embedding, decoded, long.events.codes["item"]
-        )
+        items = long.events.codes["item"]
+        return self.scorer["re"].item_cross_entropy(self.embedding, decoded, items)
 
     def _semantic_loss(self, changes: Batch, batch: Batch) -> Tensor:
         """Task 3: a user's installs are nearer to untouched apps than to anyone's uninstalls."""
@@ -242,9 +239,8 @@ class MAFN(Method):
 
     def untouched(self, installs: Batch, batch: Batch) -> Batch:
         """A random app for each install, less any that is in the user's history."""
-        drawn = torch.randint_like(
-            installs.segment_ids, 1, max(2, 1 + self.embedding.sizes["item"])
-        )
+        apps = max(1, self.embedding.sizes["item"])
+        drawn = torch.randint_like(installs.segment_ids, 1, 1 + apps)
         touched = batch.segment_ids // batch.sequences << 32 | batch.codes["item"]
         is_new = ~torch.isin(installs.segment_ids << 32 | drawn, touched)
         return Batch(installs.offsets, 1, {"item": drawn}, installs.ages).where(is_new)
