@@ -70,3 +70,9 @@ def test_another_option_does_not_double_a_store(log, columns, tmp_path):
     )
     with pytest.raises(HabitusError, match="Read it with the options that the store was made with"):
         habitus.ingest(log, tmp_path / "store", append=True, columns=columns)
+
+
+def test_a_repeat_that_only_the_later_export_has_is_kept(tmp_path):
+    log = shop_log(40)
+    later = pd.concat([days(log, 50, 120), days(log, 55, 60)[:1]])
+    assert len(habitus.ingest([days(log, 0, 60), later], tmp_path)) == len(log) + 1
