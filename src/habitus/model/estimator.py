@@ -33,9 +33,10 @@ class Embedder(TransformerMixin, BaseEstimator):
         >>> import habitus
         >>> events = habitus.simulate(100, days=30).events
         >>> model = habitus.pretrain(events, "lstm", until="2023-02-20", epochs=1, cuts=1, dim=4)
-        >>> embedder = habitus.Embedder(model, events)
-        >>> embedder.fit_transform([(1, "2023-02-21"), (1, "2023-02-25")]).shape
-        (2, 8)
+        >>> rows = [(1, "2023-02-21"), (1, "2023-02-25")]
+        >>> embedder = habitus.Embedder(model, events).fit(rows)
+        >>> embedder.transform(rows).shape, embedder.get_feature_names_out()[-1]
+        ((2, 8), 'e7')
     """
 
     def __init__(

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 import pyarrow as pa
@@ -20,8 +20,12 @@ STORE_FORMAT = FolderFormat("store", version=2, subfolders=(APPENDED,))
 CHUNK_ROWS = 1 << 20
 MAX_TEXT_BYTES = 1 << 30  # in one array of Arrow's usual text type, whose limit is 2 GiB
 LONGEST_NAME = 4096
-# Maps a function over pieces of a job, in order: `map`, or a cluster's version of it.
-MapFunction = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
+
+
+class MapFunction(Protocol):
+    """Maps a function over pieces of a job, in order: `map`, or a cluster's version of it."""
+
+    def __call__[T, R](self, function: Callable[[T], R], pieces: Sequence[T], /) -> Iterable[R]: ...
 
 
 @dataclass(frozen=True)
