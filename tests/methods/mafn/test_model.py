@@ -85,4 +85,4 @@ def test_100_000_items():
     log = pd.DataFrame({"user": rows % 300, "time": 1_700_000_000 + rows, "item": rows})
     model = habitus.pretrain(log, "mafn", epochs=1, cuts=1)
     assert np.isfinite(matrix(model.embed(log))).all()
-    assert all(scorer.chance.sum() < 600 for scorer in model.method.scorer.values())
+    assert all(scorer.sampler.probability.sum() < 600 for scorer in model.method.scorer.values())

@@ -93,10 +93,15 @@ def pool_padded(tokens: Tensor, offsets: Tensor, w_q: Tensor, w_k: Tensor) -> Te
     return torch.stack(pooled, dim=1).unflatten(1, (sequences, 2))
 
 
-def _forms(w_q: Tensor, w_k: Tensor) -> Tensor:
-    """[K, 2, d, H * d]: each head's W_Q W_Kᵀ."""
+def bilinear_forms(w_q: Tensor, w_k: Tensor) -> Tensor:
+    """[K, 2, H, d, d]: each head's W_Q W_Kᵀ, in float32."""
     with torch.autocast(w_q.device.type, enabled=False):
-        return torch.einsum("kahde,kahfe->kadhf", w_q, w_k).flatten(-2)
+        return w_q @ w_k.mT
+
+
+def _forms(w_q: Tensor, w_k: Tensor) -> Tensor:
+    """[K, 2, d, H * d]: the heads' forms side by side."""
+    return bilinear_forms(w_q, w_k).transpose(2, 3).flatten(-2)
 
 
 def _size_class(lengths: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ import torch
 from numba import njit
 from torch import Tensor
 
+from habitus.methods.cm_ptm.attention import bilinear_forms
 from habitus.nn.kernels import F32, FAST, add, exp, kernel, on_threads
 
 # A fixed split, so that sums come out the same on any number of threads.
@@ -25,9 +26,7 @@ MILD_SCORE = F32(15)
 
 def pool_fused(tokens: Tensor, offsets: Tensor, w_q: Tensor, w_k: Tensor) -> Tensor:
     """As `pool_grouped`, in float32."""
-    with torch.autocast("cpu", enabled=False):
-        forms = w_q @ w_k.mT
-    inputs = (x.float().contiguous() for x in (tokens, w_q, w_k, forms))
+    inputs = (x.float().contiguous() for x in (tokens, w_q, w_k, bilinear_forms(w_q, w_k)))
     return _Pool.apply(MAX_KEPT_FLOATS * torch.is_grad_enabled(), offsets, *inputs)
 
 

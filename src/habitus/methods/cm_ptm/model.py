@@ -105,7 +105,6 @@ class CMPTM(Method):
         self.tasks = [task for task in config.tasks if vocabulary.size(TASKS[task])]
         self.tower, self.f_info = nn.ModuleDict(), nn.ModuleDict()
         self.f_attn, self.output = nn.ModuleDict(), nn.ModuleDict()
-        negatives = None if config.negatives == "all" else config.negatives
         for task in self.tasks:
             width = sources if task == "T1" else dim
             self.tower[task] = mlp(2 * dim, dim, width)
@@ -117,7 +116,7 @@ class CMPTM(Method):
                 usage = vocabulary.usage[TASKS[task]]
                 # Starting from the input embeddings lets "the same again" carry over to all names.
                 initial = 0.3 * self.embedding.fields.of_field(TASKS[task])
-                self.output[task] = SourceSoftmax(usage, sources, initial, negatives)
+                self.output[task] = SourceSoftmax(usage, sources, initial, config.negatives)
 
     def rate_factor(self, parameter: str) -> float:
         return self.config.attention_rate if parameter.startswith("attention.") else 1.0

@@ -1,5 +1,8 @@
 """A cross-entropy over each source's own names."""
 
+from itertools import pairwise
+from typing import Literal
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -7,28 +10,32 @@ from torch.nn import functional as F
 
 from habitus.history.vocabulary import Usage
 from habitus.nn.distributed import global_mean
+from habitus.nn.losses.sampled_softmax import NegativeSampler, sampled_log_softmax
 
 
 class SourceSoftmax(nn.Module):
     """An output layer `W q + b` for each source, over the names that occur in that source.
 
-    A source with more than twice `negatives` names is scored on that many draws and on the batch's
-    own targets. Each wrong class's logit is lowered by the log of its chance of being among them
-    (the logQ correction), which makes the softmax's denominator an unbiased estimate.
+    A source with more than twice `negatives` names has a sampled softmax.
     """
 
     keys: Tensor
     frequency: Tensor
 
-    def __init__(self, usage: Usage, sources: int, initial: Tensor, negatives: int | None) -> None:
+    def __init__(
+        self, usage: Usage, sources: int, initial: Tensor, negatives: int | Literal["all"]
+    ) -> None:
         """`initial` is [names, d]: the weights that each name starts with, in every source."""
         super().__init__()
-        self.negatives = negatives
         self.bounds = np.searchsorted(usage.sources, np.arange(sources + 1)).tolist()
         events = usage.events + 0.5  # a name that only held-out users have is counted 0 times
         frequency = events / np.bincount(usage.sources, events)[usage.sources]
         self.register_buffer("keys", torch.tensor(usage.keys), False)
         self.register_buffer("frequency", torch.tensor(frequency, dtype=torch.float32), False)
+        self.samplers = nn.ModuleList(
+            NegativeSampler(self.frequency[first:stop], negatives)
+            for first, stop in pairwise(self.bounds)
+        )
         # A class's row is its weights and then its bias, which starts as its log frequency.
         rows = torch.column_stack([initial[usage.codes - 1], self.frequency.log()])
         self.table = nn.Embedding.from_pretrained(rows, freeze=False, sparse=True)
@@ -43,28 +50,24 @@ class SourceSoftmax(nn.Module):
             valid = code.nonzero()[:, 0]
             if len(valid):
                 classes = torch.searchsorted(self.keys, source << 32 | code[valid])
-                totals[source] = len(valid) * self._cross_entropy(source, context[valid], classes)
+                totals[source] = self._total_cross_entropy(source, context[valid], classes)
         return global_mean(torch.stack(totals), codes.count_nonzero(dim=0)).sum()
 
-    def _cross_entropy(self, source: int, contexts: Tensor, classes: Tensor) -> Tensor:
+    def _total_cross_entropy(self, source: int, contexts: Tensor, classes: Tensor) -> Tensor:
         first, stop = self.bounds[source : source + 2]
-        if self.negatives is None or stop - first <= 2 * self.negatives:
+        if self.samplers[source].is_exact:
             rows = self.table(torch.arange(first, stop, device=classes.device))
-            return F.cross_entropy(F.linear(contexts, rows[:, :-1], rows[:, -1]), classes - first)
-
-        # Draws favour common names, less so than the log does.
-        proposal = self.frequency[first:stop].double() ** 0.75
-        proposal /= proposal.sum()
-        draws = torch.rand(self.negatives, dtype=torch.float64, device=classes.device)
-        drawn = first + torch.searchsorted(proposal.cumsum(0)[:-1], draws)
-        candidates, indices = torch.cat([classes, drawn]).unique(return_inverse=True)
-        targets = indices[: len(classes)]
-        log_missed = self.negatives * torch.log1p(-proposal[candidates - first])
-        log_missed += (len(classes) - 1) * torch.log1p(-self.frequency[candidates])
-        log_chance = torch.log(-torch.expm1(log_missed)).float()
-
-        rows = self.table(candidates)
-        logits = F.linear(contexts, rows[:, :-1], rows[:, -1] - log_chance).float()
-        # An example's own target is there for certain, so it needs no correction.
-        logits.scatter_add_(1, targets[:, None], log_chance[targets, None])
-        return F.cross_entropy(logits, targets)
+            logits = F.linear(contexts, rows[:, :-1], rows[:, -1])
+            return F.cross_entropy(logits, classes - first, reduction="sum")
+        sample, examples = (
+            self.samplers[source](),
+            torch.arange(len(classes), device=classes.device),
+        )
+        rows = self.table(torch.cat([classes, first + sample.classes]))
+        own, drawn = rows.split([len(classes), len(sample.classes)])
+        positives = ((contexts * own[:, :-1]).sum(1) + own[:, -1]).float()
+        negatives = F.linear(
+            contexts, drawn[:, :-1], drawn[:, -1] - sample.probability.log()
+        ).float()
+        negatives = sample.mask_positives(negatives, examples, classes - first)
+        return -sampled_log_softmax(positives, examples, negatives).sum()

@@ -10,8 +10,7 @@ from torch.nn import functional as F
 from habitus.history.vocabulary import Vocabulary
 from habitus.nn.distributed import global_mean
 from habitus.nn.embeddings import CodeEmbedding, look_up
-
-NEVER = -1e4  # a logit with no weight; unlike -inf, a row of them has a gradient
+from habitus.nn.losses.sampled_softmax import MASKED, NegativeSampler, sampled_log_softmax
 
 
 def positive_weight_for(vocabulary: Vocabulary) -> float:
@@ -36,34 +35,25 @@ class ItemCounts(NamedTuple):
 class ItemScorer(nn.Module):
     """Scores item a as `context · E[a] + bias[a]`, for each row's own items and a shared sample.
 
-    Each item is in the sample by a known chance, and stands for 1 / chance items like it. With
-    `negatives="all"`, or few items, the sample is every item and the losses are exact.
+    With `negatives="all"`, or few items, the sample is every item and the losses are exact.
     """
-
-    chance: Tensor
 
     def __init__(self, vocabulary: Vocabulary, negatives: int | Literal["all"], bias: bool) -> None:
         super().__init__()
         events = torch.tensor(np.append(0, vocabulary.events("item")) + 0.5, dtype=torch.float32)
-        frequency, weight = events / events[1:].sum().clamp(min=1), events[1:] ** 0.75
-        chance = torch.ones_like(weight)
-        if negatives != "all" and len(weight) > 2 * negatives:
-            chance = negatives * weight / weight.sum()
-        self.register_buffer("chance", chance.clamp(max=1), persistent=False)
+        frequency = events / events[1:].sum().clamp(min=1)
+        self.sampler = NegativeSampler(events[1:], negatives)
         log_frequency = frequency.log()[:, None]
         self.bias = (
             nn.Embedding.from_pretrained(log_frequency, False, sparse=True) if bias else None
         )
 
     def cross_entropy(self, embedding: CodeEmbedding, contexts: Tensor, own: ItemCounts) -> Tensor:
-        """KL(p ‖ softmax), where p is a row's share of counts; a mean over the rows with any."""
+        """KL(p ‖ softmax), where p is a row's fraction of counts; a mean over the rows with any."""
         totals = own.counts.new_zeros(len(contexts)).index_add(0, own.rows, own.counts)
         p = own.counts / totals[own.rows]
         logits, others, _ = self._logits(embedding, contexts, own, correct=True)
-        log_others = others.logsumexp(1).clamp(min=NEVER)
-        top = log_others.detach().scatter_reduce(0, own.rows, logits.detach(), "amax")
-        mass = (log_others - top).exp().index_add(0, own.rows, (logits - top[own.rows]).exp())
-        log_softmax = logits - (top + mass.log())[own.rows]
+        log_softmax = sampled_log_softmax(logits, own.rows, others)
         return global_mean((p * (p.log() - log_softmax)).sum(), totals.count_nonzero())
 
     def item_cross_entropy(
@@ -77,34 +67,34 @@ class ItemScorer(nn.Module):
         self, embedding: CodeEmbedding, contexts: Tensor, own: ItemCounts, other_weight: float
     ) -> Tensor:
         """Against 1 for a row's own items and 0 for all others; divided by the count of own."""
-        logits, others, chance = self._logits(embedding, contexts, own, correct=False)
-        missed = (others.square() * (others != NEVER) / chance).sum()
+        logits, others, probability = self._logits(embedding, contexts, own, correct=False)
+        missed = (others.square() * (others != MASKED) / probability).sum()
         return global_mean((1 - logits).square().sum() + other_weight * missed, len(logits))
 
     def binary_cross_entropy(
         self, embedding: CodeEmbedding, contexts: Tensor, own: ItemCounts, positive_weight: float
     ) -> Tensor:
         """A mean over all rows and items, where a row's own items are the positives."""
-        logits, others, chance = self._logits(embedding, contexts, own, correct=False)
-        total = positive_weight * F.softplus(-logits).sum() + (F.softplus(others) / chance).sum()
-        return total / (len(contexts) * max(1, len(self.chance)))
+        logits, others, probability = self._logits(embedding, contexts, own, correct=False)
+        total = (
+            positive_weight * F.softplus(-logits).sum() + (F.softplus(others) / probability).sum()
+        )
+        return total / (len(contexts) * max(1, len(self.sampler.probability)))
 
     def _logits(
         self, embedding: CodeEmbedding, contexts: Tensor, own: ItemCounts, correct: bool
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Those of the own items; [rows, sample] of the others; and the sample's chances."""
-        is_drawn = torch.rand_like(self.chance) < self.chance
-        items = torch.cat([own.items, 1 + is_drawn.nonzero()[:, 0]])
-        chance = self.chance[is_drawn]
+        """Those of the own items; [rows, sample] of the others; and the sample's probabilities."""
+        sample = self.sampler()
+        items, probability = torch.cat([own.items, 1 + sample.classes]), sample.probability
         bias = (
-            look_up(self.bias, items[:, None])[:, 0] if self.bias else chance.new_zeros(len(items))
+            look_up(self.bias, items[:, None])[:, 0]
+            if self.bias
+            else probability.new_zeros(len(items))
         )
-        sizes = [len(own.items), len(chance)]
+        sizes = [len(own.items), len(probability)]
         own_vectors, vectors = embedding(item=items).split(sizes)
         own_bias, bias = bias.split(sizes)
         logits = (contexts.index_select(0, own.rows) * own_vectors).sum(1) + own_bias
-        others = F.linear(contexts, vectors, bias - chance.log() if correct else bias).float()
-        hit = is_drawn[own.items - 1]
-        with torch.no_grad():  # their gradient is zero anyway, and need not be copied to say so
-            others[own.rows[hit], is_drawn.cumsum(0)[own.items[hit] - 1] - 1] = NEVER
-        return logits.float(), others, chance
+        others = F.linear(contexts, vectors, bias - probability.log() if correct else bias).float()
+        return logits.float(), sample.mask_positives(others, own.rows, own.items - 1), probability

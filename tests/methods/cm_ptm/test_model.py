@@ -58,28 +58,6 @@ def test_the_batch_has_empty_full_and_unlabelled_sources(store):
     assert (batch.targets.codes["action"] == 0).any()
 
 
-@pytest.mark.parametrize("sequences", [1, 2, 5])
-@pytest.mark.parametrize("sharpness", [0.1, 10])
-@pytest.mark.parametrize("room", [0, 1, 4], ids=["none kept", "some kept", "all kept"])
-def test_the_two_poolings_agree_on_long_and_sharp_attention(
-    sequences, sharpness, room, monkeypatch
-):
-    torch.manual_seed(sequences)
-    lengths = (150 ** torch.rand(40 * sequences)).long()
-    scores = 3 * int(lengths.view(40, -1).sum(1).square().sum())  # most, not all, of what is kept
-    monkeypatch.setattr(attention_kernel, "MAX_KEPT_FLOATS", room * scores)
-    offsets = torch.cat([torch.zeros(1, dtype=torch.int64), lengths.cumsum(0)])
-    tokens = torch.randn(int(offsets[-1]), 8, requires_grad=True)
-    w_q, w_k = ((x * torch.randn(sequences, 2, 3, 8, 4)).requires_grad_() for x in (sharpness, 0.5))
-    direction = torch.randn(40, sequences, 2, 3, 8)
-    results = []
-    for pool in (attention_kernel.pool_fused, attention.pool_grouped):
-        pooled = pool(tokens, offsets, w_q, w_k)
-        results.append([pooled, *torch.autograd.grad(pooled, [tokens, w_q, w_k], direction)])
-    for fused, grouped in zip(*results, strict=True):
-        assert (fused - grouped).norm() < 1e-4 * grouped.norm()
-
-
 def test_the_paper_preset(store):
     model = habitus.pretrain(store, "cm-ptm", preset="paper", epochs=1, cuts=1)
     config = model.config

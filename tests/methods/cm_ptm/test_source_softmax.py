@@ -10,7 +10,7 @@ def test_the_sampled_softmax_estimates_the_full_one():
     codes = np.arange(1, 3001)
     usage = Usage(np.zeros_like(codes), codes, 30_000 // codes)
     weights = 0.02 * torch.randn(3000, 8)
-    full, sampled = (SourceSoftmax(usage, 1, weights, negatives) for negatives in (None, 256))
+    full, sampled = (SourceSoftmax(usage, 1, weights, negatives) for negatives in ("all", 256))
 
     contexts = 20 * torch.randn(64, 1, 8)
 
