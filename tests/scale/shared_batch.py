@@ -15,7 +15,7 @@ from habitus.methods import find_method
 from habitus.methods.baselines import bert4rec
 from habitus.methods.mafn import codebook
 from habitus.training.distributed import DistributedContext
-from habitus.training.trainer import Trainer
+from habitus.training.step import TrainingStep
 
 # With nothing left to chance, since each process draws its own.
 CASES = {
@@ -40,7 +40,7 @@ def step(store, case, distributed, users):
     sampler = config.sampler(history, EventIndex(history, vocabulary))
     torch.manual_seed(distributed.rank)  # the leader's weights must win
     method = kind(config, vocabulary)
-    trainer = Trainer(method, sampler, np.zeros(len(sampler.history), bool), config, distributed)
+    training = TrainingStep(method, sampler, config.precision, distributed)
     found = {}
 
     def keep(*_):
@@ -50,8 +50,10 @@ def step(store, case, distributed, users):
                 if weights.grad.is_sparse:
                     found[f"rows of {name}"] = weights.grad.coalesce().indices()
 
-    trainer.optimizer.step = keep
-    loss = trainer._step(trainer._load(BatchPlan(users), np.random.default_rng(0)), 0)
+    training.optimizer.step = keep
+    method.before_step(1, len(users), 0)
+    own = training.train(training.load(BatchPlan(users), np.random.default_rng(0)), 1, 0)
+    (loss,) = distributed.all_reduce(own.item())
     return found | method.state_dict(prefix="state of ") | {"loss": torch.tensor(loss)}
 
 

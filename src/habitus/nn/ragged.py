@@ -15,7 +15,7 @@ def size_from(count: Tensor, minimum: int) -> Any:
     """As `int`, which in an exported graph would be fixed at the example's."""
     size = count.item()
     if torch.compiler.is_exporting():  # otherwise it would import SymPy for nothing
-        torch._check(size >= minimum)
+        torch.sym_constrain_range(size, min=minimum)
     return size
 
 

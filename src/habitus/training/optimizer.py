@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adam import adam
 
 BETAS, EPSILON = (0.9, 0.999), 1e-8
 
@@ -28,31 +29,31 @@ class RowSparseAdam:
     @torch.no_grad()
     def step(self, number: int, learning_rate: float) -> None:
         """Applies and clears the gradients. Steps are numbered from 1."""
-        by_rate: dict[float, list[tuple[Tensor, ...]]] = {}
+        by_factor: dict[float, list[tuple[Tensor, ...]]] = {}
         for name, parameter in self.parameters.items():
             if (grad := parameter.grad) is None:
                 continue
-            whole = (parameter, self.state[f"mean.{name}"], self.state[f"square.{name}"])
-            rate = learning_rate * self.rate_factor(name)
+            tensors = (parameter, self.state[f"mean.{name}"], self.state[f"square.{name}"])
+            factor = self.rate_factor(name)
             if grad.is_sparse:
                 grad = grad.coalesce()
                 rows = grad.indices()[0]
-                parts = [tensor.index_select(0, rows) for tensor in whole]
-                _adam([(*parts, grad.values().contiguous())], number, rate)
-                for tensor, part in zip(whole, parts, strict=True):
+                parts = [tensor.index_select(0, rows) for tensor in tensors]
+                _adam([(*parts, grad.values().contiguous())], number, learning_rate * factor)
+                for tensor, part in zip(tensors, parts, strict=True):
                     tensor.index_copy_(0, rows, part)
             else:
-                by_rate.setdefault(rate, []).append((*whole, grad))
+                by_factor.setdefault(factor, []).append((*tensors, grad))
             parameter.grad = None
-        for rate, group in by_rate.items():
-            _adam(group, number, rate)
+        for factor, group in by_factor.items():
+            _adam(group, number, learning_rate * factor)
 
 
 def _adam(group: list[tuple[Tensor, ...]], number: int, rate: float) -> None:
-    """One fused pass. `torch.optim` has the same, behind a second or two of imports."""
+    """One fused pass. The class `torch.optim.Adam` would first import the compiler."""
     weights, means, squares, grads = map(list, zip(*group, strict=True))
-    steps = [torch.tensor(float(number), device=weights[0].device)] * len(group)
-    torch._fused_adam_(
-        weights, grads, means, squares, [], steps, lr=rate, beta1=BETAS[0], beta2=BETAS[1],
-        weight_decay=0, eps=EPSILON, amsgrad=False, maximize=False,
+    steps_done = list(weights[0].new_zeros(len(group)) + (number - 1))
+    adam(
+        weights, grads, means, squares, [], steps_done, fused=True, lr=rate, beta1=BETAS[0],
+        beta2=BETAS[1], weight_decay=0, eps=EPSILON, amsgrad=False, maximize=False,
     )  # fmt: skip

@@ -5,29 +5,27 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field
 from itertools import chain, count, islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from habitus.errors import HabitusError
-from habitus.history.batch import Batch
-from habitus.history.sampler import BatchPlan, Sampler
+from habitus.history.sampler import Sampler
 from habitus.methods.base import Config, Method
-from habitus.nn.distributed import batch_fraction
 from habitus.progress import console, progress_bar
 from habitus.training.averaging import MovingAverage
 from habitus.training.checkpoint import Checkpoint
-from habitus.training.devices import prefetch, uses_bfloat16
+from habitus.training.devices import prefetch
 from habitus.training.distributed import DistributedContext
 from habitus.training.interrupts import deferred_interrupt
-from habitus.training.optimizer import RowSparseAdam
+from habitus.training.step import LoadedBatch, TrainingStep
 
 MAX_DEFAULT_EPOCHS = 40
 # Validation follows each epoch, and comes this often within a long one.
 EXAMPLES_PER_CHECK, VALIDATION_EXAMPLES = 200_000, 4096
 CHECKPOINT_SECONDS = 60
+STATE_KEY = "standing"  # as stored checkpoints have it
 WARMUP_STEPS = 20
 # Every random choice is a function of the seed, one of these and a count, so a resumed run
 # needs no generator's state.
@@ -46,13 +44,6 @@ class TrainerState:
     checks: list[dict[str, Any]] = field(default_factory=list)
 
 
-class LoadedBatch(NamedTuple):
-    plan: BatchPlan
-    batch: Batch  # this process's shard of it, on the device
-    fraction: float
-    seed: int
-
-
 class Trainer:
     def __init__(
         self,
@@ -62,13 +53,9 @@ class Trainer:
         config: Config,
         distributed: DistributedContext,
     ) -> None:
-        self.method, self.sampler, self.config = method.to(distributed.device), sampler, config
-        self.distributed, self.bfloat16 = (
-            distributed,
-            uses_bfloat16(distributed.device, config.precision),
-        )
-        distributed.follow_leader(method)
-        self.optimizer = RowSparseAdam(method, method.rate_factor)
+        self.method, self.sampler, self.config = method, sampler, config
+        self.distributed = distributed
+        self.step = TrainingStep(method, sampler, config.precision, distributed)
         self.state = TrainerState()
         self.best: dict[str, Tensor] = {}
         self.average = MovingAverage(method, config.averaging)
@@ -80,30 +67,28 @@ class Trainer:
         self.steps_per_epoch = math.ceil(self.epoch_examples / size)
 
     def checkpoint(self) -> Checkpoint:
-        groups = {"weights": self.method.state_dict(), "adam": self.optimizer.state}
+        groups = {"weights": self.method.state_dict(), "adam": self.step.optimizer.state}
         groups |= {"best": self.best, "average": self.average.weights}
-        return Checkpoint({"standing": asdict(self.state)}, groups)
+        return Checkpoint({STATE_KEY: asdict(self.state)}, groups)
 
     def restore(self, checkpoint: Checkpoint) -> None:
-        self.state = TrainerState(**checkpoint.metadata["standing"])
+        self.state = TrainerState(**checkpoint.metadata[STATE_KEY])
         self.method.load_state_dict(checkpoint.groups["weights"])
-        states = {"adam": self.optimizer.state, "average": self.average.weights}
+        states = {"adam": self.step.optimizer.state, "average": self.average.weights}
         for group, tensors in states.items():
             for name, tensor in tensors.items():
                 tensor.copy_(checkpoint.groups[group][name])
         self.best = checkpoint.groups.get("best", {})
 
     def run(self, save: Callable[[], None]) -> tuple[dict[str, Tensor], dict[str, Any]]:
-        """Trains, calling `save` now and then and on Ctrl-C. Returns the best weights and facts."""
-        with torch.no_grad():  # Kernels compile on first use, which is not training time.
-            rng = self._rng(VALIDATION)
-            plan = self.sampler.epoch(self.users[:1], 1, rng)[0]
-            self._losses(self._load(plan, rng), training=False)
+        """Returns the best weights and a summary. Calls `save` now and then, and on Ctrl-C."""
+        rng = self._rng(VALIDATION)  # Kernels compile on first use, which is not training time.
+        self.step.evaluate(self.step.load(self.sampler.epoch(self.users[:1], 1, rng)[0], rng))
         started, examples_before = time.perf_counter(), self.state.examples
         stopped_by = self._train(started, save)
 
         # A run that stops between checks may still end on its best weights. They are compared
-        # without touching the standing, so that resuming continues as if it had never stopped.
+        # without touching the state, so that resuming continues as if it had never stopped.
         state = self.state
         weights, step, loss = self.best, state.best_step, state.best_loss
         if not state.checks or state.checks[-1]["step"] != state.step or not weights:
@@ -120,7 +105,7 @@ class Trainer:
             "stopped_by": stopped_by,
             "device": self.distributed.device.type,
             "processes": self.distributed.size,
-            "precision": "bfloat16" if self.bfloat16 else "float32",
+            "precision": "bfloat16" if self.step.bfloat16 else "float32",
             "checks": state.checks,
         }
 
@@ -136,7 +121,7 @@ class Trainer:
                 if state.checks_since_best >= config.patience:
                     return "patience"
                 time_fraction = seconds / (60 * (config.minutes or math.inf))
-                recent.append(self._step(next(batches), time_fraction))
+                recent.append(self._take_step(next(batches), time_fraction))
                 bar.update(task, advance=1, description=f"Training, loss {recent[-1]:.3f}")
                 if state.step % self.steps_per_epoch % check_every == 0:
                     self._check(sum(recent) / len(recent))
@@ -173,34 +158,23 @@ class Trainer:
         )
         steps = enumerate(islice(chain.from_iterable(epochs), done, None), self.state.step)
         return prefetch(
-            lambda step: self._load(step[1], self._rng(STEP, step[0], self.distributed.rank)),
+            lambda step: self.step.load(step[1], self._rng(STEP, step[0], self.distributed.rank)),
             steps,
             self.distributed.device,
         )
 
-    def _load(self, plan: BatchPlan, rng: np.random.Generator) -> LoadedBatch:
-        indices, fraction = self.distributed.shard(self.sampler.history[plan.users].lengths)
-        seed = int(rng.integers(2**63))
-        batch = self.sampler.batch(plan._replace(users=plan.users[indices]), self.method.view, rng)
-        return LoadedBatch(plan, batch.to(self.distributed.device), fraction, seed)
-
-    def _step(self, loaded: LoadedBatch, time_fraction: float) -> float:
-        state, plan = self.state, loaded.plan
-        epochs = (state.step + 1) / self.steps_per_epoch
-        self.method.before_step(epochs, state.examples + len(plan.users), time_fraction)
-        own = torch.stack(list(self._losses(loaded, training=True).values())).sum()
-        if own.requires_grad:  # not if no example had a label
-            own.backward()
+    def _take_step(self, loaded: LoadedBatch, time_fraction: float) -> float:
+        state = self.state
+        state.step += 1
+        state.examples += len(loaded.plan.users)
+        self.method.before_step(state.step / self.steps_per_epoch, state.examples, time_fraction)
+        own = self.step.train(loaded, state.step, self._learning_rate())
         (loss,) = self.distributed.all_reduce(own.item())
         if not math.isfinite(loss):
             raise HabitusError(
-                f"The loss became {loss} at step {state.step + 1}. "
+                f"The loss became {loss} at step {state.step}. "
                 f"Try a lower learning_rate than {self.config.learning_rate:g}."
             )
-        self.distributed.add_gradients(self.method)
-        state.step += 1
-        state.examples += len(plan.users)
-        self.optimizer.step(state.step, self._learning_rate())
         self.average.update(state.step)
         return loss
 
@@ -210,17 +184,6 @@ class Trainer:
         warmup = min(1, self.state.step / WARMUP_STEPS)
         return self.config.learning_rate * warmup * 0.5 ** (setbacks // 2)
 
-    def _losses(self, loaded: LoadedBatch, training: bool) -> dict[str, Tensor]:
-        """This process's part of each."""
-        torch.manual_seed(loaded.seed)
-        precision = torch.autocast(
-            self.distributed.device.type, torch.bfloat16, enabled=self.bfloat16
-        )
-        with precision, batch_fraction(loaded.fraction):
-            losses = self.method.train(training).losses(loaded.batch)
-        return {name: loss * loaded.fraction for name, loss in losses.items()}
-
-    @torch.no_grad()
     def _validate(self) -> dict[str, float]:
         """Each loss on the held-out users, with the same cuts and draws every time."""
         totals: dict[str, float] = {}
@@ -228,7 +191,7 @@ class Trainer:
         size = sum(len(plan.users) for plan in self.validation)
         with self.average.lent():
             for plan in self.validation:
-                for name, loss in self._losses(self._load(plan, rng), training=False).items():
+                for name, loss in self.step.evaluate(self.step.load(plan, rng)).items():
                     totals[name] = totals.get(name, 0) + loss.item() * len(plan.users) / size
         return (
             dict(zip(totals, self.distributed.all_reduce(*totals.values()), strict=True))
