@@ -77,6 +77,22 @@ def stored_rows(store):
     return pd.DataFrame(rows)
 
 
+def named_codes(vocabulary, codes):
+    known = ([None, *vocabulary.names[field].to_pylist()] for field in SCHEMA.categorical)
+    columns = [
+        np.array(k)[codes[field].numpy()]
+        for field, k in zip(SCHEMA.categorical, known, strict=True)
+    ]
+    return list(zip(*columns, strict=True))
+
+
+def named_rows(rows):
+    return [
+        tuple(None if pd.isna(x) else x for x in row)
+        for row in rows[list(SCHEMA.categorical)].to_numpy()
+    ]
+
+
 def open_history(store, cutoff=CUTOFF, sources=None):
     history = HistoryWindow.before(store, cutoff.value // 1000)
     vocabulary = Vocabulary.build(history, sources)

@@ -1,4 +1,4 @@
-"""Roles, and the usage view against a replay of each user's events."""
+"""The view of app usage, against a replay of the log."""
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,6 @@ from habitus.history.action_roles import (
     ROLES,
     UNINSTALL,
     assign_roles,
-    describe_roles,
     role_of_actions,
 )
 from habitus.history.usage_view import UsageView
@@ -98,44 +97,6 @@ def test_the_view_is_a_replay_of_the_log(actions, tmp_path, monkeypatch):
             & own.action.isin(roles["launch"] or ["view", "buy"])
         ]
         assert [item or "" for item, _, _ in found] == later.item.fillna("").tolist()[:4]
-
-
-@pytest.mark.parametrize(
-    ("actions", "named", "told"),
-    [
-        (
-            ["App Open", "INSTALLED", "app_remove", "search"],
-            {},
-            "launch: App Open; install: INSTALLED; uninstall: app_remove; not used: search",
-        ),
-        (
-            ["view", "remove", "download"],
-            {},
-            "launch: every event; install: the first touch of an item; uninstall: none",
-        ),
-        (
-            ["view"] * 50 + ["open"],
-            {},
-            "launch: every event; install: the first touch of an item; uninstall: none",
-        ),
-        (
-            ["quiz", "register", "unregister"],
-            {"install": ["register"], "uninstall": ["unregister"]},
-            "launch: every other event; install: register; uninstall: unregister",
-        ),
-    ],
-)
-def test_roles(actions, named, told, tmp_path):
-    log = pd.DataFrame({"user": 1, "time": START, "action": actions})
-    vocabulary = open_history(habitus.ingest(log, tmp_path))[1]
-    assert describe_roles(assign_roles(NOT_NAMED | named, vocabulary), vocabulary) == told
-
-
-def test_roles_that_cannot_be_are_refused(store):
-    with pytest.raises(HabitusError, match=r"'register'.*'click', 'install', 'launch'"):
-        habitus.pretrain(store, "mafn", install="register")
-    with pytest.raises(HabitusError, match="two roles"):
-        habitus.pretrain(store, "mafn", install="click", uninstall="click")
 
 
 def test_windows_are_the_papers_and_grow_on_a_slow_log(log, capsys):
