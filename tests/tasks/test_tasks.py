@@ -132,7 +132,7 @@ def test_heads_train_on_closed_windows_with_two_negatives_for_each_positive():
         *((user, 3, "go", "launch") for user in users[4:7]),
     )
     with open_context(log, ["adopt:go"], True, at=AT, horizon="7d") as context:
-        plan = split_task(context, make_task("adopt:go", context), 2, reserved_only=False)
+        plan = split_task(make_task("adopt:go", context), 2, 1000, reserved_only=False)
     for train, test, negative_rate in plan.splits:
         assert set(plan.rows.cutoffs[train]) == {context.cutoff - 7 * DAY}
         assert sorted(plan.rows.labels[train]) == [0] * 8 + [1] * 4
@@ -145,12 +145,12 @@ def test_labels_with_cutoffs_are_split_by_time_and_others_by_user(log):
     table = pd.DataFrame({"user": np.arange(120) // 2, "label": np.arange(120) // 4 % 2})
     table["at"] = pd.Timestamp("2023-07-01") + pd.to_timedelta(days, "D")
     with open_context(log, [table], True, at="end", horizon="7d") as context:
-        plan = split_task(context, make_task(table, context), 1, reserved_only=False)
+        plan = split_task(make_task(table, context), 1, 1000, reserved_only=False)
         day = (plan.rows.cutoffs - context.store.first_time) // DAY
         assert [set(day[part]) for part in plan.splits[0][:2]] == [{2, 9}, {16}]
 
         plan = split_task(
-            context, make_task(table[["user", "label"]], context), 5, reserved_only=False
+            make_task(table[["user", "label"]], context), 5, 1000, reserved_only=False
         )
         tested = [set(plan.rows.users[split.test]) for split in plan.splits]
         assert sorted(user for users in tested for user in users) == list(range(60))
@@ -185,7 +185,7 @@ def test_a_task_that_cannot_be_built_is_explained(task, options, message):
         pytest.raises(HabitusError, match=message),
         open_context(ADOPTION, [task], True, **{"at": AT} | options) as context,
     ):
-        split_task(context, make_task(task, context), 1, reserved_only=False)
+        split_task(make_task(task, context), 1, 1000, reserved_only=False)
 
 
 def test_counts_agree_with_pandas(log, store):

@@ -135,7 +135,7 @@ def audience(
     as_json: Json = False,
     **options: Any,
 ) -> None:
-    """Rank the eligible users by their chance of adopting, returning or leaving."""
+    """Rank the eligible users by their probability of adopting, returning or leaving."""
     from habitus.prediction.audiences import rank_audience
 
     ranked = rank_audience(

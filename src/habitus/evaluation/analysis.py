@@ -28,22 +28,17 @@ class _Estimates:
         by_set: dict[str, list[bootstrap.Statistic]] = {}
         for name, _, test, scores in scored.runs():
             users = np.searchsorted(self.users, rows.users[test])
-            by_set.setdefault(name, []).append(
-                bootstrap.weighted(
-                    users, len(self.users), rows.labels[test], scores, task.is_regression
-                )
-            )
+            run = users, len(self.users), rows.labels[test], scores, task.is_regression
+            by_set.setdefault(name, []).append(bootstrap.weighted(*run))
         self.statistics = {name: bootstrap.mean_of(by_seed) for name, by_seed in by_set.items()}
 
     def among(self, wanted: list[tuple[str, np.ndarray | None]]) -> np.ndarray:
         """[wanted, 1 + resamples], for pairs of a set and a mask of users. All share the
         resamples, so differences between them are paired."""
         everyone = np.ones((len(self.users), 1), np.float32)
+        pairs = [(self.statistics[name], mask) for name, mask in wanted]
         parts = [
-            [
-                self.statistics[name](w if mask is None else w * mask[:, None])
-                for name, mask in wanted
-            ]
+            [statistic(w if mask is None else w * mask[:, None]) for statistic, mask in pairs]
             for w in chain([everyone], bootstrap.resamples(len(self.users)))
         ]
         return np.hstack(parts)
@@ -74,7 +69,7 @@ def task_results(scored: TaskScores, sets: FeatureSets, metrics: list[MetricsRow
         return "behind the simple rule" if is_behind else found
 
     def set_result(name: str) -> SetResult:
-        runs = [dict(run) for run in metrics if run["features"] == name]
+        runs = [run for run in metrics if run["features"] == name]
         means = {
             metric: float(np.mean([cast(float, run[metric]) for run in runs]))
             for metric, value in runs[0].items()

@@ -21,7 +21,7 @@ from habitus.model.pretraining import pretrain, unfinished
 from habitus.model.trained import Model, load
 from habitus.outputs import PathLike
 from habitus.progress import console
-from habitus.tasks import TaskSpec, open_context
+from habitus.tasks import TaskSpec, make_task, open_context
 from habitus.tasks.context import as_list
 
 
@@ -70,7 +70,7 @@ def compare(
         >>> [row[0] for row in compared.table()]
         ['Method', 'hand-made counts', 'forecast', 'forecast hidden=16', 'simple rule']
     """
-    evaluating, specs = EvaluationSettings(head, seeds, top, most_users), as_list(tasks)
+    protocol, specs = EvaluationSettings(head, seeds, top, most_users), as_list(tasks)
     shared = read_settings(config)
     variants = {spec: _variant(spec, shared) for spec in as_list(methods)}
     if not variants:
@@ -81,7 +81,7 @@ def compare(
         log, specs, is_tested=True, at=at, horizon=horizon, lapse=lapse, memory=memory,
         actions=actions, passive=passive, profile=profile, **reading,
     ) as context:  # fmt: skip
-        plans = evaluating.split_tasks(context, specs, reserved_only=False)
+        plans = protocol.split_tasks([make_task(s, context) for s in specs], reserved_only=False)
         cutoff = min(plan.train_cutoff for plan in plans)
         events = HistoryWindow.before(context.store, cutoff).fingerprint()
         models: dict[str, Model] = {}
@@ -98,7 +98,7 @@ def compare(
                 context.store, method, output=folder, until=format_instant(cutoff), config=settings,
                 resume=bool(folder and unfinished(folder).exists()), device=device,
             )  # fmt: skip
-        evaluation = run_evaluation(context, plans, models, evaluating, device, as_papers=True)
+        evaluation = run_evaluation(context, plans, models, protocol, device, as_papers=True)
     if output:
         evaluation.save(output)
     return evaluation

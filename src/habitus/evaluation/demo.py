@@ -31,7 +31,7 @@ def demo(output: PathLike = "habitus-demo", *, users: int = 6000, seed: int = 0)
 
     Examples:
         >>> import habitus
-        >>> evaluation = habitus.demo("demo", users=300)
+        >>> evaluation = habitus.demo("demo", users=150)
         >>> [task["task"].partition(":")[0] for task in evaluation.results["tasks"]]
         ['adopt', 'return', 'churn']
     """

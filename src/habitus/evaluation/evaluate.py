@@ -23,6 +23,7 @@ from habitus.prediction.features import FeatureBuilder, Source
 from habitus.prediction.heads import find_head
 from habitus.progress import console
 from habitus.tasks import TaskSpec, make_task, open_context
+from habitus.tasks.base import Task
 from habitus.tasks.context import TaskContext, as_list
 from habitus.tasks.splits import TaskSplits, split_task
 
@@ -43,25 +44,13 @@ class EvaluationSettings:
                 raise HabitusError(f"--{name.replace('_', '-')} must be at least 1.")
 
     def split_tasks(
-        self,
-        context: TaskContext,
-        specs: Sequence[TaskSpec],
-        reserved_only: bool,
-        vectors_from: int | None = None,
+        self, tasks: Sequence[Task], reserved_only: bool, vectors_from: int | None = None
     ) -> list[TaskSplits]:
-        built = {task.name: task for task in (make_task(spec, context) for spec in specs)}
-        if len(built) < len(specs):
+        if len({task.name for task in tasks}) < len(tasks):
             raise HabitusError("A task is named twice.")
         return [
-            split_task(
-                context,
-                task,
-                self.seeds,
-                reserved_only=reserved_only,
-                most_users=self.most_users,
-                vectors_from=vectors_from,
-            )
-            for task in built.values()
+            split_task(task, self.seeds, self.most_users, reserved_only, vectors_from)
+            for task in tasks
         ]
 
 
@@ -137,7 +126,7 @@ def evaluate(
         is_tuned = is_tuned or any(table.saw_labels for table in tables)
         made = [int(table.at.min()) for table in tables]
         vectors_from = max((time for time in made if time <= context.cutoff), default=None)
-        plans = settings.split_tasks(context, specs, is_tuned, vectors_from)
+        plans = settings.split_tasks([make_task(s, context) for s in specs], is_tuned, vectors_from)
         sources = _distinctly_named([*named, *((table.name, table) for table in tables)])
         evaluation = run_evaluation(context, plans, sources, settings, device)
     if output:
@@ -153,13 +142,14 @@ def run_evaluation(
     device: str | None,
     as_papers: bool = False,
 ) -> Evaluation:
+    store = context.store
     train_cutoff = min(plan.train_cutoff for plan in plans)
     test_cutoff = min(plan.test_cutoff for plan in plans)
     models = {name: source for name, source in sources.items() if isinstance(source, Model)}
     for source in sources.values():
         if isinstance(source, Model):
-            source.check_fair(context.store, test_cutoff, better=train_cutoff)
-            source.check_matches(HistoryWindow.before(context.store, context.cutoff))
+            source.check_fair(store, test_cutoff, better=train_cutoff)
+            source.check_matches(HistoryWindow.before(store, context.cutoff))
         else:
             source.check(train_cutoff, test_cutoff)
 
@@ -185,11 +175,7 @@ def run_evaluation(
         "seeds": settings.seeds,
         "top": settings.top,
         "most_users": settings.most_users,
-        "log": {
-            "events": len(context.store),
-            "users": context.users.in_store,
-            **context.store.accounting(),
-        },
+        "log": {"events": len(store), "users": context.users.in_store, **store.accounting()},
         "simulated": False,
         "as_papers": as_papers,
         "tasks": tasks,

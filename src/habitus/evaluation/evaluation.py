@@ -18,10 +18,8 @@ from habitus.outputs import FileSet, PathLike
 REPORT, METRICS, PREDICTIONS = "report.html", "metrics.json", "predictions.parquet"
 EVALUATION = FileSet("evaluation", (REPORT, METRICS, PREDICTIONS))
 # What only the report needs.
-DETAILS = {
-    "segments", "models", "shown_metrics", "gain_fractions", "by_label_count", "by_history",
-    "recall", "calibration",
-}  # fmt: skip
+DETAILS = {"segments", "models", "shown_metrics", "by_label_count", "by_history"}
+DETAILS |= {"gain_fractions", "recall", "calibration"}
 
 
 @dataclass(repr=False, eq=False)

@@ -2,34 +2,8 @@
 
 from typing import NotRequired, TypedDict
 
-
-class _Run(TypedDict):
-    task: str
-    features: str  # the name of the set
-    seed: int
-    rows: int  # tested on
-    auc: float | None
-
-
-class MetricsRow(_Run, total=False):
-    """One fit's metrics. Which it has depends on the task's type."""
-
-    average_precision: float
-    f1: float
-    f1_threshold: float
-    recall_at_precision_95: float
-    recall_top_5: float
-    recall_top_20: float
-    hits_top_n: float
-    brier: float
-    calibration_error: float
-    mean_score: float
-    prevalence: float
-    accuracy: float
-    r2: float
-    rmse: float
-    mae: float
-    spearman: float
+# One fit's `task`, `features` (the name of the set), `seed` and test `rows`, and then its metrics.
+MetricsRow = dict[str, str | float | None]
 
 
 class Estimate(TypedDict):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -67,12 +67,11 @@ class TaskScores:
 
     def metrics(self, top: int) -> list[MetricsRow]:
         task, labels = self.plan.task, self.plan.rows.labels
-        rows = [
+        return [
             {"task": task.name, "features": name, "seed": seed, "rows": len(test)}
-            | measure(labels[test], scores, task.is_regression, top)
+            | MetricsRow(measure(labels[test], scores, task.is_regression, top))
             for name, seed, test, scores in self.runs()
         ]
-        return cast(list[MetricsRow], rows)
 
     def predictions(self) -> Iterable[pa.Table]:
         """A task of several classes has a row for each, labelled 1 for the user's own."""
@@ -157,12 +156,10 @@ def _by_label_count(
     plan: TaskSplits, fits: list[tuple[str, int, np.ndarray, np.ndarray]]
 ) -> dict[str, dict[int, float]]:
     """The mean headline metric, from each fit's set, number of labels, test rows and scores."""
-    task = plan.task
+    task, headline = plan.task, plan.task.task_type.headline_metric
     found: dict[str, dict[int, list[float]]] = {}
     for name, count, test, scores in fits:
-        metric = measure(plan.rows.labels[test], scores, task.is_regression, 1)[
-            task.task_type.headline_metric
-        ]
+        metric = measure(plan.rows.labels[test], scores, task.is_regression, 1)[headline]
         found.setdefault(name, {}).setdefault(count, []).append(metric or 0)
     return {
         name: {count: float(np.mean(values)) for count, values in sorted(curve.items())}

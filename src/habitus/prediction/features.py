@@ -146,10 +146,8 @@ class FeatureBuilder:
             known, table = self._cache.get((key, cutoff), (wanted[:0], None))
             if len(new := np.setdiff1d(wanted, known)):
                 made = compute(self.context.users.history(new, cutoff))
-                known, table = (
-                    np.append(known, new),
-                    made if table is None else np.vstack([table, made]),
-                )
+                known = np.append(known, new)
+                table = made if table is None else np.vstack([table, made])
                 self._cache[key, cutoff] = known, table
             assert table is not None
             sorter = np.argsort(known)

@@ -10,6 +10,7 @@ from typing import Literal, Unpack
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from habitus.errors import HabitusError
 from habitus.history.batch import Batch
@@ -26,17 +27,7 @@ from habitus.model.trained import Model, as_model
 from habitus.outputs import PathLike, check_not_input
 from habitus.prediction.deep_heads import MLP, label_loss
 from habitus.tasks import TaskSpec, make_task, open_context
-from habitus.tasks.base import LabelTable, Task, TimedTask
-from habitus.tasks.context import TaskContext
-from habitus.tasks.given import GivenTask
-from habitus.tasks.splits import (
-    Split,
-    check_classes,
-    dividing_cutoff,
-    downsample_negatives,
-    is_reserved,
-    training_rows,
-)
+from habitus.tasks.splits import tuning_rows
 from habitus.training.devices import choose_device, own_randomness
 from habitus.training.distributed import DistributedContext
 from habitus.training.trainer import Trainer
@@ -54,9 +45,7 @@ class LabelSampler(Sampler):
         self._event_index, self._metadata = event_index, metadata
 
     def batch(self, draw: BatchPlan, view: View, rng: np.random.Generator) -> Batch:
-        metadata = {
-            name: torch.from_numpy(value[draw.users]) for name, value in self._metadata.items()
-        }
+        metadata = {name: torch.from_numpy(x[draw.users]) for name, x in self._metadata.items()}
         return replace(view.inputs(self._event_index, self.history[draw.users]), metadata=metadata)
 
 
@@ -68,22 +57,14 @@ class SupervisedMethod(Method):
         self.base, self.view, self.tune = copy.deepcopy(model.method), model.method.view, tune
         self.base.requires_grad_(True)
         if tune == "top":
-            tables = [
-                m.weight
-                for m in self.base.modules()
-                if isinstance(m, nn.Embedding | nn.EmbeddingBag)
-            ]
+            lookups = nn.Embedding | nn.EmbeddingBag
+            tables = {id(m.weight) for m in self.base.modules() if isinstance(m, lookups)}
             for name, weights in self.base.named_parameters():
-                is_top = (
-                    name.startswith(self.base.top)
-                    if self.base.top
-                    else all(weights is not t for t in tables)
-                )
-                weights.requires_grad_(is_top)
+                top = self.base.top
+                weights.requires_grad_(name.startswith(top) if top else id(weights) not in tables)
         std = sample.std(axis=0)
-        self.scale = nn.Buffer(
-            torch.from_numpy(np.stack([sample.mean(axis=0), std + 0.25 * std.mean() + 1e-6]))
-        )
+        self.mean = nn.Buffer(torch.from_numpy(sample.mean(axis=0)))
+        self.std = nn.Buffer(torch.from_numpy(std + 0.25 * std.mean() + 1e-6))
         items = torch.zeros(model.vocabulary.size("item") + 1, ITEM_WIDTH)
         self.items = nn.Embedding.from_pretrained(items, freeze=False, sparse=True)
         self.head = MLP(model.method.width + ITEM_WIDTH, outputs)
@@ -92,14 +73,8 @@ class SupervisedMethod(Method):
         return self.base.vector(batch)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        vectors = (self.embed(batch) - self.scale[0]) / self.scale[1]
-        inputs = torch.cat(
-            [
-                nn.functional.dropout(vectors, 0.2, self.training),
-                self.items(batch.metadata["item"]),
-            ],
-            dim=1,
-        )
+        vectors = F.dropout((self.embed(batch) - self.mean) / self.std, 0.2, self.training)
+        inputs = torch.cat([vectors, self.items(batch.metadata["item"])], dim=1)
         return {"task": label_loss(self.head(inputs), batch.metadata["label"])}
 
     def rate_factor(self, parameter: str) -> float:
@@ -164,7 +139,7 @@ def finetune(
     )  # fmt: skip
     with opened as context, own_randomness(chosen_device):
         chosen = make_task(task, context)
-        rows, seen_until, is_by_user = _training_rows(context, chosen, seed)
+        rows, seen_until, is_by_user = tuning_rows(chosen, seed)
         if context.is_dated:
             model.check_fair(context.store, context.cutoff)
         history = context.users.history(rows.users, rows.cutoffs)
@@ -173,9 +148,8 @@ def finetune(
         if chosen.is_regression:
             labels = (labels - labels.mean()) / labels.std()
         items = model.vocabulary.translation(context.store, "item")[rows.items] * chosen.is_pairwise
-        sampler = LabelSampler(
-            history, EventIndex(history, model.vocabulary), {"label": labels, "item": items}
-        )
+        index = EventIndex(history, model.vocabulary)
+        sampler = LabelSampler(history, index, {"label": labels, "item": items})
         enough = max(EPOCHS, math.ceil(MIN_STEPS * BATCH_ROWS / len(rows)))
         config = make_config(Config, {
             "seed": seed, "batch_size": BATCH_ROWS, "validation_share": 0.2, "patience": 4,
@@ -184,13 +158,11 @@ def finetune(
         })  # fmt: skip
         torch.manual_seed(seed)
         sample = model.apply(history[:: 1 + len(history) // SCALING_ROWS], device)
-        network = SupervisedMethod(
-            model, sample, 1 if chosen.is_regression else len(chosen.classes), tune
-        )
+        outputs = 1 if chosen.is_regression else len(chosen.classes)
+        network = SupervisedMethod(model, sample, outputs, tune)
         held_out = sampler.held_out(config.validation_share, seed)
-        weights, metadata = Trainer(
-            network, sampler, held_out, config, DistributedContext(chosen_device)
-        ).run(lambda: None)
+        trainer = Trainer(network, sampler, held_out, config, DistributedContext(chosen_device))
+        weights, metadata = trainer.run(lambda: None)
         network.load_state_dict(weights)
 
     last_event = max(parse_instant(model.training["last_event"]), seen_until - 1)
@@ -205,23 +177,3 @@ def finetune(
     if output:
         tuned.save(output)
     return tuned
-
-
-def _training_rows(context: TaskContext, task: Task, seed: int) -> tuple[LabelTable, int, bool]:
-    """The rows to train on, the time by which their labels are settled, and whether they were
-    chosen by user and not by time."""
-    cutoff = dividing_cutoff(context, task)
-    if isinstance(task, TimedTask):
-        rows = training_rows(context, task)
-    else:
-        assert isinstance(task, GivenTask)
-        rows = task.rows
-        rows = rows[
-            ~is_reserved(context, rows)
-            if cutoff is None
-            else rows.cutoffs + context.windows.horizon <= cutoff
-        ]
-    check_classes(task, rows, "train")
-    everything = np.arange(len(rows))
-    rows = rows[downsample_negatives(task, rows, Split(everything, everything), seed).train]
-    return rows, cutoff or int(rows.cutoffs.max()), cutoff is None

@@ -31,13 +31,8 @@ class TrainingSet:
     ) -> Self:
         """A sample of the eligible users at earlier cutoffs, whose outcomes the log holds."""
         rng, context = np.random.default_rng(0), task.context
-        parts, offsets = zip(
-            *(
-                _sample(task.label_table(_in_phase(context, cutoff)), rng)
-                for cutoff in context.train_cutoffs[:WINDOWS]
-            ),
-            strict=True,
-        )
+        cutoffs = (_in_phase(context, cutoff) for cutoff in context.train_cutoffs[:WINDOWS])
+        parts, offsets = zip(*(_sample(task.label_table(at), rng) for at in cutoffs), strict=True)
         table = features.table(task, LabelTable.concatenate(parts), blocks)
         windows = np.repeat(range(len(parts)), list(map(len, parts)))
         return cls(table, windows, np.array(offsets)[windows])

@@ -50,17 +50,11 @@ def open_context(
         raise HabitusError(f"Name at least one task with --task. The tasks are {_forms()}.")
     named = (_parse(spec)[0] for spec in specs if isinstance(spec, str))
     timed = [task for task in named if issubclass(task, TimedTask)]
+    is_timed, is_about_absence = bool(timed), any(task.is_about_absence for task in timed)
     own = TaskOptions.__optional_keys__ - ReadOptions.__optional_keys__
     reading: Any = {name: option for name, option in options.items() if name not in own}
     with open_log(log, **reading) as store:
-        yield TaskContext(
-            store,
-            options,
-            is_tested=is_tested,
-            is_timed=bool(timed),
-            is_about_absence=any(task.is_about_absence for task in timed),
-            category=category,
-        )
+        yield TaskContext(store, options, is_tested, is_timed, is_about_absence, category)
 
 
 def _parse(spec: str) -> tuple[type[Task], tuple[str, ...]]:

@@ -21,12 +21,14 @@ from habitus.tasks.windows import Windows
 
 
 class TaskOptions(ReadOptions, total=False):
-    at: Instant | None  # the test cutoff
+    """`evaluate` describes them."""
+
+    at: Instant | None
     horizon: Duration | None
     lapse: Duration | None
     memory: Duration | None
-    actions: Sequence[str] | None  # the only ones that count as activity, and as using an item
-    passive: Sequence[str] | None  # actions or sources that are sent to users, and never count
+    actions: Sequence[str] | None
+    passive: Sequence[str] | None
     profile: TableLike | None
 
 
@@ -35,7 +37,6 @@ class TaskContext:
         self,
         store: Store,
         options: TaskOptions,
-        *,
         is_tested: bool,  # so the default cutoff leaves a horizon of the log to test on
         is_timed: bool,  # whether some task reads its labels from the log
         is_about_absence: bool,  # as on `TimedTask`, for some task
@@ -116,9 +117,8 @@ class TaskContext:
         """Each item's category, as far as it was known at the cutoff."""
         store = self.store
         found = np.zeros(len(store.names("item")) + 1, np.int64)
-        for rows in (
-            HistoryWindow.before(store, self.cutoff).rows() if store.has("category") else ()
-        ):
+        history = HistoryWindow.before(store, self.cutoff)
+        for rows in history.rows() if store.has("category") else ():
             items, categories = (store.column(field)[rows] for field in ("item", "category"))
             np.maximum.at(found, items, categories.astype(np.int64))
         found[0] = 0

@@ -58,10 +58,8 @@ class Convert(TimedTask):
         record = np.zeros((len(rows), 3), np.float32)
         for cutoff in np.unique(rows.cutoffs).tolist():
             reach, at = self._users_by_item(cutoff), rows.cutoffs == cutoff
-            (began, converted), usual = (
-                reach[:, rows.items[at]],
-                reach[1].sum() / max(1, reach[0].sum()),
-            )
+            began, converted = reach[:, rows.items[at]]
+            usual = reach[1].sum() / max(1, reach[0].sum())
             rate = (converted + PRIOR_USERS * usual) / (began + PRIOR_USERS)
             record[at] = np.column_stack([began, converted, rate])
         return record
