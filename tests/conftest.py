@@ -1,10 +1,12 @@
 import os
 import sys
 
+import pandas as pd
 import pytest
 import torch
+from games import UNTIL, game_tables
 from hypothesis import HealthCheck, settings
-from logs import random_log
+from logs import QUICK, START, random_log, shop_log
 
 import habitus
 from habitus.errors import require_extra
@@ -38,3 +40,28 @@ def log():
 @pytest.fixture(scope="session")
 def store(log, tmp_path_factory):
     return habitus.ingest(log, tmp_path_factory.mktemp("store"))
+
+
+@pytest.fixture(scope="session")
+def games():
+    return game_tables()
+
+
+@pytest.fixture(scope="session")
+def game_store(games, tmp_path_factory):
+    return habitus.ingest(games[0], tmp_path_factory.mktemp("store"))
+
+
+@pytest.fixture(scope="session")
+def game_model(game_store):
+    return habitus.pretrain(game_store, until=UNTIL, epochs=2, cuts=8, batch_size=128, hidden=64)
+
+
+@pytest.fixture(scope="session")
+def shop():
+    return shop_log()
+
+
+@pytest.fixture(scope="session")
+def shop_model(shop):
+    return habitus.pretrain(shop, until=START + pd.Timedelta(days=70), **QUICK)

@@ -114,3 +114,10 @@ def gradients(model, loss):
         name: torch.zeros_like(weight) if weight.grad is None else weight.grad.to_dense()
         for name, weight in model.named_parameters()
     }
+
+
+def real_leavers(log, at):
+    """Who was active in the 30 days before `at`, and how many of them then missed a week."""
+    day = pd.Timedelta(days=1)
+    recent = log[log.time.between(at - 30 * day, at, "left")].user
+    return set(recent), len(set(recent) - set(log[log.time.between(at, at + 7 * day)].user))

@@ -3,7 +3,7 @@
 from typing import NotRequired, TypedDict
 
 # One fit's `task`, `features` (the name of the set), `seed` and test `rows`, and then its metrics.
-MetricsRow = dict[str, str | float | None]
+type MetricsRow = dict[str, str | float | None]
 
 
 class Estimate(TypedDict):

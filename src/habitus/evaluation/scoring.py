@@ -67,11 +67,11 @@ class TaskScores:
 
     def metrics(self, top: int) -> list[MetricsRow]:
         task, labels = self.plan.task, self.plan.rows.labels
-        return [
-            {"task": task.name, "features": name, "seed": seed, "rows": len(test)}
-            | MetricsRow(measure(labels[test], scores, task.is_regression, top))
-            for name, seed, test, scores in self.runs()
-        ]
+        rows: list[MetricsRow] = []
+        for name, seed, test, scores in self.runs():
+            run: MetricsRow = {"task": task.name, "features": name, "seed": seed, "rows": len(test)}
+            rows.append(run | measure(labels[test], scores, task.is_regression, top))
+        return rows
 
     def predictions(self) -> Iterable[pa.Table]:
         """A task of several classes has a row for each, labelled 1 for the user's own."""

@@ -1,0 +1,32 @@
+"""The hand-made counts."""
+
+import numpy as np
+import pandas as pd
+from tiny_logs import AT
+
+from habitus.history.window import HistoryWindow
+from habitus.instants import DAY
+from habitus.prediction.counts import CountFeatures
+
+
+def test_counts_agree_with_pandas(log, store):
+    cutoff, horizon = AT.value // 1000, 4
+    counts = CountFeatures(store, cutoff, horizon * DAY)
+    history = HistoryWindow.before(store, cutoff)
+    log = log[log.time < AT].assign(age=(AT - log.time) / pd.Timedelta(days=1))
+    found = counts.of_users(history)[history.lengths > 0]
+    week = log[log.age <= horizon].groupby("user")
+    users, clicks = log.groupby("user"), log[log.action == "click"]
+    days = users.age.apply(lambda ages: pd.Series(np.unique(ages // 1)).diff().max())
+    expected = [
+        users.size(), users.item.nunique(), users.value.mean(), users.age.min(), users.age.max(),
+        users.age.std(ddof=0), days.fillna(0), week.value.mean(),
+        clicks[clicks.source == "shop"].groupby("user").age.min(),
+        *(x.reindex(users.size().index, fill_value=0) for x in (
+            week.size(), week.item.nunique(), week.time.nunique(), week.value.sum(),
+            log[log.item == "1"].groupby("user").size(),
+        )),
+    ]  # fmt: skip
+    for series in expected:
+        column = series.reindex(users.size().index).to_numpy()[:, None]
+        assert np.isclose(found, column, atol=1e-3, equal_nan=True).all(axis=0).any()
