@@ -63,3 +63,9 @@ def test_a_resample_is_the_metric_with_each_users_weight(ranked):
         found = bootstrap.weighted(users, 200, labels, scores[:, None], is_number)(weights)
         expected = [metric(labels, scores, sample_weight=w[users]) for w in weights.T]
         np.testing.assert_allclose(found, expected, rtol=1e-5)
+
+
+def test_calibration_error_is_the_mean_gap_over_the_rows():
+    labels, scores = np.array([0, 0, 0, 1, 1, 1, 1, 0.0]), np.repeat([0.1, 0.8], 4)
+    found = measure(labels, scores[:, None], False, 1)
+    assert found["calibration_error"] == pytest.approx((0.15 + 0.05) / 2)

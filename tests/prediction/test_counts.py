@@ -30,3 +30,15 @@ def test_counts_agree_with_pandas(log, store):
     for series in expected:
         column = series.reindex(users.size().index).to_numpy()[:, None]
         assert np.isclose(found, column, atol=1e-3, equal_nan=True).all(axis=0).any()
+
+
+def test_a_users_own_use_of_the_target_agrees_with_pandas(log, store):
+    history = HistoryWindow.before(store, AT.value // 1000)
+    history, log = history[history.lengths > 0], log[log.time < AT]
+    items, categories = (
+        np.full(len(history), store.code(*target))
+        for target in (("item", "1"), ("category", "genre 2"))
+    )
+    found = CountFeatures(store, AT.value // 1000, 4 * DAY).of_targets(history, items, categories)
+    for column, is_target in ((0, log.item == "1"), (3, log.category == "genre 2")):
+        assert found[:, column].tolist() == is_target.groupby(log.user).sum().tolist()

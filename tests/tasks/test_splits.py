@@ -6,7 +6,7 @@ from tiny_logs import AT, log_of
 
 from habitus.instants import DAY
 from habitus.tasks import make_task, open_context
-from habitus.tasks.splits import split_task
+from habitus.tasks.splits import split_task, tuning_rows
 
 
 def test_heads_train_on_closed_windows_with_two_negatives_for_each_positive():
@@ -42,3 +42,12 @@ def test_labels_with_cutoffs_are_split_by_time_and_others_by_user(log):
         assert not any(
             t & set(plan.rows.users[s.train]) for t, s in zip(tested, plan.splits, strict=True)
         )
+
+
+def test_fine_tuning_sees_only_labels_that_were_settled_by_the_cutoff(log):
+    table = pd.DataFrame({"user": np.arange(120) // 4, "label": np.arange(120) // 4 % 2})
+    table["at"] = AT + pd.to_timedelta(np.tile([-9, -7, -6, 0], 30), "D")
+    with open_context(log, [table], True, at=AT, horizon="7d") as context:
+        rows, settled_by, is_by_user = tuning_rows(make_task(table, context), seed=0)
+    assert set((rows.cutoffs - context.cutoff) // DAY) == {-9, -7}
+    assert (settled_by, is_by_user) == (context.cutoff, False)

@@ -1,0 +1,22 @@
+"""The sample of earlier outcomes that an audience learns from."""
+
+import numpy as np
+import pytest
+from scipy.special import logit
+
+from habitus.instants import DAY
+from habitus.prediction import training_set
+from habitus.prediction.features import FeatureBuilder
+from habitus.tasks import make_task, open_context
+
+
+def test_windows_close_by_the_cutoff_and_offsets_undo_the_sampling(shop, monkeypatch):
+    monkeypatch.setattr(training_set, "MAX_ROWS_PER_WINDOW", 100)
+    with open_context(shop, ["churn"], False, horizon="7d") as context:
+        task, features = make_task("churn", context), FeatureBuilder(context, {})
+        training = training_set.TrainingSet.from_recent_windows(features, task, ["constant"])
+        for window in range(3):
+            at, cutoff = training.windows == window, context.cutoff - (window + 1) * 7 * DAY
+            assert at.sum() == 100 and set(training.table.rows.cutoffs[at]) == {cutoff}
+            corrected = logit(training.labels[at].mean()) - np.unique(training.offsets[at]).item()
+            assert corrected == pytest.approx(logit(task.label_table(cutoff).labels.mean()))
