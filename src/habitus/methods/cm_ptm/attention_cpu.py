@@ -14,7 +14,7 @@ from numba import njit
 from torch import Tensor
 
 from habitus.methods.cm_ptm.attention import bilinear_forms
-from habitus.nn.kernels import F32, FAST, add, exp, kernel, on_threads
+from habitus.nn.kernels import F32, add, exp, kernel, on_threads
 
 # A fixed split, so that sums come out the same on any number of threads.
 EXAMPLES_PER_TASK = 16
@@ -129,9 +129,7 @@ def _attend(
                     if projects:
                         add(grad_k[head], np.dot(seen.T, grad_keys))
                         grad_keys = np.dot(grad_keys, w_k[head].T)
-                    for j in range(m):
-                        for e in range(dim):
-                            grad_seen[j, e] += grad_keys[j, e] + mean[j] * out[e]
+                    _add_with_outer(grad_seen, grad_keys, mean, out)
                 if backward and within:
                     add(grad_tokens[start:stop], grad_seen)
                 elif backward:
@@ -170,7 +168,16 @@ def _softmax_and_mean(scores: np.ndarray, scales: np.ndarray, mean: np.ndarray) 
     np.dot(scales / F32(len(scales)), scores, mean)
 
 
-@njit(fastmath=FAST, error_model="numpy")
+# These two keep the order of their operations. Free to change it, the compiler rounds one way in a
+# fresh kernel and another in a cached one, and a seed would not always train the same model.
+@njit(fastmath=False)
+def _add_with_outer(total: np.ndarray, part: np.ndarray, u: np.ndarray, v: np.ndarray) -> None:
+    for i in range(len(u)):
+        for j in range(len(v)):
+            total[i, j] += part[i, j] + u[i] * v[j]
+
+
+@njit(fastmath=False, error_model="numpy")
 def _softmax_backward(scores: np.ndarray, scales: np.ndarray, grad_mean: np.ndarray) -> np.ndarray:
     """The gradient of the scores, from their exponentials."""
     totals, grad = np.dot(scores, grad_mean), np.empty_like(scores)
