@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from habitus.methods.cm_ptm.forms import bilinear_forms
 from habitus.nn.ragged import pad_rows
 
 ACROSS, WITHIN = 0, 1
@@ -91,12 +92,6 @@ def pool_padded(tokens: Tensor, offsets: Tensor, w_q: Tensor, w_k: Tensor) -> Te
             fraction = (is_query / lengths[:, k, None])[:, None, None]
             pooled.append((fraction @ scores.softmax(-1) @ keys)[:, :, 0] * float(bool(seen)))
     return torch.stack(pooled, dim=1).unflatten(1, (sequences, 2))
-
-
-def bilinear_forms(w_q: Tensor, w_k: Tensor) -> Tensor:
-    """[K, 2, H, d, d]: each head's W_Q W_Kᵀ, in float32."""
-    with torch.autocast(w_q.device.type, enabled=False):
-        return w_q @ w_k.mT
 
 
 def _forms(w_q: Tensor, w_k: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ import torch
 from numba import njit
 from torch import Tensor
 
-from habitus.methods.cm_ptm.attention import bilinear_forms
+from habitus.methods.cm_ptm.forms import bilinear_forms
 from habitus.nn.kernels import F32, add, exp, kernel, on_threads
 
 # A fixed split, so that sums come out the same on any number of threads.
