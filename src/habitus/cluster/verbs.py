@@ -134,7 +134,7 @@ class Cluster:
             gpus = min(1, gpus_for(device))
             return embed(
                 model, store, output, at, users, wide=wide, allow_later_model=allow_later_model,
-                device="cuda" if gpus else "cpu", map_function=partial(ray_map, gpus=gpus),
+                device="cuda" if gpus else "cpu", spread=partial(ray_map, gpus=gpus),
                 **options,
             )  # fmt: skip
 

@@ -23,7 +23,7 @@ def embed(
     wide: bool = False,
     allow_later_model: bool = False,
     device: str | None = None,
-    map_function: MapFunction = map,
+    spread: MapFunction = map,
     **options: Unpack[ReadOptions],
 ) -> EmbeddingSummary:
     """Writes each user's vector to a file, without holding them all as `Model.embed` does.
@@ -37,7 +37,7 @@ def embed(
         wide: A column for each dimension, `e0`, `e1` and so on, in place of `embedding`.
         allow_later_model: Go on although the model was trained on events after the cutoff.
         device: "cpu", "cuda" or the like; by default a GPU if there is one.
-        map_function: Runs the parts of the work, as `map` does. `Cluster.embed` passes its own.
+        spread: Runs the parts of the work, as `map` does. `Cluster.embed` passes its own.
         **options: How to read the log, as in `ingest`.
 
     Returns:
@@ -59,7 +59,7 @@ def embed(
     model = as_model(model)
     with model.open_log(log, **options) as store:
         vectors = VectorTable(model, store, at, users, wide or is_csv, options, allow_later_model)
-        tables = vectors.tables(device, map_function)
+        tables = vectors.tables(device, spread)
         if is_csv:
             write_csv(file, tables, model.id)
         else:
