@@ -131,3 +131,32 @@ def test_a_task_that_cannot_be_built_is_explained(task, options, message):
         open_context(ADOPTION, [task], True, **{"at": AT} | options) as context,
     ):
         split_task(make_task(task, context), 1, 1000, reserved_only=False)
+
+
+def test_comeback():
+    log = log_of(
+        ("a", -14 - TICK, None, "open"), ("a", 0, None, "open"),
+        ("b", -14, None, "open"), ("b", 1, None, "open"),  # not yet lapsed
+        ("c", -300, None, "open"), ("c", -1, None, "email_sent"), ("c", 7, None, "open"),
+        ("d", -20, None, "open"), ("d", 1, None, "email_sent"),
+        ("e", 1, None, "open"),  # new, and so not back
+    )  # fmt: skip
+    assert labels(log, "comeback") == {"early": 0, "a": 1, "c": 0, "d": 0}
+
+
+def test_use():
+    expected = {"early": 0, "a": 1, "b": 1, "c": 0, "d": 1, "e": 1, "f": 1}
+    assert labels(ADOPTION, "use:go") == expected
+
+
+def test_events_and_spend():
+    log = log_of(
+        ("a", -1, None, "buy"), ("a", 0, None, "buy"), ("a", 1, None, "open"),
+        ("a", 2, None, "email_sent"), ("a", 7, None, "buy"),
+        ("b", -1, None, "buy"), ("b", 1, None, "refund"),
+    )  # fmt: skip
+    assert labels(log, "events") == {"early": 0, "a": 2, "b": 1}
+    with pytest.raises(HabitusError, match="no value column"):
+        labels(log, "spend")
+    log["value"] = log.action.map({"buy": 2.5, "refund": -4, "email_sent": 100})
+    assert labels(log, "spend") == {"early": 0, "a": 2.5, "b": -4}

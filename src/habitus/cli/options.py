@@ -31,8 +31,8 @@ Ray = Annotated[
     Option("--ray", metavar="ADDRESS", help="Run on this Ray cluster: HOST:PORT or auto."),
 ]
 TASK_HELP = (
-    "adopt:ITEM, adopt-new:ITEM, return:ITEM, churn, 'convert:ACTION>ACTION', attribute:COLUMN "
-    "or labels:FILE."
+    "churn, comeback, events, spend, adopt:ITEM, adopt-new:ITEM, return:ITEM, use:ITEM, "
+    "'convert:ACTION>ACTION', attribute:COLUMN or labels:FILE."
 )
 Task = Annotated[str, Option("--task", help=TASK_HELP)]
 Tasks = Annotated[list[str], Option("--task", metavar="TASK...", help=TASK_HELP)]

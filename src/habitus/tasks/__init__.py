@@ -8,19 +8,22 @@ from typing import Any, Unpack
 from habitus.errors import HabitusError
 from habitus.io.logs import Log, ReadOptions, TableLike
 from habitus.io.opening import open_log
+from habitus.tasks.amounts import Events, Spend
 from habitus.tasks.base import Task, TaskType, TimedTask, UserTask
-from habitus.tasks.churn import Churn
+from habitus.tasks.churn import Churn, Comeback
 from habitus.tasks.context import TaskContext, TaskOptions
 from habitus.tasks.convert import Convert
 from habitus.tasks.given import Attribute, Labels
-from habitus.tasks.items import Adopt, AdoptNew, Return
+from habitus.tasks.items import Adopt, AdoptNew, Return, Use
 
 __all__ = ["TaskSpec", "TaskType", "UserTask", "make_task", "open_context", "register_task"]
 
 # A task as it is typed, such as "adopt:Mini World", or a table of labels.
 type TaskSpec = str | TableLike
 
-_BUILT_IN: tuple[type[Task], ...] = (Adopt, AdoptNew, Return, Churn, Convert, Attribute, Labels)
+_BUILT_IN: tuple[type[Task], ...] = (
+    Adopt, AdoptNew, Return, Use, Churn, Comeback, Events, Spend, Convert, Attribute, Labels,
+)  # fmt: skip
 _TASKS = {task.form: task for task in _BUILT_IN}
 
 
@@ -50,11 +53,11 @@ def open_context(
         raise HabitusError(f"Name at least one task with --task. The tasks are {_forms()}.")
     named = (_parse(spec)[0] for spec in specs if isinstance(spec, str))
     timed = [task for task in named if issubclass(task, TimedTask)]
-    is_timed, is_about_absence = bool(timed), any(task.is_about_absence for task in timed)
+    is_timed, follows_rhythm = bool(timed), any(task.follows_rhythm for task in timed)
     own = TaskOptions.__optional_keys__ - ReadOptions.__optional_keys__
     reading: Any = {name: option for name, option in options.items() if name not in own}
     with open_log(log, **reading) as store:
-        yield TaskContext(store, options, is_tested, is_timed, is_about_absence, category)
+        yield TaskContext(store, options, is_tested, is_timed, follows_rhythm, category)
 
 
 def _parse(spec: str) -> tuple[type[Task], tuple[str, ...]]:

@@ -1,7 +1,7 @@
 """Which events show that a user is there, and how often users usually are."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -26,9 +26,12 @@ SAMPLED_USERS, SAMPLED_EVENTS, MIN_USERS = 2000, 1000, 10
 
 
 class Activity:
-    def __init__(self, store: Store, actions: Sequence[str], passive: Sequence[str]) -> None:
+    def __init__(
+        self, store: Store, actions: Sequence[str], passive: Sequence[str], is_strict: bool = True
+    ) -> None:
         """If any `actions` are given, only they count. `passive` are actions or sources that are
-        sent to a user, besides those with the usual names; '' among them turns those off."""
+        sent to a user, besides those with the usual names; '' among them turns those off.
+        Unless `is_strict`, a name that the store lacks is no mistake, and matches no event."""
         self.store, self.is_selective = store, bool(actions)
         sources, names = (["", *store.names(field).to_pylist()] for field in ("source", "action"))
         is_passive = np.zeros((len(sources), len(names)), bool)
@@ -48,13 +51,13 @@ class Activity:
             if source := store.code("source", name):
                 is_passive[source] = True
             else:
-                is_passive[:, find_code(store, "action", name)] = True
+                is_passive[:, _action_codes(store, [name], is_strict)] = True
         self._is_passive, self._is_active = is_passive, ~is_passive
         if snapshot := store.code("action", SNAPSHOT_ACTION):  # taken of a device, not by its user
             self._is_active[:, snapshot] = False
         if actions:
             self._is_active[:] = False
-            self._is_active[:, [find_code(store, "action", name) for name in actions]] = True
+            self._is_active[:, _action_codes(store, actions, is_strict)] = True
 
     def is_active(self, rows: np.ndarray) -> np.ndarray:
         return self._is_active[self._event_types(rows)]
@@ -65,15 +68,21 @@ class Activity:
     def count(self, history: HistoryWindow) -> np.ndarray:
         return history.lengths - history.count(self._inactive)
 
+    def total(self, history: HistoryWindow, field: str) -> np.ndarray:
+        """The sum of a numeric field over each entry's activity. A missing number adds nothing."""
+        parts = []
+        for some, rows, segment_ids in history_chunks(history):
+            amounts = np.nan_to_num(self.store.column(field)[rows]) * self.is_active(rows)
+            parts.append(np.bincount(segment_ids, amounts, len(some)))
+        return np.concatenate(parts, dtype=float)
+
     def decayed_counts(
         self, history: HistoryWindow, half_lives: Sequence[float], only: np.ndarray | None = None
     ) -> np.ndarray:
         """[entries, half-lives]: the logarithm of a count of events, among some sorted rows or else
         the entry's activity, in which each event decays with its age."""
         parts = []
-        for some in (history[part] for part in in_chunks(history.lengths + 1, CHUNK_ROWS)):
-            rows = expand_ranges(some.starts, some.lengths)
-            segment_ids = np.repeat(np.arange(len(some)), some.lengths)
+        for some, rows, segment_ids in history_chunks(history):
             counts = self.is_active(rows) if only is None else np.isin(rows, only)
             ages = some.cutoffs[segment_ids] - self.store.time[rows]
             weights = (counts * 0.5 ** (ages / half_life) for half_life in half_lives)
@@ -112,6 +121,19 @@ class Activity:
             for first in firsts
         ]
         return np.concatenate([np.zeros(0, np.int64), *parts])
+
+
+def history_chunks(
+    history: HistoryWindow,
+) -> Iterator[tuple[HistoryWindow, np.ndarray, np.ndarray]]:
+    """Some entries at a time: their window, their rows, and the entry that each row belongs to."""
+    for some in (history[part] for part in in_chunks(history.lengths + 1, CHUNK_ROWS)):
+        rows = expand_ranges(some.starts, some.lengths)
+        yield some, rows, np.repeat(np.arange(len(some)), some.lengths)
+
+
+def _action_codes(store: Store, names: Sequence[str], is_strict: bool) -> list[int]:
+    return [find_code(store, "action", n) for n in names if is_strict or store.code("action", n)]
 
 
 def _words(name: str) -> str:

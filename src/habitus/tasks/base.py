@@ -104,18 +104,20 @@ class Task:
 class TimedTask(Task, ABC):
     """A task whose labels are read from the log, in the horizon after a cutoff."""
 
-    # Whether a user's absence defines it, so that the horizon must outlast a usual gap in visits.
-    is_about_absence: ClassVar[bool] = False
+    # Whether the default horizon must outlast a usual gap in visits for the label to mean much.
+    follows_rhythm: ClassVar[bool] = False
 
     @abstractmethod
-    def label_table(self, cutoff: int) -> LabelTable: ...
+    def label_table(self, cutoff: int, horizon: int | None = None) -> LabelTable:
+        """The horizon is in microseconds, and by default the context's."""
 
     def describe(self) -> str:
         return self.question.format(**self.context.windows.summary())
 
-    def future(self, cutoff: int) -> HistoryWindow:
+    def future(self, cutoff: int, horizon: int | None = None) -> HistoryWindow:
         """Every user's events from the cutoff up to, but not including, the horizon's end."""
-        window = HistoryWindow.before(self.context.store, cutoff + self.context.windows.horizon)
+        end = cutoff + (horizon or self.context.windows.horizon)
+        window = HistoryWindow.before(self.context.store, end)
         return window.since(np.full(len(window), cutoff))
 
 
@@ -154,11 +156,22 @@ class UserTask(TimedTask):
 
     @abstractmethod
     def outcome(self, future: HistoryWindow) -> np.ndarray:
-        """Each eligible user's label, from their events in the horizon."""
+        """Each eligible user's label, from their events in the horizon. NaN is no label."""
 
-    def label_table(self, cutoff: int) -> LabelTable:
-        users = np.flatnonzero(self.is_eligible(HistoryWindow.before(self.context.store, cutoff)))
-        return LabelTable.of(users, cutoff, self.outcome(self.future(cutoff)[users]), self.item)
+    def eligible(self, history: HistoryWindow) -> np.ndarray:
+        """Which entries pass both `is_eligible` and `--among`."""
+        return np.asarray(self.is_eligible(history), bool)
+
+    def label_table(self, cutoff: int, horizon: int | None = None) -> LabelTable:
+        users = np.flatnonzero(self.eligible(HistoryWindow.before(self.context.store, cutoff)))
+        labels = self.outcome(self.future(cutoff, horizon)[users])
+        rows = LabelTable.of(users, cutoff, labels, self.item)
+        return rows[~np.isnan(rows.labels)]
+
+    def recent_outcome(self, rows: LabelTable, horizons: int = 1) -> np.ndarray:
+        """The outcome over so many horizons before each row's cutoff."""
+        history = self.context.users.history(rows.users, rows.cutoffs)
+        return self.outcome(history.since(rows.cutoffs - horizons * self.context.windows.horizon))
 
     def log_odds_shift(self) -> float:
         """How much likelier the outcome is known to be now than in the latest horizon."""

@@ -1,4 +1,4 @@
-"""Who will leave."""
+"""Who will leave, and who will come back."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from habitus.tasks.base import UserTask
 class Churn(UserTask):
     form = "churn"
     question = "Of the users active in the last {recent}, who does nothing in the next {horizon}?"
-    is_about_absence = has_forecast = True
+    follows_rhythm = has_forecast = True
 
     def is_eligible(self, history: HistoryWindow) -> np.ndarray:
         recent = history.since(history.cutoffs - self.context.windows.recent)
@@ -17,3 +17,18 @@ class Churn(UserTask):
 
     def outcome(self, future: HistoryWindow) -> np.ndarray:
         return self.context.activity.count(future) == 0
+
+
+class Comeback(UserTask):
+    form = "comeback"
+    question = (
+        "Of the users not active in the last {lapse}, who does something in the next {horizon}?"
+    )
+    follows_rhythm = True
+
+    def is_eligible(self, history: HistoryWindow) -> np.ndarray:
+        lapse = history.since(history.cutoffs - self.context.windows.lapse)
+        return (history.lengths > 0) & (self.context.activity.count(lapse) == 0)
+
+    def outcome(self, future: HistoryWindow) -> np.ndarray:
+        return self.context.activity.count(future) > 0

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -39,29 +39,44 @@ class TaskContext:
         options: TaskOptions,
         is_tested: bool,  # so the default cutoff leaves a horizon of the log to test on
         is_timed: bool,  # whether some task reads its labels from the log
-        is_about_absence: bool,  # as on `TimedTask`, for some task
+        follows_rhythm: bool,  # as on `TimedTask`, for some task
         category: str | None = None,  # of an item that may not be in the log yet; '' for none
     ) -> None:
-        self.store, self.options, self.is_tested = store, options, is_tested
-        self.users = UserIndex(store)
+        self._set_up(store, options, is_tested, is_scoring=False)
         self.is_dated = options.get("at") not in (None, END)
         self.cutoff = resolve_cutoff(store, options.get("at"))
-        self.activity = Activity(store, *(as_list(options.get(n)) for n in ("actions", "passive")))
         if is_timed and self.activity.recognised and not self.activity.is_selective:
             names = ", ".join(map(repr, self.activity.recognised))
             console.print(f"Taking {names} as sent to users, not as their activity (--passive).")
-        self.windows = self._windows(is_timed, is_about_absence)
+        self.windows = self._windows(is_timed, follows_rhythm)
         if is_timed and is_tested and not self.is_dated:
             last = self.windows.default_cutoff(store.span())
             self.cutoff = resolve_cutoff(store, format_instant(last))
+        windows = ", ".join(f"{name} {length}" for name, length in self.windows.summary().items())
+        console.print(f"Cutoff {format_instant(self.cutoff)}; {windows}")
+        if category is not None:
+            self.new_item_category = find_code(store, "category", category) if category else 0
+
+    @classmethod
+    def for_scoring(cls, store: Store, windows: Windows, options: TaskOptions, cutoff: int) -> Self:
+        """For tasks that were fitted on another log. It measures and prints nothing, and an item,
+        an action or a column that this store lacks just matches no event."""
+        context = cls.__new__(cls)
+        context._set_up(store, options, is_tested=False, is_scoring=True)
+        context.windows, context.cutoff, context.is_dated = windows, cutoff, True
+        return context
+
+    def _set_up(
+        self, store: Store, options: TaskOptions, is_tested: bool, is_scoring: bool
+    ) -> None:
+        self.store, self.options, self.users = store, options, UserIndex(store)
+        self.is_tested, self.is_scoring = is_tested, is_scoring
+        actions, passive = as_list(options.get("actions")), as_list(options.get("passive"))
+        self.activity = Activity(store, actions, passive, is_strict=not is_scoring)
+        self.new_item_category: int | None = None
         self.profile = None
         if (profile := options.get("profile")) is not None:
             self.profile = Profile(self.read(profile, "profile", "profile"), self.users)
-        windows = ", ".join(f"{name} {length}" for name, length in self.windows.summary().items())
-        console.print(f"Cutoff {format_instant(self.cutoff)}; {windows}")
-        self.new_item_category: int | None = None
-        if category is not None:
-            self.new_item_category = find_code(store, "category", category) if category else 0
 
     @property
     def span(self) -> Span:
@@ -124,7 +139,7 @@ class TaskContext:
         found[0] = 0
         return found
 
-    def _windows(self, is_timed: bool, is_about_absence: bool) -> Windows:
+    def _windows(self, is_timed: bool, follows_rhythm: bool) -> Windows:
         given: Any = {name: self.options.get(name) for name in ("horizon", "lapse", "memory")}
         length = self.cutoff - self.span.first
         windows = Windows.for_span(length, **given)
@@ -132,8 +147,8 @@ class TaskContext:
             return windows
         gap = self.activity.usual_gap(self.cutoff, same_visit=windows.horizon // 28)
         if gap > windows.horizon:
-            # Within less than the usual gap, to stay away is not to leave.
-            if is_about_absence:
+            # Within less than the usual gap, a label mostly says whose turn it is to visit.
+            if follows_rhythm:
                 windows = Windows.for_span(length, gap, **given)
             console.print(
                 f"Users' visits are usually {format_days(gap / DAY)} apart. The horizon is "

@@ -29,8 +29,8 @@ class Convert(TimedTask):
         self.firsts, self.seconds = (r[store.column("item")[r] > 0] for r in rows)
         self._reach: dict[int, np.ndarray] = {}
 
-    def label_table(self, cutoff: int) -> LabelTable:
-        future = self.future(cutoff)
+    def label_table(self, cutoff: int, horizon: int | None = None) -> LabelTable:
+        future = self.future(cutoff, horizon)
         pairs, began = self._first_times(self.firsts, future)
         done, converted = self._first_times(
             self.seconds, HistoryWindow.before(future.store, future.cutoffs)

@@ -1,4 +1,4 @@
-"""Who will use one item: for the first time, or again after a lapse."""
+"""Who will use one item: for the first time, again after a lapse, or at all."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from habitus.instants import DAY, format_days, format_instant
 from habitus.progress import console
 from habitus.tasks.base import LabelTable, UserTask
 from habitus.tasks.context import TaskContext
-from habitus.tasks.names import find_code, refuse_category
+from habitus.tasks.names import refuse_category, unknown_name
 
 
 class ItemTask(UserTask):
@@ -17,10 +17,12 @@ class ItemTask(UserTask):
     def __init__(self, name: str, context: TaskContext, item: str) -> None:
         super().__init__(name, context, item)
         store, activity = context.store, context.activity
-        refuse_category(store, name.partition(":")[0], item)
-        if context.new_item_category is None or store.code("item", item):
+        self.item = store.code("item", item)
+        if not (self.item or context.is_scoring):
+            refuse_category(store, name.partition(":")[0], item)
             remedy = "" if context.is_tested else " If it is not released yet, give its --category."
-            self.item = find_code(store, "item", item, remedy)
+            if context.new_item_category is None:
+                raise unknown_name(store, "item", item, remedy)
         # Sorted rows of the store: all the item's, those that use it, and those that show that a
         # user has had it, as an uninstall or a snapshot does.
         self.events = store.rows_with("item", [self.item or -1])
@@ -56,20 +58,28 @@ class AdoptNew(Adopt):
     def __init__(self, name: str, context: TaskContext, item: str) -> None:
         super().__init__(name, context, item)
         released = context.store.time[self.events].min(initial=context.cutoff)
-        if released < context.cutoff - context.windows.recent:
+        if released < context.cutoff - context.windows.recent and not context.is_scoring:
             console.print(
                 f"{name}: the item is not new. It is in the log from {format_instant(released)}, "
                 f"over {format_days(context.windows.recent / DAY)} ago."
             )
 
 
-class Return(ItemTask):
+class Use(ItemTask):
+    form = "use:ITEM"
+    question = "Who uses the item in the next {horizon}?"
+    follows_rhythm = True
+
+    def rule_features(self, rows: LabelTable) -> np.ndarray:
+        return self.context.recent_activity(rows.users, rows.cutoffs, self.uses)
+
+
+class Return(Use):
     form = "return:ITEM"
     question = (
         "Of the users who used the item in the last {memory} but not in the last {lapse}, "
         "who uses it in the next {horizon}?"
     )
-    is_about_absence = True
 
     def is_eligible(self, history: HistoryWindow) -> np.ndarray:
         in_lapse, in_memory = (
@@ -77,6 +87,3 @@ class Return(ItemTask):
             for window in (self.context.windows.lapse, self.context.windows.memory)
         )
         return (in_memory > 0) & (in_lapse == 0)
-
-    def rule_features(self, rows: LabelTable) -> np.ndarray:
-        return self.context.recent_activity(rows.users, rows.cutoffs, self.uses)

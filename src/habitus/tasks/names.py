@@ -7,15 +7,19 @@ from habitus.store.parts import CHUNK_ROWS
 from habitus.store.store import Store
 
 
-def find_code(store: Store, field: str, name: str, remedy: str = "") -> int:
+def find_code(store: Store, field: str, name: str) -> int:
     if code := store.code(field, name):
         return code
+    raise unknown_name(store, field, name)
+
+
+def unknown_name(store: Store, field: str, name: str, remedy: str = "") -> HabitusError:
     names = store.names(field)[:CHUNK_ROWS].to_pylist()
     if not names:
-        raise HabitusError(f"The log has no {field} column, so no {field} {name!r}.")
+        return HabitusError(f"The log has no {field} column, so no {field} {name!r}.")
     folded = {known.casefold(): known for known in names}
     nearest = [folded[n] for n in difflib.get_close_matches(name.casefold(), folded, 5, cutoff=0)]
-    raise HabitusError(
+    return HabitusError(
         f"The log has no {field} {name!r}. The nearest are {', '.join(map(repr, nearest))}.{remedy}"
     )
 
