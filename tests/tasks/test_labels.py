@@ -2,7 +2,7 @@
 
 import pandas as pd
 import pytest
-from tiny_logs import AT, TICK, log_of
+from tiny_logs import AT, TICK, labels, log_of
 
 from habitus import HabitusError
 from habitus.tasks import make_task, open_context
@@ -20,17 +20,6 @@ ADOPTION = log_of(
     ("f", 1, "go", "click"),
     ("g", 1, "go", "launch"),  # nothing is known of them at the cutoff
 )
-
-
-def labels(log, task, **options):
-    with open_context(log, [task], True, at=AT, **options) as context:
-        rows = make_task(task, context).label_table(context.cutoff)
-        users = context.users.ids(rows.users).to_pylist()
-        if task.startswith("convert"):
-            users = zip(
-                users, context.store.names("item").take(rows.items - 1).to_pylist(), strict=True
-            )
-        return dict(zip(users, rows.labels.tolist(), strict=True))
 
 
 @pytest.mark.parametrize("kind", ["adopt", "adopt-new"])

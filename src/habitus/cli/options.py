@@ -32,7 +32,7 @@ Ray = Annotated[
 ]
 TASK_HELP = (
     "churn, comeback, events, spend, adopt:ITEM, adopt-new:ITEM, return:ITEM, use:ITEM, "
-    "'convert:ACTION>ACTION', attribute:COLUMN or labels:FILE."
+    "'sql:AGGREGATE', 'convert:ACTION>ACTION', attribute:COLUMN or labels:FILE."
 )
 Task = Annotated[str, Option("--task", help=TASK_HELP)]
 Tasks = Annotated[list[str], Option("--task", metavar="TASK...", help=TASK_HELP)]
@@ -72,6 +72,8 @@ TASKS = _group(
     memory=(str, "--memory", "180d", "A lapsed user did use the item within this."),
     actions=(list[str], "--action", "ACTION...", "The only ones that count as activity or use."),
     passive=(list[str], "--passive", "NAME...", "Actions or sources that are sent to users."),
+    where=(str, "--where", "SQL", "Only events that meet this condition count as activity or use."),
+    among=(str, "--among", "SQL", "Only users whose past meets this, such as 'count(*) >= 2'."),
     profile=(str, "--profile", "FILE", "A table of attributes, with a row for each user."),
 )  # fmt: skip
 SCORING = _group(

@@ -42,6 +42,8 @@ def compare(
     memory: Duration | None = None,
     actions: Sequence[str] | None = None,
     passive: Sequence[str] | None = None,
+    where: str | None = None,
+    among: str | None = None,
     profile: TableLike | None = None,
     device: str | None = None,
     **reading: Unpack[ReadOptions],
@@ -79,7 +81,7 @@ def compare(
         EVALUATION.check_replaceable(Path(output))
     with open_context(
         log, specs, is_tested=True, at=at, horizon=horizon, lapse=lapse, memory=memory,
-        actions=actions, passive=passive, profile=profile, **reading,
+        actions=actions, passive=passive, where=where, among=among, profile=profile, **reading,
     ) as context:  # fmt: skip
         plans = protocol.split_tasks([make_task(s, context) for s in specs], reserved_only=False)
         cutoff = min(plan.train_cutoff for plan in plans)

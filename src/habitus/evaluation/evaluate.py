@@ -72,6 +72,8 @@ def evaluate(
     memory: Duration | None = None,
     actions: Sequence[str] | None = None,
     passive: Sequence[str] | None = None,
+    where: str | None = None,
+    among: str | None = None,
     profile: TableLike | None = None,
     device: str | None = None,
     **reading: Unpack[ReadOptions],
@@ -93,11 +95,13 @@ def evaluate(
         most_users: A task with more users takes a sample of so many.
         at: The test cutoff. By default, the last whose horizon the log covers.
         horizon: How long after a cutoff the outcome is read. By default "7d", or less for a short
-            log, and more for churn or return where visits are further apart.
-        lapse: For "return:ITEM", how long the item has gone unused. Usually "14d".
+            log, and more for most tasks where visits are further apart.
+        lapse: For "comeback" and "return:ITEM", how long the user has been away. Usually "14d".
         memory: For "return:ITEM", the time within which it was used. Usually "180d".
         actions: The only actions that count as activity, and as using an item.
         passive: Actions or sources that are sent to users, and never count.
+        where: A DuckDB condition on one event. Those that meet it count as activity, and no others.
+        among: A true-or-false DuckDB aggregate of a user's past, which narrows who is eligible.
         profile: A table of attributes, with a row for each user.
         device: "cpu", "cuda" or "cuda:N". By default, a GPU if there is one.
         **reading: How to read the log, as for `ingest`.
@@ -119,7 +123,7 @@ def evaluate(
     named = _named_models(models)
     with open_context(
         log, specs, is_tested=True, at=at, horizon=horizon, lapse=lapse, memory=memory,
-        actions=actions, passive=passive, profile=profile, **reading,
+        actions=actions, passive=passive, where=where, among=among, profile=profile, **reading,
     ) as context:  # fmt: skip
         tables = [EmbeddingTable(table, context, embeddings_at) for table in as_list(embeddings)]
         is_tuned = any(model.training.get("saw_labels") for _, model in named)

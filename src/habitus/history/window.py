@@ -104,6 +104,12 @@ class HistoryWindow:
                 digest.update(checksums[store.column(field)[rows]].data)
         return digest.hexdigest()
 
+    def chunks(self) -> Iterator[tuple["HistoryWindow", np.ndarray, np.ndarray]]:
+        """Some entries at a time: their window, their rows, and the entry that each row is of."""
+        for some in (self[part] for part in in_chunks(self.lengths + 1, CHUNK_ROWS)):
+            rows = expand_ranges(some.starts, some.lengths)
+            yield some, rows, np.repeat(np.arange(len(some)), some.lengths)
+
     def ranges(self) -> tuple[np.ndarray, np.ndarray]:
         """The first row and the count of each user's rows that are in some entry's window."""
         if (np.diff(self.starts) > 0).all():

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import cache
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -39,6 +40,26 @@ def connect(scratch: Path | None = None) -> Iterator[Connection]:
                 if str(error) == "Query interrupted":  # how DuckDB reports Ctrl-C
                     raise KeyboardInterrupt from None
                 raise
+
+
+@cache
+def sandbox() -> Connection:
+    """For a user's SQL: it reaches no file, network or Python variable, and cannot be changed.
+
+    It is shared, as a server cannot wait for a new one, so each use takes its own `cursor()`.
+    """
+    settings: dict[str, Any] = {
+        "enable_external_access": False,
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        "python_enable_replacements": False,
+        "temp_directory": "",
+    }
+    db = duckdb.connect(config=settings)
+    _limit_memory(db)
+    # With one thread, `first` and `last` follow the rows' order, and sums always round alike.
+    db.execute("SET threads = 1; SET GLOBAL TimeZone = 'UTC'; SET lock_configuration = true")
+    return db
 
 
 def _limit_memory(db: Connection) -> None:

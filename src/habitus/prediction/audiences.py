@@ -46,6 +46,8 @@ def audience(
     memory: Duration | None = None,
     actions: Sequence[str] | None = None,
     passive: Sequence[str] | None = None,
+    where: str | None = None,
+    among: str | None = None,
     profile: TableLike | None = None,
     device: str | None = None,
     **reading: Unpack[ReadOptions],
@@ -78,7 +80,7 @@ def audience(
     return rank_audience(
         model, log, task, top=top, category=category, output=output, device=device, at=at,
         horizon=horizon, lapse=lapse, memory=memory, actions=actions, passive=passive,
-        profile=profile, **reading,
+        where=where, among=among, profile=profile, **reading,
     ).table  # fmt: skip
 
 

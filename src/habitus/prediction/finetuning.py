@@ -97,6 +97,8 @@ def finetune(
     memory: Duration | None = None,
     actions: Sequence[str] | None = None,
     passive: Sequence[str] | None = None,
+    where: str | None = None,
+    among: str | None = None,
     profile: TableLike | None = None,
     device: str | None = None,
     **reading: Unpack[ReadOptions],
@@ -135,7 +137,7 @@ def finetune(
         raise HabitusError(f"--tune is top or all, not {tune!r}.")
     opened = open_context(
         log, [task], is_tested=True, at=at, horizon=horizon, lapse=lapse, memory=memory,
-        actions=actions, passive=passive, profile=profile, **reading,
+        actions=actions, passive=passive, where=where, among=among, profile=profile, **reading,
     )  # fmt: skip
     with opened as context, own_randomness(chosen_device):
         chosen = make_task(task, context)

@@ -8,6 +8,7 @@ from typing import Any, Unpack
 from habitus.errors import HabitusError
 from habitus.io.logs import Log, ReadOptions, TableLike
 from habitus.io.opening import open_log
+from habitus.tasks.aggregate import Sql
 from habitus.tasks.amounts import Events, Spend
 from habitus.tasks.base import Task, TaskType, TimedTask, UserTask
 from habitus.tasks.churn import Churn, Comeback
@@ -22,7 +23,8 @@ __all__ = ["TaskSpec", "TaskType", "UserTask", "make_task", "open_context", "reg
 type TaskSpec = str | TableLike
 
 _BUILT_IN: tuple[type[Task], ...] = (
-    Adopt, AdoptNew, Return, Use, Churn, Comeback, Events, Spend, Convert, Attribute, Labels,
+    Adopt, AdoptNew, Return, Use, Churn, Comeback, Events, Spend, Sql, Convert, Attribute,
+    Labels,
 )  # fmt: skip
 _TASKS = {task.form: task for task in _BUILT_IN}
 

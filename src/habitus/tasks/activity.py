@@ -1,16 +1,18 @@
 """Which events show that a user is there, and how often users usually are."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
+from habitus.errors import HabitusError
 from habitus.history.window import HistoryWindow
-from habitus.ranges import expand_ranges, in_chunks, starts_run
+from habitus.ranges import expand_ranges, starts_run
 from habitus.store.parts import CHUNK_ROWS
 from habitus.store.store import SNAPSHOT_ACTION, Store
 from habitus.tasks.names import find_code
+from habitus.tasks.queries import Condition
 
 # Not `message`, `push` or `sent` alone: in many logs those are what users do.
 MAIL = (
@@ -27,16 +29,22 @@ SAMPLED_USERS, SAMPLED_EVENTS, MIN_USERS = 2000, 1000, 10
 
 class Activity:
     def __init__(
-        self, store: Store, actions: Sequence[str], passive: Sequence[str], is_strict: bool = True
+        self,
+        store: Store,
+        actions: Sequence[str],
+        passive: Sequence[str],
+        where: str | None = None,
+        is_strict: bool = True,
     ) -> None:
         """If any `actions` are given, only they count. `passive` are actions or sources that are
         sent to a user, besides those with the usual names; '' among them turns those off.
+        `where` is a condition that replaces the usual exceptions; named ones still narrow it.
         Unless `is_strict`, a name that the store lacks is no mistake, and matches no event."""
-        self.store, self.is_selective = store, bool(actions)
+        self.store, self.is_selective = store, bool(actions) or where is not None
         sources, names = (["", *store.names(field).to_pylist()] for field in ("source", "action"))
         is_passive = np.zeros((len(sources), len(names)), bool)
         self.recognised: list[str] = []
-        if "" not in passive:
+        if "" not in passive and where is None:
             is_passive[:, [_is_sent(name) for name in names]] = True
             self.recognised = [name for name in names if _is_sent(name)]
             for code in (
@@ -53,14 +61,29 @@ class Activity:
             else:
                 is_passive[:, _action_codes(store, [name], is_strict)] = True
         self._is_passive, self._is_active = is_passive, ~is_passive
-        if snapshot := store.code("action", SNAPSHOT_ACTION):  # taken of a device, not by its user
-            self._is_active[:, snapshot] = False
+        if where is None and (snapshot := store.code("action", SNAPSHOT_ACTION)):
+            self._is_active[:, snapshot] = False  # taken of a device, not by its user
         if actions:
             self._is_active[:] = False
             self._is_active[:, _action_codes(store, actions, is_strict)] = True
+        self._meets_where: np.ndarray | None = None  # for each row, if its type does not settle it
+        if where is not None:
+            self._narrow(Condition(store, where, "--where", is_strict))
+            if is_strict and len(self._inactive) == len(store):
+                raise HabitusError(
+                    f"No event counts as activity with --where {where!r}. `habitus inspect` lists "
+                    "the log's sources and actions."
+                )
 
-    def is_active(self, rows: np.ndarray) -> np.ndarray:
-        return self._is_active[self._event_types(rows)]
+    def _narrow(self, condition: Condition) -> None:
+        if condition.is_by_event_type:
+            self._is_active &= condition.of_event_types()
+        else:
+            self._meets_where = condition.of_events()
+
+    def is_active(self, rows: np.ndarray | slice) -> np.ndarray:
+        is_active = self._is_active[self._event_types(rows)]
+        return is_active if self._meets_where is None else is_active & self._meets_where[rows]
 
     def is_passive(self, rows: np.ndarray) -> np.ndarray:
         return self._is_passive[self._event_types(rows)]
@@ -71,7 +94,7 @@ class Activity:
     def total(self, history: HistoryWindow, field: str) -> np.ndarray:
         """The sum of a numeric field over each entry's activity. A missing number adds nothing."""
         parts = []
-        for some, rows, segment_ids in history_chunks(history):
+        for some, rows, segment_ids in history.chunks():
             amounts = np.nan_to_num(self.store.column(field)[rows]) * self.is_active(rows)
             parts.append(np.bincount(segment_ids, amounts, len(some)))
         return np.concatenate(parts, dtype=float)
@@ -82,7 +105,7 @@ class Activity:
         """[entries, half-lives]: the logarithm of a count of events, among some sorted rows or else
         the entry's activity, in which each event decays with its age."""
         parts = []
-        for some, rows, segment_ids in history_chunks(history):
+        for some, rows, segment_ids in history.chunks():
             counts = self.is_active(rows) if only is None else np.isin(rows, only)
             ages = some.cutoffs[segment_ids] - self.store.time[rows]
             weights = (counts * 0.5 ** (ages / half_life) for half_life in half_lives)
@@ -114,22 +137,10 @@ class Activity:
 
     @cached_property
     def _inactive(self) -> np.ndarray:
-        firsts = [] if self._is_active.all() else range(0, len(self.store), CHUNK_ROWS)
-        parts = [
-            first
-            + np.flatnonzero(~self._is_active[self._event_types(slice(first, first + CHUNK_ROWS))])
-            for first in firsts
-        ]
+        is_everything = self._is_active.all() and self._meets_where is None
+        firsts = [] if is_everything else range(0, len(self.store), CHUNK_ROWS)
+        parts = [n + np.flatnonzero(~self.is_active(slice(n, n + CHUNK_ROWS))) for n in firsts]
         return np.concatenate([np.zeros(0, np.int64), *parts])
-
-
-def history_chunks(
-    history: HistoryWindow,
-) -> Iterator[tuple[HistoryWindow, np.ndarray, np.ndarray]]:
-    """Some entries at a time: their window, their rows, and the entry that each row belongs to."""
-    for some in (history[part] for part in in_chunks(history.lengths + 1, CHUNK_ROWS)):
-        rows = expand_ranges(some.starts, some.lengths)
-        yield some, rows, np.repeat(np.arange(len(some)), some.lengths)
 
 
 def _action_codes(store: Store, names: Sequence[str], is_strict: bool) -> list[int]:

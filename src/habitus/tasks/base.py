@@ -91,6 +91,11 @@ class Task:
     def describe(self) -> str:
         return self.question
 
+    def only_among(self, rows: LabelTable) -> LabelTable:
+        """Those whose user's past, at the row's cutoff, meets `--among`."""
+        among, users = self.context.among, self.context.users
+        return rows[among(users.history(rows.users, rows.cutoffs))] if among else rows
+
     def rule_features(self, rows: LabelTable) -> np.ndarray:
         """What the simple rule looks at: "the same as last period", in the form that suits the
         task. A head must beat that rule before its gain means anything."""
@@ -112,7 +117,9 @@ class TimedTask(Task, ABC):
         """The horizon is in microseconds, and by default the context's."""
 
     def describe(self) -> str:
-        return self.question.format(**self.context.windows.summary())
+        question = self.question.format(**self.context.windows.summary())
+        options = {name: self.context.options.get(name) for name in ("where", "among")}
+        return question + "".join(f" With --{name} {sql}." for name, sql in options.items() if sql)
 
     def future(self, cutoff: int, horizon: int | None = None) -> HistoryWindow:
         """Every user's events from the cutoff up to, but not including, the horizon's end."""
@@ -160,7 +167,7 @@ class UserTask(TimedTask):
 
     def eligible(self, history: HistoryWindow) -> np.ndarray:
         """Which entries pass both `is_eligible` and `--among`."""
-        return np.asarray(self.is_eligible(history), bool)
+        return np.asarray(self.is_eligible(history), bool) & self.context.is_among(history)
 
     def label_table(self, cutoff: int, horizon: int | None = None) -> LabelTable:
         users = np.flatnonzero(self.eligible(HistoryWindow.before(self.context.store, cutoff)))

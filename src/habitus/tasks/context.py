@@ -16,6 +16,7 @@ from habitus.store.spans import Span
 from habitus.store.store import Store
 from habitus.tasks.activity import Activity
 from habitus.tasks.names import find_code
+from habitus.tasks.queries import Among
 from habitus.tasks.users import Profile, UserIndex
 from habitus.tasks.windows import Windows
 
@@ -29,10 +30,14 @@ class TaskOptions(ReadOptions, total=False):
     memory: Duration | None
     actions: Sequence[str] | None
     passive: Sequence[str] | None
+    where: str | None
+    among: str | None
     profile: TableLike | None
 
 
 class TaskContext:
+    new_item_category: int | None = None
+
     def __init__(
         self,
         store: Store,
@@ -72,8 +77,10 @@ class TaskContext:
         self.store, self.options, self.users = store, options, UserIndex(store)
         self.is_tested, self.is_scoring = is_tested, is_scoring
         actions, passive = as_list(options.get("actions")), as_list(options.get("passive"))
-        self.activity = Activity(store, actions, passive, is_strict=not is_scoring)
-        self.new_item_category: int | None = None
+        self.activity = Activity(store, actions, passive, options.get("where"), not is_scoring)
+        self.among = None
+        if (among := options.get("among")) is not None:
+            self.among = Among(store, among, is_strict=not is_scoring)
         self.profile = None
         if (profile := options.get("profile")) is not None:
             self.profile = Profile(self.read(profile, "profile", "profile"), self.users)
@@ -119,6 +126,10 @@ class TaskContext:
                 "something else, such as durations, rename it."
             )
         return found
+
+    def is_among(self, history: HistoryWindow) -> np.ndarray:
+        """Which entries' pasts meet `--among`."""
+        return self.among(history) if self.among else np.ones(len(history), bool)
 
     def recent_activity(
         self, users: np.ndarray, cutoffs: np.ndarray, only: np.ndarray | None = None

@@ -41,7 +41,8 @@ class Convert(TimedTask):
         )
         is_open = converted >= began
         pairs = pairs[is_open]
-        return LabelTable.of(pairs >> 32, cutoff, converted[is_open] < never, pairs & ITEM_BITS)
+        rows = LabelTable.of(pairs >> 32, cutoff, converted[is_open] < never, pairs & ITEM_BITS)
+        return self.only_among(rows)
 
     def rule_features(self, rows: LabelTable) -> np.ndarray:
         return self._track_record(rows)[:, 2:]

@@ -33,7 +33,9 @@ class GivenTask(Task):
             console.print(f"{name}: {(~is_given).sum():,} rows have no label, and are left out.")
         self.classes, codes = _encode(name, labels.drop_null())
         rows = LabelTable.of(users[is_given], np.broadcast_to(cutoffs, len(users))[is_given], codes)
-        self.rows = rows[np.lexsort((rows.labels, rows.cutoffs, rows.users))]
+        self.rows = self.only_among(rows[np.lexsort((rows.labels, rows.cutoffs, rows.users))])
+        if not len(self.rows):
+            raise HabitusError(f"{name}: no user with a label meets --among.")
         match self.classes:
             case []:
                 self.task_type, self.question = TaskType.REGRESSION, "What is each user's number?"

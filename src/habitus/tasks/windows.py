@@ -41,6 +41,8 @@ class Windows:
                 lengths["lapse"] = max(lengths["lapse"], enough)
                 lengths["memory"] = max(lengths["memory"], 3 * enough)
         lengths["recent"] = max(lengths["recent"], (lengths | chosen)["horizon"])
+        if chosen.get("lapse", 0) >= lengths["memory"]:  # comeback has a lapse and needs no memory
+            lengths["memory"] = 3 * chosen["lapse"]
         windows = cls(**lengths | chosen)
         if windows.memory <= windows.lapse:
             raise HabitusError(
