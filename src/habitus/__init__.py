@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from habitus.evaluation.demo import demo as demo
     from habitus.evaluation.evaluate import evaluate as evaluate
     from habitus.evaluation.evaluation import Evaluation as Evaluation
+    from habitus.evaluation.predictor import Predictor as Predictor
     from habitus.io.forgetting import forget as forget
     from habitus.io.ingestion.ingest import ingest as ingest
     from habitus.methods import list_methods as list_methods
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from habitus.model.trained import load as load
     from habitus.prediction.audiences import audience as audience
     from habitus.prediction.finetuning import finetune as finetune
+    from habitus.prediction.predict import predict as predict
     from habitus.prediction.similarity import similar as similar
     from habitus.serving.server import serve as serve
     from habitus.store.store import Store as Store
@@ -36,6 +38,7 @@ _HOMES = {
     "Evaluation": "evaluation.evaluation",
     "HabitusError": "errors",
     "Model": "model.trained",
+    "Predictor": "evaluation.predictor",
     "Store": "store.store",
     "audience": "prediction.audiences",
     "compare": "evaluation.comparison",
@@ -50,6 +53,7 @@ _HOMES = {
     "list_methods": "methods",
     "load": "model.trained",
     "onnx_inputs": "model.export",
+    "predict": "prediction.predict",
     "pretrain": "model.pretraining",
     "register_method": "methods",
     "serve": "serving.server",

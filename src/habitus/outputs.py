@@ -59,7 +59,7 @@ class FolderFormat:
                 f"{folder / self.manifest} has format version {manifest['version']}, and this "
                 f"Habitus reads up to version {self.version}. Upgrade Habitus."
             )
-        if manifest["version"] > 1 and manifest.get("checksum") != _checksum(manifest):
+        if _has_checksums(manifest) and manifest.get("checksum") != _checksum(manifest):
             raise self._damaged(folder / self.manifest)
         for name, size in manifest["files"].items():
             file = folder / name
@@ -71,8 +71,8 @@ class FolderFormat:
         return manifest
 
     def verify(self, manifest: dict[str, Any], file: Path, content: Buffer | None = None) -> None:
-        """Compares a file with its checksum. Version 1 has none."""
-        if manifest["version"] > 1:
+        """Compares a file with its checksum, if it has one."""
+        if _has_checksums(manifest):
             found = zlib.crc32(map_file(file) if content is None else content)
             if found != manifest["checksums"][file.name]:
                 raise self._damaged(file)
@@ -107,7 +107,7 @@ class FolderFormat:
             new.mkdir()
             manifest: dict[str, Any] = {"format": f"habitus-{self.kind}", "version": self.version}
             yield new, manifest
-            files = sorted(new.iterdir())
+            files = sorted(file for file in new.iterdir() if file.name not in self.subfolders)
             manifest["files"] = {file.name: file.stat().st_size for file in files}
             manifest["checksums"] = {file.name: zlib.crc32(map_file(file)) for file in files}
             self.write_manifest(manifest, new / self.manifest)
@@ -133,6 +133,11 @@ class FolderFormat:
             ):
                 return manifest
         raise HabitusError(f"{file} is damaged, or is not the manifest of a Habitus {self.kind}.")
+
+
+def _has_checksums(manifest: dict[str, Any]) -> bool:
+    """Stores and models of version 1 have none."""
+    return manifest["version"] > 1 or "checksums" in manifest
 
 
 def _checksum(manifest: dict[str, Any]) -> int:

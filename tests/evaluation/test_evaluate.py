@@ -7,14 +7,14 @@ from games import AT, UNTIL, WINDOW, auc_of
 
 import habitus
 from habitus import HabitusError
-from habitus.prediction import features
+from habitus.prediction.features import builder
 
 
 def test_it_is_repeatable_and_blind_to_what_follows_the_cutoff(games, game_model, monkeypatch):
     log, options = games[0], WINDOW | {"seeds": 1, "most_users": 600}
     tasks = [f"return:{log.item[log.time < UNTIL].mode()[0]}", "convert:click>install"]
     one = habitus.evaluate(log, game_model, tasks, **options)
-    monkeypatch.setattr(features, "ROWS_AT_ONCE", 37)  # which must not matter
+    monkeypatch.setattr(builder, "ROWS_AT_ONCE", 37)  # which must not matter
     again = habitus.evaluate(log, game_model, tasks, **options)
     assert one.predictions.equals(again.predictions) and one.html == again.html
 

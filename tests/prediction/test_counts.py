@@ -6,7 +6,7 @@ from tiny_logs import AT
 
 from habitus.history.window import HistoryWindow
 from habitus.instants import DAY
-from habitus.prediction.counts import CountFeatures
+from habitus.prediction.features.counts import CountFeatures
 
 
 def test_counts_agree_with_pandas(log, store):

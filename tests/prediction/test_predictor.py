@@ -5,12 +5,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from habitus.prediction.boosted_forecast import BoostedForecast
 from scipy.special import expit
 
 from habitus.evaluation.metrics import measure
-from habitus.prediction.boosted_forecast import BoostedForecast
 from habitus.prediction.deep_heads import DeepFM
-from habitus.prediction.features import FeatureTable
+from habitus.prediction.features.builder import FeatureTable
 from habitus.prediction.heads import HEADS, LightGBMHead, LinearHead
 from habitus.prediction.predictor import Predictor
 from habitus.prediction.training_set import TrainingSet

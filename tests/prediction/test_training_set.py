@@ -6,7 +6,7 @@ from scipy.special import logit
 
 from habitus.instants import DAY
 from habitus.prediction import training_set
-from habitus.prediction.features import FeatureBuilder
+from habitus.prediction.features.builder import FeatureBuilder
 from habitus.tasks import make_task, open_context
 
 

@@ -2,10 +2,15 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from habitus.evaluation.report.tables import METRICS, VERDICTS, interval, number
 from habitus.progress import printable
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+SHOWN_USERS = 5
 
 
 def show(summary: Mapping[str, Any], as_json: bool, text: str | None = None) -> None:
@@ -38,6 +43,30 @@ def evaluation_text(summary: Mapping[str, Any]) -> str:
     if summary["as_papers"]:
         parts.append(table(summary["table"]))
     return "\n\n".join([*parts, f"Report: {summary['report']}"])
+
+
+def scores_text(summary: Mapping[str, Any], scores: "pa.Table") -> str:
+    """Each task's question and total, and the head of its list."""
+    parts, names = [], scores["task"].to_numpy()
+    for task in summary["tasks"]:
+        lines = [f"{task['task']}: {task['question']}", f"{task['eligible']:,} users are eligible"]
+        if task["type"] == "binary":
+            lines[1] += f", and about {task['expected_total']:,.0f} are expected to."
+        elif task["type"] == "regression" and task["eligible"]:
+            mean = task["expected_total"] / task["eligible"]
+            lines[1] += (
+                f". Their expected total is {task['expected_total']:,.0f}, or {mean:,.2f} each."
+            )
+        shown = [
+            name for name in ("user", "score", "class", "reason_1") if name in scores.column_names
+        ]
+        head = scores.filter(names == task["task"]).select(shown)[:SHOWN_USERS].to_pylist()
+        rows = [
+            ["", *(f"{v:,.3f}" if k == "score" else _format(v and str(v)) for k, v in row.items())]
+            for row in head
+        ]
+        parts.append("\n".join([*lines, table([["", *shown], *rows])]))
+    return "\n\n".join([*parts, f"Scores: {summary['output']}"])
 
 
 def methods_text(methods: Sequence[Mapping[str, Any]], with_settings: bool) -> str:

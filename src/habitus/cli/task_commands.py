@@ -1,4 +1,4 @@
-"""The commands that put vectors to use."""
+"""The commands that answer tasks."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -6,11 +6,13 @@ from typing import Annotated, Any
 from typer import Argument, Option, Typer
 
 import habitus
-from habitus.cli.display import evaluation_text, show, table
+from habitus.cli.display import evaluation_text, scores_text, show, table
 from habitus.cli.options import (
     READING,
     SCORING,
+    TASK_HELP,
     TASKS,
+    AllowLaterModel,
     ConfigFile,
     Device,
     Json,
@@ -24,11 +26,49 @@ from habitus.cli.options import (
 from habitus.key_values import parse_pairs
 
 app = Typer()
+Category = Annotated[str | None, Option(help="The category of an item that is not in the log yet.")]
 
 
 def _show_evaluation(evaluation: "habitus.Evaluation", output: Path, as_json: bool) -> None:
     summary = {"output": str(output), "report": str(output / "report.html"), **evaluation.summary()}
     show(summary, as_json, evaluation_text(summary))
+
+
+@app.command()
+@with_options(TASKS, READING)
+def predict(
+    log: Log,
+    output: Output,
+    tasks: Annotated[list[str] | None, Option("--task", metavar="TASK...", help=TASK_HELP)] = None,
+    reasons: Annotated[int, Option(help="Give so many reasons for each score, in words.")] = 0,
+    users: Annotated[
+        Path | None, Option(metavar="FILE", help="Who is wanted, perhaps each with a cutoff `at`.")
+    ] = None,
+    save: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Keep the fitted predictor there.")
+    ] = None,
+    predictor: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Score with a saved predictor, and fit nothing.")
+    ] = None,
+    allow_later_model: AllowLaterModel = False,
+    model: Annotated[
+        Path | None, Option(help="A pre-trained model. By default, one is pre-trained.")
+    ] = None,
+    category: Category = None,
+    device: Device = None,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Say who will leave, come back or adopt, or how much they will spend, and why."""
+    from habitus.outputs import read_metadata
+
+    scores = habitus.predict(
+        log, tasks or (), output=output, reasons=reasons, users=users, save=save, model=model,
+        predictor=predictor, allow_later_model=allow_later_model, category=category, device=device,
+        **options,
+    )  # fmt: skip
+    summary = {"output": str(output), "rows": len(scores), **read_metadata(scores)}
+    show(summary, as_json, scores_text(summary, scores))
 
 
 @app.command()
@@ -128,9 +168,7 @@ def audience(
     output: Output,
     task: Annotated[str, Option(help="adopt:ITEM, adopt-new:ITEM, return:ITEM or churn.")],
     top: Annotated[int | None, Option(help="Keep only the best so many.")] = None,
-    category: Annotated[
-        str | None, Option(help="The category of an item that is not in the log yet.")
-    ] = None,
+    category: Category = None,
     device: Device = None,
     as_json: Json = False,
     **options: Any,

@@ -18,8 +18,8 @@ from habitus.instants import Duration, Instant, format_instant
 from habitus.io.logs import Log, ReadOptions, TableLike
 from habitus.model.trained import Model, as_model
 from habitus.outputs import PathLike
-from habitus.prediction.embeddings import EmbeddingTable
-from habitus.prediction.features import FeatureBuilder, Source
+from habitus.prediction.features.builder import FeatureBuilder, Source
+from habitus.prediction.features.embeddings import EmbeddingTable
 from habitus.prediction.heads import find_head
 from habitus.progress import console
 from habitus.tasks import TaskSpec, make_task, open_context

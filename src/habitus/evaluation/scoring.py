@@ -1,4 +1,4 @@
-"""Fits a `Predictor` for each set of features and each seed, and scores a task's test rows."""
+"""Fits a head for each set of features and each seed, and scores a task's test rows."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -15,10 +15,11 @@ from habitus.evaluation.metrics import measure
 from habitus.evaluation.results import MetricsRow
 from habitus.instants import format_instant
 from habitus.model.trained import Model
-from habitus.prediction.audiences import fit_audience, has_audience
-from habitus.prediction.features import FeatureBuilder, FeatureTable
+from habitus.prediction.audiences import has_audience
+from habitus.prediction.features.builder import FeatureBuilder, FeatureTable
+from habitus.prediction.fitting import fit_tasks
 from habitus.prediction.heads import Head, LinearHead
-from habitus.prediction.predictor import Predictor
+from habitus.prediction.task_predictor import TaskPredictor
 from habitus.prediction.training_set import TrainingSet
 from habitus.tasks.splits import Split, TaskSplits
 
@@ -106,7 +107,9 @@ def score_task(
 
     def score(head: type[Head], name: str, split: Split, seed: int) -> np.ndarray:
         training = TrainingSet.of(table[split.train], split.negative_rate)
-        return Predictor(task, blocks[name], head(seed)).fit(training).predict(table[split.test])
+        return (
+            TaskPredictor(task, blocks[name], head(seed)).fit(training).predict(table[split.test])
+        )
 
     def score_all(runs: list[tuple[str, Split, int]]) -> list[tuple[str, Split, np.ndarray]]:
         if head.is_thread_safe:
@@ -125,9 +128,11 @@ def score_task(
 
     for source, model in features.sources.items():
         if isinstance(model, Model) and has_audience(task):
-            predictor, _ = fit_audience(features, task, source)  # once, as it has no seed
-            tested = plan.tested
-            found = predictor.predict(features.table(task, plan.rows[tested], predictor.blocks))
+            tested, fitted = (
+                plan.tested,
+                fit_tasks([task], model, features.device),
+            )  # it has no seed
+            found = fitted.score(plan.rows[tested], task.context, features.device)
             scores[sets.alone[source].replace("vectors", "audience", 1)] = [
                 found[np.searchsorted(tested, split.test)] for split in plan.splits
             ]
@@ -144,7 +149,7 @@ def score_task(
 def _check_has_vectors(plan: TaskSplits, table: FeatureTable, sources: Iterable[str]) -> None:
     for source in sources:
         for side, part in zip(("train", "test"), plan.splits[0][:2], strict=True):
-            if np.isnan(table.blocks[f"vectors:{source}"][part, 0]).all():
+            if np.isnan(table.blocks[f"vectors:{source}"].matrix[part, 0]).all():
                 raise HabitusError(
                     f"{source} has no vector for any row that {plan.task.name} would {side} on. "
                     "Give vectors that were made at or before each row's cutoff, from "

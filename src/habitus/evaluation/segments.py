@@ -10,7 +10,7 @@ from sklearn.manifold import TSNE
 from habitus.history.window import HistoryWindow
 from habitus.instants import DAY
 from habitus.model.neighbours import directions, nearest
-from habitus.prediction.features import FeatureBuilder
+from habitus.prediction.features.builder import FeatureBuilder
 from habitus.ranges import expand_ranges
 from habitus.tasks.base import LabelTable
 from habitus.tasks.context import TaskContext
@@ -25,7 +25,7 @@ def find_segments(features: FeatureBuilder, source: str) -> dict[str, Any] | Non
     users = np.flatnonzero(HistoryWindow.before(context.store, context.cutoff).lengths)
     users = np.random.default_rng(0).permutation(users)[:SAMPLED_USERS]
     units = directions(
-        features.vectors(source, LabelTable.of(users, context.cutoff, np.zeros(len(users))))
+        features.vectors(source, LabelTable.of(users, context.cutoff, np.zeros(len(users)))).matrix
     )
     if len(np.unique(units[:MAPPED_USERS], axis=0)) < MIN_USERS or units.shape[1] < 2:
         return None

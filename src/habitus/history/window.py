@@ -106,7 +106,8 @@ class HistoryWindow:
 
     def chunks(self) -> Iterator[tuple["HistoryWindow", np.ndarray, np.ndarray]]:
         """Some entries at a time: their window, their rows, and the entry that each row is of."""
-        for some in (self[part] for part in in_chunks(self.lengths + 1, CHUNK_ROWS)):
+        # An entry costs as much as some events, for what is worked out about it.
+        for some in (self[part] for part in in_chunks(self.lengths + 32, CHUNK_ROWS)):
             rows = expand_ranges(some.starts, some.lengths)
             yield some, rows, np.repeat(np.arange(len(some)), some.lengths)
 

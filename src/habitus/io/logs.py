@@ -46,6 +46,11 @@ def unwrapped(log: Log) -> Log:
     return log[0] if isinstance(log, list | tuple) and len(log) == 1 else log
 
 
+def for_tables(options: ReadOptions) -> ReadOptions:
+    """Those that still apply once the log is a store."""
+    return options | {"categories": None, "snapshot": None}
+
+
 def check_options(options: ReadOptions) -> None:
     if unknown := options.keys() - ReadOptions.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")

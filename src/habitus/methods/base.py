@@ -1,7 +1,7 @@
 """What every method is: a config, a view of the history, its losses and its vector."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import (
@@ -51,6 +51,7 @@ class Config(BaseModel):
     averaging: float = Field(default=0, ge=0, lt=1)  # the decay of the weights' moving average
     epochs: PositiveInt | None = None
     minutes: PositiveFloat | None = None
+    examples: PositiveInt | None = None  # about how many to train on, without either of those
     validation_share: float = Field(default=0.1, ge=0, lt=1)
     patience: PositiveInt = 5
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
@@ -60,7 +61,7 @@ class Config(BaseModel):
         return self
 
     def default_examples(self, events: int) -> int:
-        """How many to train on, without `epochs` or `minutes`."""
+        """How many to train on, if no setting says."""
         return 300_000
 
     def sampler(self, history: HistoryWindow, event_index: EventIndex) -> Sampler:
@@ -99,8 +100,8 @@ class Question(NamedTuple):
 
     days: float
     codes: dict[str, int] | None  # the item's, and its category, source and action; 0 if unknown
-    first_users: Batch | None = None  # histories of some who have used it
-    users: int = 0  # how many have
+    traits: list[float] | None = None  # from `Method.item_traits`
+    users: int = 0  # how many have used it
 
 
 class Method(nn.Module, ABC):
@@ -143,8 +144,12 @@ class Method(nn.Module, ABC):
     def dimensions(self) -> list[Dimensions]:
         return [Dimensions("embedding", True, [str(index) for index in range(self.width)])]
 
-    def forecaster(self, question: Question) -> Callable[[Batch], Tensor] | None:
-        """If the method can answer, a function to [B, 1] log-odds, up to a constant."""
+    def forecaster(self, questions: Sequence[Question]) -> Callable[[Batch], Tensor] | None:
+        """If the method can answer, a function to [B, questions] log-odds, up to a constant."""
+        return None
+
+    def item_traits(self, first_users: Batch) -> list[float] | None:
+        """What `forecaster` can learn of an item from the histories of some who have used it."""
         return None
 
     def rate_factor(self, parameter: str) -> float:

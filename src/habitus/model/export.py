@@ -136,7 +136,7 @@ def onnx_inputs(
     """
     model = as_model(model)
     with model.open_log(log, **options) as store:
-        _, history, cutoffs = select_users(store, at, users, options)
+        _, _, history, cutoffs, _ = select_users(store, at, users, options)
         if not allow_later_model:
             refuse_later_model(model, store, cutoffs, at)
         batch = model.batch(history)

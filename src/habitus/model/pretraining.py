@@ -28,7 +28,7 @@ from habitus.training.distributed import DistributedContext
 from habitus.training.trainer import Trainer
 
 # When to stop, and how to compute: what a resumed run may change. A new budget replaces the old.
-BUDGET = ("epochs", "minutes")
+BUDGET = ("epochs", "minutes", "examples")
 FREE_ON_RESUME = (*BUDGET, "patience", "precision")
 
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -37,7 +37,7 @@ class VectorTable:
     ) -> None:
         self.model, self.wide = model, wide
         self._started = time.perf_counter()
-        self.ids, self.history, self.cutoffs = select_users(store, at, users, options)
+        self.ids, _, self.history, self.cutoffs, _ = select_users(store, at, users, options)
         self.coverage = model.check_matches(self.history)
         self.model_saw_later_events = model.saw(int(np.min(self.cutoffs)))
         self._is_marked = allow_later_model and self.model_saw_later_events
@@ -97,15 +97,24 @@ def wide_names(width: int) -> list[str]:
     return [f"e{index}" for index in range(width)]
 
 
+class Selection(NamedTuple):
+    ids: pa.Table  # an output's leading columns
+    keys: pa.Array
+    history: HistoryWindow
+    cutoffs: np.ndarray | int
+    is_listed: bool  # whether the user named them
+
+
 def select_users(
     store: Store, at: Instant | None, users: Users | None, options: ReadOptions
-) -> tuple[pa.Table, HistoryWindow, np.ndarray | int]:
-    """The output's leading columns, each row's history, and the cutoff or cutoffs."""
+) -> Selection:
     cutoff = resolve_cutoff(store, at)
     if users is None:
         history = HistoryWindow.before(store, cutoff)
         has_events = history.lengths > 0
-        return store.users.select(["user"]).filter(has_events), history[has_events], cutoff
+        found = store.users.filter(has_events)
+        keys = found["key"].combine_chunks()
+        return Selection(found.select(["user"]), keys, history[has_events], cutoff, False)
 
     # Imported here, so that embedding a whole store needs no DuckDB.
     from habitus.io.user_tables import read_user_table
@@ -122,7 +131,9 @@ def select_users(
         console.print(f"{absent:,} of the wanted users are not in the log, such as {example!r}.")
     ids = pa.table({"user": wanted.ids})
     if wanted.at is None:
-        return ids, HistoryWindow.before(store, cutoff, indices), cutoff
+        return Selection(
+            ids, wanted.keys, HistoryWindow.before(store, cutoff, indices), cutoff, True
+        )
     if at is not None:
         raise HabitusError(
             "The list of users has a cutoff for each row, so leave out --at; or, to pass over "
@@ -131,4 +142,4 @@ def select_users(
     cutoffs = wanted.at
     resolve_cutoff(store, format_instant(cutoffs.max()))
     ids = ids.append_column("at", pa.array(cutoffs, INSTANT))
-    return ids, HistoryWindow.before(store, cutoffs, indices), cutoffs
+    return Selection(ids, wanted.keys, HistoryWindow.before(store, cutoffs, indices), cutoffs, True)

@@ -12,20 +12,18 @@ from torch import nn
 
 from habitus.errors import HabitusError
 from habitus.prediction.deep_heads import MLP, DeepFM, fit_network
-from habitus.prediction.training_set import TrainingSet
 
 ROUNDS = 120
 
 
 class Head(ABC):
-    has_intercept: ClassVar[bool] = True  # if not, the `Predictor` calibrates one
     is_thread_safe: ClassVar[bool] = False  # whether several can be fitted side by side
 
     def __init__(self, seed: int = 0) -> None:
         self.seed = seed
 
     @abstractmethod
-    def fit(self, x: np.ndarray, y: np.ndarray, classes: int, training: TrainingSet) -> None:
+    def fit(self, x: np.ndarray, y: np.ndarray, classes: int) -> None:
         """`y` has indices of `classes` classes or, if that is 0, standardised numbers."""
 
     @abstractmethod
@@ -48,7 +46,7 @@ def lightgbm_settings(features: np.ndarray, seed: int) -> dict[str, Any]:
 class LightGBMHead(Head):
     is_thread_safe = True
 
-    def fit(self, x: np.ndarray, y: np.ndarray, classes: int, training: TrainingSet) -> None:
+    def fit(self, x: np.ndarray, y: np.ndarray, classes: int) -> None:
         settings = lightgbm_settings(x, self.seed) | {
             "objective": {0: "regression", 2: "binary"}.get(classes, "multiclass"),
             "num_class": classes if classes > 2 else 1,
@@ -74,7 +72,7 @@ class ArcsinhScaler:
 
 
 class LinearHead(Head):
-    def fit(self, x: np.ndarray, y: np.ndarray, classes: int, training: TrainingSet) -> None:
+    def fit(self, x: np.ndarray, y: np.ndarray, classes: int) -> None:
         # The prior is that all the features together move the log-odds by about 1.5.
         self.scale, penalty = ArcsinhScaler(x), x.shape[1] / 2
         if not classes:
@@ -91,7 +89,7 @@ class LinearHead(Head):
 class MLPHead(Head):
     network_type: ClassVar[type[nn.Module]] = MLP
 
-    def fit(self, x: np.ndarray, y: np.ndarray, classes: int, training: TrainingSet) -> None:
+    def fit(self, x: np.ndarray, y: np.ndarray, classes: int) -> None:
         self.scale, self.classes = ArcsinhScaler(x), classes
         self._network = fit_network(self.network_type, self.scale(x), y, classes, self.seed)
 

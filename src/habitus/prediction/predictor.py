@@ -1,69 +1,319 @@
-"""Fits a head on named blocks of features. Every supervised score comes from here."""
+"""From a log to answers: fits tasks at a cutoff, and scores users then or later."""
 
 from collections.abc import Sequence
-from typing import Self
+from pathlib import Path
+from typing import Any, Self, Unpack
 
-import numpy as np
-from scipy.special import expit, log_softmax, softmax
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from habitus.prediction.calibration import fit_intercept
-from habitus.prediction.features import FeatureTable
-from habitus.prediction.heads import Head
-from habitus.prediction.training_set import TrainingSet
-from habitus.tasks.base import Task
+from habitus.errors import HabitusError
+from habitus.history.window import HistoryWindow
+from habitus.instants import Duration, Instant, format_instant
+from habitus.io.logs import Log, ReadOptions, TableLike, Users
+from habitus.io.opening import open_log
+from habitus.model.trained import Model, as_model
+from habitus.model.vector_table import Selection, select_users
+from habitus.outputs import PathLike, encode_metadata
+from habitus.prediction.fitting import Fit, fit_tasks
+from habitus.prediction.saving import Definition, load_fit, save_fit
+from habitus.prediction.scoring import TaskScores, score_users
+from habitus.prediction.summaries import PredictorSummary, summarise
+from habitus.progress import console
+from habitus.store.store import Store
+from habitus.tasks import TaskSpec, make_task, open_context
+from habitus.tasks.context import TaskContext, TaskOptions, as_list
 
-UNSEEN_CLASS_LOGIT = -30.0
+SCORES, MAX_REASONS = "scores", 20  # the kind of table
+COLUMNS = ("task", "user", "at", "eligible", "score", "low", "high", "class")  # and then reasons
 
 
-class Predictor:
-    """Predicts a task's label from some blocks of features, which `features.py` lists.
+class BasePredictor:
+    """`Predictor`, which adds backtests, describes it."""
 
-    The head does the learning. The predictor encodes the labels for it, and turns its outputs into
-    probabilities for the whole population, however the training rows were sampled.
-    """
+    def __init__(
+        self,
+        tasks: TaskSpec | Sequence[TaskSpec],
+        *,
+        model: Model | PathLike | None = None,
+        horizon: Duration | None = None,
+        lapse: Duration | None = None,
+        memory: Duration | None = None,
+        actions: Sequence[str] | None = None,
+        passive: Sequence[str] | None = None,
+        where: str | None = None,
+        among: str | None = None,
+        category: str | None = None,
+        device: str | None = None,
+    ) -> None:
+        self._specs, self._model, self._category, self._device = (
+            as_list(tasks),
+            model,
+            category,
+            device,
+        )
+        self._options = TaskOptions(
+            horizon=horizon, lapse=lapse, memory=memory, actions=actions, passive=passive,
+            where=where, among=among,
+        )  # fmt: skip
+        self._fitted: tuple[Fit, Definition] | None = None
 
-    def __init__(self, task: Task, blocks: Sequence[str], head: Head) -> None:
-        self.task, self.blocks, self.head = task, blocks, head
-        self.intercept = 0.0  # added to a binary task's log-odds
+    def fit(
+        self,
+        log: Log,
+        *,
+        at: Instant | None = None,
+        profile: TableLike | None = None,
+        **reading: Unpack[ReadOptions],
+    ) -> Self:
+        """Learns from what users did at earlier cutoffs.
 
-    def fit(self, training: TrainingSet) -> Self:
-        x, labels = training.table.matrix(self.blocks), training.labels
-        if self.task.is_regression:
-            self._mean, self._std = labels.mean(), labels.std() or 1
-            self.head.fit(x, (labels - self._mean) / self._std, 0, training)
-        elif not self.task.is_binary:
-            self._seen, codes = np.unique(labels.astype(int), return_inverse=True)
-            self.head.fit(x, codes, len(self._seen), training)
-        else:
-            self.head.fit(x, labels, 2, training)
-            latest = training.latest()
-            if self.head.has_intercept:
-                self.intercept = -latest.offsets.mean()
-            else:
-                self.calibrate(latest.table, latest.labels.sum(), latest.offsets)
+        Args:
+            log: The events. None from the cutoff on is used.
+            at: The cutoff. By default, the end of the log.
+            profile: A table of attributes, with a row for each user.
+            **reading: How to read the log, as for `ingest`.
+
+        Returns:
+            The predictor itself.
+
+        Example:
+            >>> import habitus
+            >>> events = habitus.simulate(users=200, days=60, games=30).events
+            >>> predictor = habitus.Predictor("events", horizon="7d").fit(events, at="2023-03-20")
+            >>> predictor.summary()["until"]
+            '2023-03-20T00:00:00Z'
+        """
+        model = None if self._model is None else as_model(self._model)
+        options: Any = self._options | {"at": at, "profile": profile, **reading}
+        if model:
+            options.setdefault("has_items", model.vocabulary.size("item") > 0)
+        with open_context(log, self._specs, False, self._category, **options) as context:
+            history = HistoryWindow.before(context.store, context.cutoff)
+            if model:
+                model.check_fair(context.store, context.cutoff)
+                model.check_matches(history)
+            tasks = [make_task(spec, context) for spec in self._specs]
+            if len({task.name for task in tasks}) < len(tasks):
+                raise HabitusError("A task is named twice.")
+            fit = fit_tasks(tasks, model, self._device)
+            definition = Definition(
+                windows=context.windows, actions=as_list(options["actions"]),
+                passive=as_list(options["passive"]), where=options["where"], among=options["among"],
+                last_event=context.store.time[history.stops[history.lengths > 0] - 1].max(),
+            )  # fmt: skip
+        for task in (task for task in fit.tasks if not task.is_calibrated):
+            console.print(
+                f"{task.name}: every user had the same outcome in the last horizon, so the level "
+                "of the scores is a guess."
+            )
+        self._fitted = fit, definition
         return self
 
-    def calibrate(
-        self, table: FeatureTable, positives: float, offsets: np.ndarray | float = 0
-    ) -> None:
-        """Sets the intercept so that these rows are expected to hold so many positives."""
-        self.intercept = fit_intercept(self._outputs(table)[:, 0] + offsets, positives)
+    def predict(
+        self,
+        log: Log,
+        *,
+        at: Instant | None = None,
+        users: Users | None = None,
+        reasons: int = 0,
+        profile: TableLike | None = None,
+        allow_later_model: bool = False,
+        **reading: Unpack[ReadOptions],
+    ) -> pa.Table:
+        """Scores users, without fitting again. It says if they have drifted since the fit.
 
-    def predict(self, table: FeatureTable) -> np.ndarray:
-        """[rows, 1], a number or the positive class's probability; or [rows, classes]."""
-        outputs = self._outputs(table)
-        if self.task.is_regression:
-            return self._mean + self._std * outputs
-        if self.task.is_binary:
-            return expit(outputs + self.intercept)
-        if outputs.shape[1] == 1:  # only two of the classes were seen
-            outputs = np.hstack([np.zeros_like(outputs), outputs])
-        logits = np.full((len(table), len(self.task.classes)), UNSEEN_CLASS_LOGIT)
-        logits[:, self._seen] = log_softmax(outputs, axis=1)
-        return softmax(logits, axis=1)
+        Args:
+            log: The events: those that it was fitted on, or later ones.
+            at: The cutoff. By default, the end of the log.
+            users: Who is wanted, eligible or not; a table of them may have a cutoff `at` for each.
+            reasons: How many reasons to give for each score.
+            profile: As for `fit`, if that had one.
+            allow_later_model: Score at a cutoff that it was fitted past. That is fair only for
+                users whom it was not fitted on.
+            **reading: How to read the log, as for `ingest`.
 
-    def _outputs(self, table: FeatureTable) -> np.ndarray:
-        if not len(table):
-            return np.zeros((0, 1))
-        parts = [self.head.predict(table[some].matrix(self.blocks)) for some in table.chunks()]
-        return np.concatenate(parts, dtype=float).reshape(len(table), -1)
+        Returns:
+            `task`, `user` and `score`: for each task its eligible users, highest first; or the
+            rows of `users`, with `eligible`. A score is a probability or an expected number. A
+            number has an 80% interval from `low` to `high`, and several classes the likeliest
+            `class`. Then come `reason_1` and so on.
+
+        Example:
+            >>> import habitus
+            >>> events = habitus.simulate(users=200, days=60, games=30).events
+            >>> predictor = habitus.Predictor("events", horizon="7d").fit(events)
+            >>> predictor.predict(events, reasons=1).column_names
+            ['task', 'user', 'score', 'low', 'high', 'reason_1']
+        """
+        reading.setdefault("has_items", bool(self._fit.spec.names["item"]))
+        with open_log(log, **reading) as store:
+            selection = select_users(store, at, users, reading)
+            return self._predict(store, selection, reasons, profile, allow_later_model, reading)
+
+    def save(self, folder: PathLike) -> None:
+        """Writes the predictor as a folder, with no code and no user ids in it.
+
+        Args:
+            folder: Where to write. An earlier predictor there is replaced, and nothing else is.
+
+        Example:
+            >>> import habitus
+            >>> events = habitus.simulate(users=200, days=60, games=30).events
+            >>> habitus.Predictor("events", horizon="7d").fit(events).save("predictor")
+        """
+        save_fit(self._fit, self._definition, Path(folder))
+
+    @classmethod
+    def load(cls, folder: PathLike, *, device: str | None = None) -> Self:
+        """Opens a saved predictor.
+
+        Args:
+            folder: What `save` or `predict(save=...)` wrote.
+            device: For its model: "cpu", "cuda" or "cuda:N". By default, a GPU if there is one.
+
+        Returns:
+            The predictor, ready to predict.
+
+        Example:
+            >>> import habitus
+            >>> events = habitus.simulate(users=200, days=60, games=30).events
+            >>> habitus.Predictor("events", horizon="7d").fit(events).save("predictor")
+            >>> habitus.Predictor.load("predictor").predict(events, users=[1, 2]).num_rows
+            2
+        """
+        fit, definition = load_fit(Path(folder))
+        lengths: Any = {
+            name: f"{getattr(definition.windows, name) / 1e6:f}s"
+            for name in ("horizon", "lapse", "memory")
+        }
+        predictor = cls(
+            [task.name for task in fit.tasks], actions=definition.actions,
+            passive=definition.passive, where=definition.where, among=definition.among,
+            device=device, **lengths,
+        )  # fmt: skip
+        predictor._fitted = fit, definition
+        return predictor
+
+    def summary(self) -> PredictorSummary:
+        """Describes the fit.
+
+        Returns:
+            Its cutoff and windows, and for each task what it learned from and what drives it.
+
+        Example:
+            >>> import habitus
+            >>> events = habitus.simulate(users=200, days=60, games=30).events
+            >>> summary = habitus.Predictor("events", horizon="7d").fit(events).summary()
+            >>> summary["windows"]["horizon"], summary["tasks"][0]["type"]
+            ('7d', 'regression')
+        """
+        fit, definition = self._fit, self._definition
+        return {
+            "kind": "predictor",
+            "until": format_instant(fit.spec.cutoff),
+            "windows": definition.windows.summary(),
+            "where": definition.where,
+            "among": definition.among,
+            "model": fit.model.id if fit.model else None,
+            "tasks": [summarise(task) for task in fit.tasks],
+        }
+
+    @property
+    def _fit(self) -> Fit:
+        if not self._fitted:
+            raise HabitusError("The predictor is not fitted yet. Call its `fit` first.")
+        return self._fitted[0]
+
+    @property
+    def _definition(self) -> Definition:
+        assert self._fit and self._fitted
+        return self._fitted[1]
+
+    def _context(self, store: Store, cutoff: int, options: TaskOptions) -> TaskContext:
+        given: Any = self._definition.model_dump(include={"actions", "passive", "where", "among"})
+        return TaskContext.for_scoring(store, self._definition.windows, options | given, cutoff)
+
+    def _predict(
+        self,
+        store: Store,
+        selection: Selection,
+        reasons: int,
+        profile: TableLike | None,
+        allow_later_model: bool,
+        reading: ReadOptions,
+    ) -> pa.Table:
+        check_reasons(reasons)
+        fit, cutoffs = self._fit, selection.history.cutoffs
+        if cutoffs.min() <= self._definition.last_event and not allow_later_model:
+            last, first = map(format_instant, (self._definition.last_event, cutoffs.min()))
+            raise HabitusError(
+                f"The predictor was fitted on events up to {last}, so it has seen what follows the "
+                f"cutoff {first}. Give a later --at, or fit it at that cutoff. For users whom it "
+                "never saw, pass --allow-later-model."
+            )
+        context = self._context(store, int(cutoffs.max()), {"profile": profile, **reading})
+        self._check_matches(context)
+        if isinstance(selection.cutoffs, int) and any(task.is_from_log for task in fit.tasks):
+            context.check_no_gap()
+        users = context.users.find(selection.keys)
+        found = score_users(
+            fit, context, users, cutoffs, not selection.is_listed, reasons, self._device
+        )
+        summary: Any = self.summary() | store.accounting()
+        summary["at"] = (
+            format_instant(context.cutoff) if isinstance(selection.cutoffs, int) else "per row"
+        )
+        tables = []
+        for about, scores in zip(summary["tasks"], found, strict=True):
+            about |= _describe(about["task"], scores)
+            tables.append(_with_users(about["task"], scores.table, selection))
+        table = pa.concat_tables(tables, promote_options="default")
+        names = table.column_names
+        table = table.select(
+            [n for n in COLUMNS if n in names] + [n for n in names if n not in COLUMNS]
+        )
+        return table.replace_schema_metadata(encode_metadata(SCORES, summary))
+
+    def _check_matches(self, context: TaskContext) -> None:
+        store, fit = context.store, self._fit
+        wanted = {"value": fit.spec.has_value} | {
+            f: bool(fit.spec.names[f]) for f in ("item", "category", "action")
+        }
+        if lacking := [
+            field for field, is_used in wanted.items() if is_used and not store.has(field)
+        ]:
+            raise HabitusError(
+                f"The predictor was fitted on a log with a column {lacking[0]}, which this one "
+                f"lacks. Name it with --column {lacking[0]}=NAME, or fit on this log."
+            )
+        if fit.model:
+            fit.model.check_matches(HistoryWindow.before(store, context.cutoff))
+
+
+def check_reasons(reasons: int) -> None:
+    if not 0 <= reasons <= MAX_REASONS:
+        raise HabitusError(f"--reasons is from 0 to {MAX_REASONS}.")
+
+
+def _describe(task: str, scores: TaskScores) -> dict[str, Any]:
+    eligible = scores.table.filter(pc.field("eligible"))
+    if not len(eligible):
+        console.print(f"No user is eligible for {task}.")
+    if scores.drift:
+        console.print(
+            f"{task}: users have drifted since the fit, in {', '.join(map(repr, scores.drift))}. "
+            "Fit again if that is real, and check the log if not."
+        )
+    total = round(float(eligible["score"].to_numpy().sum()), 1)
+    return {"eligible": len(eligible), "expected_total": total, "drift": scores.drift}
+
+
+def _with_users(task: str, scores: pa.Table, selection: Selection) -> pa.Table:
+    if not selection.is_listed:
+        scores = scores.sort_by([("score", "descending"), ("row", "ascending")]).drop("eligible")
+    ids = selection.ids.take(scores["row"])
+    columns = {
+        name: table[name] for table in (ids, scores.drop("row")) for name in table.column_names
+    }
+    return pa.table({"task": pa.repeat(task, len(scores)), **columns})

@@ -11,7 +11,7 @@ from habitus.io.logs import TableLike, Users
 from habitus.io.user_tables import read_user_table
 from habitus.model.neighbours import directions, nearest
 from habitus.outputs import PathLike, check_table_replaceable, write_table
-from habitus.prediction.embeddings import matrix_of
+from habitus.prediction.features.embeddings import matrix_of
 
 
 def similar(

@@ -1,4 +1,4 @@
-"""The rows that a `Predictor` is fitted on, and how they were sampled."""
+"""The rows that a head is fitted on, and how they were sampled."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,59 +6,161 @@ from typing import Self
 
 import numpy as np
 
-from habitus.prediction.features import FeatureBuilder, FeatureTable
-from habitus.tasks.base import LabelTable, UserTask
+from habitus.errors import HabitusError
+from habitus.instants import DAY, format_days, format_instant
+from habitus.prediction.features.builder import FeatureTable
+from habitus.prediction.features.predictor_features import PredictorFeatures
+from habitus.tasks.base import LabelTable, Task, TimedTask
 from habitus.tasks.context import TaskContext
+from habitus.tasks.given import GivenTask
+from habitus.tasks.items import ItemTask
 
-WINDOWS, MAX_ROWS_PER_WINDOW = 3, 8000
-NEGATIVES_PER_POSITIVE, MIN_NEGATIVES = 4, 1500
+AGES, ITEM_AGES = (0, 0.5, 1, 2, 3, 4, 5, 7), (0, 0.5, 1, 2, 3)  # of the cutoffs, in horizons
+MAX_ROWS_PER_WINDOW, MAX_GIVEN_ROWS = 7000, 100_000
+COMMON_PER_RARE, MIN_COMMON, LARGEST = 6, 1500, 200
+LATEST_FRACTION, GIVEN_AGES = 0.25, 3  # given labels are taken to span so many horizons
+GOLDEN = 0.618  # turns the priorities for each window, so that more users are seen in all
 
 
 @dataclass(frozen=True)
 class TrainingSet:
     table: FeatureTable
     windows: np.ndarray  # the label window that each row is from: 0 for the latest
+    ages: np.ndarray  # of that window, in horizons
+    weights: np.ndarray  # how many rows each stands for
     offsets: np.ndarray  # what sampling by label has added to each row's log-odds
+    older: np.ndarray  # marks the rows that may be fitted to, for a test on those marked `latest`
+    latest: np.ndarray
 
     @classmethod
     def of(cls, table: FeatureTable, negative_rate: float = 1) -> Self:
         """Rows that count alike, among which only that fraction of the negatives was kept."""
-        return cls(table, np.zeros(len(table), int), np.full(len(table), -np.log(negative_rate)))
+        zeros, every = np.zeros(len(table), int), np.ones(len(table), bool)
+        return cls(table, zeros, zeros, zeros + 1.0, zeros - np.log(negative_rate), every, ~every)
 
     @classmethod
-    def from_recent_windows(
-        cls, features: FeatureBuilder, task: UserTask, blocks: Sequence[str]
-    ) -> Self:
-        """A sample of the eligible users at earlier cutoffs, whose outcomes the log holds."""
-        rng, context = np.random.default_rng(0), task.context
-        cutoffs = (_in_phase(context, cutoff) for cutoff in context.train_cutoffs[:WINDOWS])
-        parts, offsets = zip(*(_sample(task.label_table(at), rng) for at in cutoffs), strict=True)
-        table = features.table(task, LabelTable.concatenate(parts), blocks)
-        windows = np.repeat(range(len(parts)), list(map(len, parts)))
-        return cls(table, windows, np.array(offsets)[windows])
+    def for_task(cls, features: PredictorFeatures, task: Task, blocks: Sequence[str]) -> Self:
+        if isinstance(task, GivenTask):
+            return cls._from_given_labels(features, task, blocks)
+        assert isinstance(task, TimedTask)
+        return cls._from_earlier_windows(features, task, blocks)
 
     @property
     def labels(self) -> np.ndarray:
         return self.table.rows.labels
 
-    def latest(self) -> Self:
-        """The latest window that has any rows."""
-        kept = self.windows == self.windows.min(initial=WINDOWS)
-        return type(self)(self.table[kept], self.windows[kept], self.offsets[kept])
+    @classmethod
+    def _from_earlier_windows(
+        cls, features: PredictorFeatures, task: TimedTask, blocks: Sequence[str]
+    ) -> Self:
+        """A sample of the eligible users at earlier cutoffs, whose outcomes the log holds."""
+        context, parts = task.context, []
+        for index, cutoff in enumerate(earlier_cutoffs(context, isinstance(task, ItemTask))):
+            if len(rows := task.label_table(cutoff)):
+                draws = (features.priorities[rows.users] + GOLDEN * index) % 1
+                parts.append(_sample(rows[np.argsort(draws, kind="stable")], task))
+        if not parts:
+            raise HabitusError(
+                f"No user was eligible for {task.name} a horizon or more before the cutoff, so "
+                "there is nothing to learn from. Give a shorter --horizon or --lapse."
+            )
+        sampled, weights, offsets = zip(*parts, strict=True)
+        rows, windows = (
+            LabelTable.concatenate(sampled),
+            np.arange(len(parts)).repeat(list(map(len, sampled))),
+        )
+        ages = (rows.cutoffs.max() - rows.cutoffs) / context.windows.horizon
+        older, latest = ages >= 1, windows == 0
+        if not older.any():
+            latest = latest & (is_held_out := _is_held_out(context, rows))
+            older = ~is_held_out
+        table = features.table(task, rows, blocks)
+        return cls(
+            table, windows, ages, np.concatenate(weights), np.array(offsets)[windows], older, latest
+        )
+
+    @classmethod
+    def _from_given_labels(
+        cls, features: PredictorFeatures, task: GivenTask, blocks: Sequence[str]
+    ) -> Self:
+        """At a stated cutoff, only those whose outcomes were known by then."""
+        context, rows = task.context, task.rows
+        horizon = context.windows.horizon
+        if context.is_dated and (rows.cutoffs != context.cutoff).any():
+            rows = rows[rows.cutoffs + horizon <= context.cutoff]
+            if not len(rows):
+                raise HabitusError(
+                    f"No label of {task.name} is settled by {format_instant(context.cutoff)}: each "
+                    f"takes {format_days(horizon / DAY)} from its cutoff. Give earlier labels, "
+                    "or a later cutoff."
+                )
+        rows = rows[
+            np.argsort(context.users.hash_uniform(rows.users, "sample"), kind="stable")[
+                :MAX_GIVEN_ROWS
+            ]
+        ]
+        ages = (
+            GIVEN_AGES
+            * (rows.cutoffs.max() - rows.cutoffs)
+            / max(np.ptp(rows.cutoffs), GIVEN_AGES * horizon)
+        )
+        divide = np.quantile(rows.cutoffs, 1 - LATEST_FRACTION, method="higher")
+        older, latest = rows.cutoffs + horizon <= divide, rows.cutoffs >= divide
+        if older.mean() < LATEST_FRACTION:
+            older = ~(latest := _is_held_out(context, rows))
+        zeros = np.zeros(len(rows), int)
+        return cls(
+            features.table(task, rows, blocks), zeros, ages, zeros + 1.0, zeros + 0.0, older, latest
+        )
 
 
-def _sample(rows: LabelTable, rng: np.random.Generator) -> tuple[LabelTable, float]:
-    """Some rows of each class, and what that adds to the log-odds."""
-    positives, negatives = (rng.permutation(np.flatnonzero(rows.labels == y)) for y in (1, 0))
-    kept = positives[: MAX_ROWS_PER_WINDOW // 2]
-    room = min(
-        max(MIN_NEGATIVES, NEGATIVES_PER_POSITIVE * len(kept)), MAX_ROWS_PER_WINDOW - len(kept)
-    )
-    positive_rate, negative_rate = (
-        min(1, count / max(1, len(side))) or 1
-        for count, side in ((len(kept), positives), (room, negatives))
-    )
-    return rows[np.sort(np.append(kept, negatives[:room]))], np.log(positive_rate / negative_rate)
+def earlier_cutoffs(context: TaskContext, is_about_item: bool) -> list[int]:
+    """Latest first. One half a horizon back keeps the day of the week, or else the time of day."""
+    usable, horizon = context.train_cutoffs, context.windows.horizon
+    unit = next((unit for unit in (7 * DAY, DAY) if horizon >= 2 * unit), horizon)
+    half = usable[0] - horizon // 2 // unit * unit
+    ages = ITEM_AGES if is_about_item else AGES
+    cutoffs = {usable[int(age)] for age in ages if age < len(usable)}
+    if (
+        horizon != 7 * DAY
+        and half > context.span.first
+        and not context.windows.spoiling_gap(context.span, half)
+    ):
+        cutoffs.add(half)
+    return sorted({_in_phase(context, cutoff) for cutoff in cutoffs}, reverse=True)
+
+
+def _is_held_out(context: TaskContext, rows: LabelTable) -> np.ndarray:
+    return context.users.hash_uniform(rows.users, "validation") < LATEST_FRACTION
+
+
+def _sample(rows: LabelTable, task: Task) -> tuple[LabelTable, np.ndarray, float]:
+    """The first rows of each class, their weights, and what the sampling adds to the log-odds.
+
+    For numbers, the classes are zero, the largest few, and the rest.
+    """
+    strata = rows.labels
+    if task.is_regression:
+        strata = 1 * (rows.labels != 0)
+        strata[np.argsort(-np.abs(rows.labels), kind="stable")[:LARGEST]] = 2
+    classes, stratum, counts = np.unique(strata, return_inverse=True, return_counts=True)
+    kept, room = counts.copy(), MAX_ROWS_PER_WINDOW
+    for left, index in zip(range(len(counts), 0, -1), np.argsort(counts), strict=True):
+        most = room // left
+        if left == 1 and not task.is_regression:  # more of the commonest class would add little
+            most = min(most, max(MIN_COMMON, COMMON_PER_RARE * (MAX_ROWS_PER_WINDOW - room)))
+        kept[index] = min(counts[index], most)
+        room -= kept[index]
+    chosen = np.concatenate([np.flatnonzero(stratum == s)[:n] for s, n in enumerate(kept)])
+    weights = counts / kept
+    if task.is_binary:
+        offset = (
+            np.log(weights[0] / weights[1])
+            if len(classes) == 2
+            else np.log(weights[0]) * (1 - 2 * classes[0])
+        )
+        return rows[chosen], np.ones(len(chosen)), offset
+    return rows[chosen], weights[stratum[chosen]], 0
 
 
 def _in_phase(context: TaskContext, cutoff: int) -> int:

@@ -42,6 +42,13 @@ def make_task(spec: TaskSpec, context: TaskContext) -> Task:
     return task(spec, context, *arguments)
 
 
+def check_specs(specs: Sequence[TaskSpec]) -> list[type[Task]]:
+    """Each one's class. It needs no log, so a mistake shows at once."""
+    if not len(specs):
+        raise HabitusError(f"Name at least one task with --task. The tasks are {_forms()}.")
+    return [_parse(spec)[0] if isinstance(spec, str) else Labels for spec in specs]
+
+
 @contextmanager
 def open_context(
     log: Log,
@@ -51,10 +58,7 @@ def open_context(
     **options: Unpack[TaskOptions],
 ) -> Iterator[TaskContext]:
     """Opens the log, and settles the cutoff and the windows that suit these tasks."""
-    if not len(specs):
-        raise HabitusError(f"Name at least one task with --task. The tasks are {_forms()}.")
-    named = (_parse(spec)[0] for spec in specs if isinstance(spec, str))
-    timed = [task for task in named if issubclass(task, TimedTask)]
+    timed = [task for task in check_specs(specs) if issubclass(task, TimedTask)]
     is_timed, follows_rhythm = bool(timed), any(task.follows_rhythm for task in timed)
     own = TaskOptions.__optional_keys__ - ReadOptions.__optional_keys__
     reading: Any = {name: option for name, option in options.items() if name not in own}

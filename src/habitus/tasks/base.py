@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from enum import Enum, auto
+from enum import StrEnum, auto
 from typing import ClassVar, Self
 
 import numpy as np
@@ -18,7 +18,7 @@ CLASSIFICATION_METRICS = (
 )  # fmt: skip
 
 
-class TaskType(Enum):
+class TaskType(StrEnum):
     BINARY = auto()  # a label is 0 or 1
     MULTICLASS = auto()  # a label is an index into the task's `classes`
     REGRESSION = auto()  # a label is a number
@@ -145,17 +145,18 @@ class UserTask(TimedTask):
             def outcome(self, future):
                 return future.lengths >= int(self.arguments[0])
 
-    "busy:5" is now a task for `evaluate`, `compare`, `finetune` and `audience`. To ship it with
+    "busy:5" is now a task for `predict`, `evaluate` and every other verb. To ship it with
     Habitus, put the class in a file of this folder, and list it in `_BUILT_IN` in `__init__.py`
     instead of decorating it.
 
     A label is yes or no, unless `task_type` is `TaskType.REGRESSION`, or `TaskType.MULTICLASS` with
-    `classes`; `audience` takes neither of those. `self.context` has the `store`, the `windows`, and
+    `classes`. `self.context` has the `store`, the `windows`, and
     the `activity`, whose `count(future)` leaves out what was only sent to a user.
     """
 
-    # Whether a method's `forecaster` speaks to it: the use of `item`, or else doing nothing.
-    has_forecast: ClassVar[bool] = False
+    # 1 if it is what a method's `forecaster` answers: the use of `item`, or else doing nothing.
+    # -1 if it is the opposite.
+    forecast_sign: ClassVar[int] = 0
 
     def is_eligible(self, history: HistoryWindow) -> np.ndarray:
         """Whom the question is asked of, from every user's events before the cutoff."""

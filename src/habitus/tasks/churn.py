@@ -9,7 +9,7 @@ from habitus.tasks.base import UserTask
 class Churn(UserTask):
     form = "churn"
     question = "Of the users active in the last {recent}, who does nothing in the next {horizon}?"
-    follows_rhythm = has_forecast = True
+    follows_rhythm, forecast_sign = True, 1
 
     def is_eligible(self, history: HistoryWindow) -> np.ndarray:
         recent = history.since(history.cutoffs - self.context.windows.recent)
@@ -24,7 +24,7 @@ class Comeback(UserTask):
     question = (
         "Of the users not active in the last {lapse}, who does something in the next {horizon}?"
     )
-    follows_rhythm = True
+    follows_rhythm, forecast_sign = True, -1
 
     def is_eligible(self, history: HistoryWindow) -> np.ndarray:
         lapse = history.since(history.cutoffs - self.context.windows.lapse)

@@ -1,6 +1,7 @@
 """What all tasks on a log share: the cutoff, the windows, the users and what counts as activity."""
 
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
 from typing import Any, Self
 
@@ -70,6 +71,12 @@ class TaskContext:
         context._set_up(store, options, is_tested=False, is_scoring=True)
         context.windows, context.cutoff, context.is_dated = windows, cutoff, True
         return context
+
+    def with_windows(self, windows: Windows) -> Self:
+        other = copy(self)
+        other.windows = windows
+        vars(other).pop("train_cutoffs", None)
+        return other
 
     def _set_up(
         self, store: Store, options: TaskOptions, is_tested: bool, is_scoring: bool

@@ -12,7 +12,7 @@ from habitus.tasks.names import refuse_category, unknown_name
 
 
 class ItemTask(UserTask):
-    has_forecast = True
+    forecast_sign = 1
 
     def __init__(self, name: str, context: TaskContext, item: str) -> None:
         super().__init__(name, context, item)
@@ -34,6 +34,14 @@ class ItemTask(UserTask):
             is_had = ~activity.is_passive(self.events)
         self.uses, self.had = self.events[is_use], self.events[is_had]
 
+    @property
+    def category(self) -> int:
+        return int(self.context.item_categories[self.item]) or self.context.new_item_category or 0
+
+    def is_eligible_after(self, idle: np.ndarray) -> np.ndarray:
+        """For the same question about any item: from the time since its last use, or NaN."""
+        return np.ones(len(idle), bool)
+
     def outcome(self, future: HistoryWindow) -> np.ndarray:
         return future.count(self.uses) > 0
 
@@ -44,6 +52,9 @@ class Adopt(ItemTask):
 
     def is_eligible(self, history: HistoryWindow) -> np.ndarray:
         return (history.lengths > 0) & (history.count(self.had) == 0)
+
+    def is_eligible_after(self, idle: np.ndarray) -> np.ndarray:
+        return np.isnan(idle)
 
     def log_odds_shift(self) -> float:
         """An item released within the latest horizon had only a part of it to be adopted in."""
@@ -87,3 +98,6 @@ class Return(Use):
             for window in (self.context.windows.lapse, self.context.windows.memory)
         )
         return (in_memory > 0) & (in_lapse == 0)
+
+    def is_eligible_after(self, idle: np.ndarray) -> np.ndarray:
+        return (self.context.windows.lapse < idle) & (idle <= self.context.windows.memory)

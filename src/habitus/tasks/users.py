@@ -10,6 +10,7 @@ from habitus.errors import HabitusError
 from habitus.history.window import HistoryWindow
 from habitus.instants import DAY, format_instant
 from habitus.io.user_tables import UserTable
+from habitus.store.parts import index_in
 from habitus.store.store import Store
 
 MAX_LEVELS = 32  # of a profile's text column, each of which becomes a feature
@@ -81,24 +82,30 @@ class Profile:
             return pc.divide(column.cast(pa.int64()).cast(pa.float64(), safe=False), DAY)
         return column
 
-    def features(self, users: np.ndarray, cutoffs: np.ndarray, without: str | None) -> np.ndarray:
-        """Numbers as they are, and a column for each of the commonest values of a text."""
-        blocks = [np.zeros((len(users), 0))]
-        for name in (name for name in self.columns if name != without):
-            column = self.column(name, users)
-            if pa.types.is_timestamp(self.columns[name].type):
-                days = column.to_numpy(zero_copy_only=False)
-                blocks.append(self._known_by(name, days, users, cutoffs)[:, None])
-                continue
-            if pa.types.is_floating(column.type):
-                blocks.append(column.to_numpy(zero_copy_only=False)[:, None].clip(-1e30, 1e30))
-                continue
-            counts = pa.table(self.columns[name].drop_null().value_counts())
+    def levels(self) -> dict[str, list[str] | None]:
+        """The commonest values of each column of text, and None for any other."""
+
+        def commonest(column: pa.Array) -> list[str]:
+            counts = pa.table(column.drop_null().value_counts())
             counts = counts.sort_by([("counts", "descending"), ("values", "ascending")])
-            levels = counts["values"].combine_chunks()[:MAX_LEVELS]
-            codes = pc.index_in(column, levels).fill_null(-1).to_numpy()
-            blocks.append(codes[:, None] == np.arange(len(levels)))
-        return np.hstack(blocks, dtype=np.float32)
+            return counts["values"][:MAX_LEVELS].to_pylist()
+
+        return {name: commonest(c) if _is_text(c) else None for name, c in self.columns.items()}
+
+    def features(
+        self, name: str, levels: list[str] | None, users: np.ndarray, cutoffs: np.ndarray
+    ) -> np.ndarray:
+        """[users] numbers as they are; or for text, [users, levels] marks."""
+        if name not in self.columns or (levels is None and _is_text(self.columns[name])):
+            wanted = "numbers or dates" if levels is None else "text"
+            raise HabitusError(f"The predictor needs a profile with a column {name!r} of {wanted}.")
+        column = self.column(name, users)
+        if levels is not None:
+            codes = index_in(column.cast(pa.string()), pa.array(levels, pa.string()))
+            return codes[:, None] == np.arange(len(levels))
+        numbers = column.to_numpy(zero_copy_only=False)
+        is_date = pa.types.is_timestamp(self.columns[name].type)
+        return self._known_by(name, numbers, users, cutoffs) if is_date else numbers
 
     def _known_by(
         self, name: str, days: np.ndarray, users: np.ndarray, cutoffs: np.ndarray
@@ -117,3 +124,7 @@ class Profile:
                 "Remove the column, or give the profile as it stood then."
             )
         return np.where(is_later, np.nan, days)
+
+
+def _is_text(column: pa.Array) -> bool:
+    return not (pa.types.is_floating(column.type) or pa.types.is_timestamp(column.type))

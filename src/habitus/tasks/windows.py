@@ -31,7 +31,7 @@ class Windows:
         """The paper's, shrunk in proportion for a short log, and stretched for users whose
         visits are further apart than its horizon."""
         scale = min(1, span / (LONG_ENOUGH_DAYS * DAY))
-        lengths = {name: _rounded(days * DAY * scale) for name, days in PAPER_DAYS.items()}
+        lengths = {name: rounded(days * DAY * scale) for name, days in PAPER_DAYS.items()}
         chosen = {name: parse_duration(text, name) for name, text in given.items() if text}
         if usual_gap > lengths["horizon"]:
             fitting = [days * DAY for days in HORIZON_DAYS if days * DAY <= span * MAX_OF_SPAN]
@@ -95,5 +95,5 @@ def _unit(length: float) -> int:
     return next((unit for unit in (DAY, DAY // 24, 60_000_000, 1_000_000) if length >= unit), 1)
 
 
-def _rounded(length: float) -> int:
+def rounded(length: float) -> int:
     return max(1, round(length / _unit(length)) * _unit(length))

@@ -146,7 +146,9 @@ class Trainer:
         if self.config.epochs or self.config.minutes:
             return self.config.epochs
         events = int(self.sampler.history.lengths.sum())
-        wanted = self.config.default_examples(events) / self.epoch_examples
+        wanted = (
+            self.config.examples or self.config.default_examples(events)
+        ) / self.epoch_examples
         return math.ceil(wanted) if wanted < 2 else min(math.floor(wanted), MAX_DEFAULT_EPOCHS)
 
     def _batches(self) -> Iterator[LoadedBatch]:

@@ -54,19 +54,19 @@ def test_the_learned_dimensions_agree_with_the_equations(model, net, batch):
 
 def test_churn_is_the_opposite_of_any_event_between_two_horizons(net, batch):
     a, days = naive.tower(net, batch)[1], float((net.horizons[1] * net.horizons[2]).sqrt())
-    found = net.forecaster(Question(days, None))(batch)
+    found = net.forecaster([Question(days, None)])(batch)
     torch.testing.assert_close(found[:, 0], -(a[:, 1, 0] + a[:, 2, 0]) / 2, rtol=1e-4, atol=1e-4)
 
 
 def test_a_known_item_is_scored_by_its_own_row(net, batch):
-    found = net.forecaster(Question(1, {"item": 3}))(batch)
+    found = net.forecaster([Question(1, {"item": 3})])(batch)
     expected = naive.logits(net, batch, "item", net.topics.item_row[[3]]).logits
     torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-4)
 
 
 def test_a_new_item_is_scored_by_its_category_its_event_type_and_its_first_users(net, batch):
     topics, codes = net.topics, {"item": 0, "category": 2, "source": 3, "action": 1}
-    found = net.forecaster(Question(1, codes, batch, len(batch)))(batch)
+    found = net.forecaster([Question(1, codes, net.item_traits(batch), len(batch))])(batch)
 
     # The same as an item that the topics had seen, but that has no embedding.
     first_users = topics(net.counts.decay(batch))[0][:, : topics.lasting.width]

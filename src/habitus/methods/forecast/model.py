@@ -44,7 +44,7 @@ one horizon drawn for each step. The vector is at most 256 wide:
     [part of c; topics; a at three horizons; softplus(z_i) of watched items]  (9) `embed`
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple, cast
 
@@ -279,19 +279,31 @@ class Forecast(Method):
             Dimensions("first-use forecasts", True, watched[self.topics.repeats :]),
         ]
 
-    def forecaster(self, question: Question) -> Callable[[Batch], Tensor]:
-        if question.codes is None:  # no event at all, interpolated between two horizons
-            indices = range(len(HORIZONS))
-            index = np.interp(np.log(question.days), self.horizons.log().cpu(), indices)
-            blend = (1 - (torch.arange(len(HORIZONS)) - index).abs()).clamp(min=0)[:, None].float()
-            return lambda batch: -self.encode(batch).activity[:, :, 0] @ blend.to(batch.ages.device)
-        item = self._candidate_for(question)
+    def forecaster(self, questions: Sequence[Question]) -> Callable[[Batch], Tensor]:
+        items = [self._candidate_for(q) if q.codes else None for q in questions]
 
         def logits(batch: Batch) -> Tensor:
-            on_device = Candidates(*(x.to(batch.ages.device) for x in item))
-            return self.item_logits(self.encode(batch), on_device).logits
+            state, device, answers = self.encode(batch), batch.ages.device, []
+            for question, item in zip(questions, items, strict=True):
+                if item:
+                    answers.append(
+                        self.item_logits(state, Candidates(*(x.to(device) for x in item)))[0]
+                    )
+                else:
+                    answers.append(-state.activity[:, :, 0] @ self._blend(question.days).to(device))
+            return torch.cat(answers, dim=1)
 
         return logits
+
+    def _blend(self, days: float) -> Tensor:
+        """[H, 1]: weights that interpolate between two horizons."""
+        index = np.interp(np.log(days), self.horizons.log().cpu(), range(len(HORIZONS)))
+        return (1 - (torch.arange(len(HORIZONS)) - index).abs()).clamp(min=0)[:, None].float()
+
+    @torch.no_grad()
+    def item_traits(self, first_users: Batch) -> list[float]:
+        events = self.counts.decay(first_users.to(self.horizons.device))
+        return self.topics.fold_in(events).tolist()
 
     @torch.no_grad()
     def _candidate_for(self, question: Question) -> Candidates:
@@ -302,9 +314,8 @@ class Forecast(Method):
         if item.rows:
             return item
         loadings = torch.zeros_like(topics.lasting.loadings[:1])
-        if question.first_users:
-            first_users = question.first_users.to(loadings.device)
-            loadings[0] = topics.fold_in(self.counts.decay(first_users))
+        if question.traits:
+            loadings[0] = loadings.new_tensor(question.traits)
         event_type = self.counts.type_of[[codes["source"]], [codes["action"]]]
         if not codes["source"] and topics.item_rows:  # it has no event yet
             event_type = topics.item_kind[1:].mode().values[None]

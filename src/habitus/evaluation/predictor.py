@@ -1,0 +1,28 @@
+"""The public `Predictor`."""
+
+from habitus.prediction.predictor import BasePredictor
+
+
+class Predictor(BasePredictor):
+    """Says what users will do. It learns from the log's own past, so it needs no labels.
+
+    Args:
+        tasks: Such as "churn", "spend", "adopt:Mini World" or "sql:count(*) > 2"; or labels.
+        model: A pre-trained model, or its folder. By default it pre-trains one, where that helps.
+        horizon: How far ahead to predict. By default, one that suits the log's rhythm.
+        lapse: For "comeback" and "return:ITEM", how long a user has been away.
+        memory: For "return:ITEM", the time within which the item was used.
+        actions: The only actions that count as activity, and as using an item.
+        passive: Actions or sources that are sent to users, and never count.
+        where: A SQL condition on an event. Only those that meet it count as activity.
+        among: A true-or-false SQL aggregate over a user's past, which says who is eligible.
+        category: The category of an item that is not in the log yet, or "" if it has none.
+        device: "cpu", "cuda" or "cuda:N". By default, a GPU if there is one.
+
+    Example:
+        >>> import habitus
+        >>> events = habitus.simulate(users=200, days=60, games=30).events
+        >>> predictor = habitus.Predictor("events", horizon="7d").fit(events)
+        >>> predictor.predict(events).num_rows
+        200
+    """

@@ -1,0 +1,1 @@
+"""The head that answers ship with: models that err differently, weighed by validation."""

@@ -1,0 +1,229 @@
+"""Fits an ensemble's members for one outcome, and weighs them by validation.
+
+    rule         the task's simple rule
+    prior        buy till you die; or for an item, what holds for items in general
+    linear       a linear model of every feature
+    recent       trees, fitted to the last few horizons
+    corrections  randomised trees, which start from the prior and are fitted to all horizons
+    forecast     a pre-trained model's own answer
+
+The members are fitted to older examples, weighed on the latest ones, and fitted again to all.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Annotated, Self
+
+import numpy as np
+from joblib import Parallel, cpu_count, delayed
+from pydantic import Field
+from scipy.optimize import minimize
+
+from habitus.prediction.ensemble.intervals import Intervals
+from habitus.prediction.ensemble.links import Link
+from habitus.prediction.ensemble.members import Estimate, Examples, Linear, Trees
+from habitus.prediction.fitted import Fitted
+
+type Member = Linear | Estimate | Trees
+USUAL_WEIGHTS = {
+    "rule": 0.15,
+    "prior": 0.5,
+    "linear": 1,
+    "recent": 1.5,
+    "corrections": 1,
+    "forecast": 2,
+}
+POOLED_WEIGHT = 2  # of the prior, where it is fitted to many items
+HALF_LIFE, RECENT_HALF_LIFE, RECENT_AGES = 3, 1, 3  # in horizons
+PENALTY, MIN_FOR_TREES, MIN_TO_VALIDATE = 300, 30, 15
+CORRECTED = 0.7  # how much of the prior the corrections start from
+# One window is weak evidence about the next, however many users it has.
+WEIGHT_STD, MAX_EVIDENCE = 0.1, 300
+LEVEL_HALF_LIFE = 1
+
+
+@dataclass(frozen=True)
+class Design:
+    """Which columns of the features each member reads."""
+
+    features: list[int]
+    rule: list[int]
+    estimate: int | None = None  # buy till you die's answer
+    forecast: int | None = None  # known only for the latest examples
+    forecast_saw_labels: bool = True
+    pooled: Callable[[float], Linear | None] | None = None  # fitted from a given age on
+
+
+class Blend(Fitted):
+    link: Link
+    shift: float = 0  # label = shift + scale · link.mean(z)
+    scale: float = 1
+    members: dict[str, Annotated[Member, Field(discriminator="kind")]]
+    weights: dict[str, float]
+    intercept: float
+    forecast_slope: float = 0  # of the forecast's part of z, on the other members'
+    intervals: Intervals | None = None
+    is_validated: bool
+
+    @classmethod
+    def fit(cls, examples: Examples, design: Design, older: np.ndarray, latest: np.ndarray) -> Self:
+        """`older` and `latest` mark the examples that fit the members and that validate them."""
+        link, labels, shift, scale = examples.link, examples.y, 0.0, 1.0
+        if link is Link.LOG:
+            scale = np.average(labels.clip(0), weights=examples.weights)
+            examples = replace(examples, y=labels.clip(0) / scale)
+            scale = np.average(labels, weights=examples.weights)  # so totals are net of refunds
+        elif link is Link.IDENTITY:
+            shift, scale = labels.mean(), labels.std() or 1
+            examples = replace(examples, y=(labels - shift) / scale)
+        tested, sides = examples[latest], [examples]
+        if is_validated := min(examples[older].informative, tested.informative) >= MIN_TO_VALIDATE:
+            sides.append(examples[older])
+        members, *earlier = _fit_members(sides, design)
+        given: dict[str, Member] = {}
+        if design.forecast is not None:
+            given["forecast"] = Estimate.of(examples, design.forecast)
+        members, trial = members | given, (earlier[0] if earlier else members) | given
+
+        usual = USUAL_WEIGHTS | ({"prior": POOLED_WEIGHT} if design.pooled else {})
+        weights = {name: usual[name] / sum(map(usual.__getitem__, members)) for name in members}
+        if is_validated:
+            weights |= _weigh(trial, weights, tested, design)
+        weights = _with_prior(weights, design)
+        intercept = _level(members, weights, examples)
+        blend = cls(
+            link=link, shift=shift, scale=scale, members=members, weights=weights,
+            intercept=intercept, is_validated=is_validated,
+        )  # fmt: skip
+        if "forecast" in members:
+            own = weights["forecast"] * members["forecast"].outputs(tested.x)
+            others = blend.outputs(tested.x) - own
+            blend.forecast_slope = float(np.cov(own, others, ddof=0)[0, 1] / (others.var() + 1e-9))
+        if link is not Link.LOGIT:
+            z = _sum(trial, weights, tested.x)
+            expected = shift + scale * link.mean(z + tested.levels(z))
+            blend.intervals = Intervals.fit(expected, labels[latest], tested.weights, link)
+        return blend
+
+    def outputs(self, x: np.ndarray) -> np.ndarray:
+        return _sum(self.members, self.weights, x) + self.intercept
+
+    def contributions(self, x: np.ndarray) -> np.ndarray:
+        """[rows, features]: each one's part of z, up to a constant. What the forecast merely
+        repeats of the other members is credited to their features, which can be named."""
+        parts = np.zeros(x.shape)
+        for name in sorted(self.members.keys() - {"forecast"}):
+            if self.weights[name]:
+                parts += self.weights[name] * self.members[name].contributions(x)
+        if isinstance(forecast := self.members.get("forecast"), Estimate):
+            own = self.weights["forecast"] * forecast.outputs(x)
+            own -= self.forecast_slope * parts.sum(axis=1)
+            parts *= 1 + self.forecast_slope
+            parts[:, forecast.column] = own
+        return parts
+
+
+def _sum(members: dict[str, Member], weights: dict[str, float], x: np.ndarray) -> np.ndarray:
+    used = (name for name in members if weights.get(name))
+    return sum((weights[name] * members[name].outputs(x) for name in used), np.zeros(len(x)))
+
+
+def _starts(design: Design) -> dict[str, float]:
+    """How much of the prior each member starts from."""
+    return {"corrections": CORRECTED} | ({"linear": 1} if design.pooled else {})
+
+
+def _with_prior(weights: dict[str, float], design: Design) -> dict[str, float]:
+    """Adds to the prior's weight what other members start from."""
+    if "prior" not in weights:
+        return weights
+    borrowed = sum(start * weights.get(name, 0) for name, start in _starts(design).items())
+    return weights | {"prior": weights["prior"] + borrowed}
+
+
+def _fit_members(sides: Sequence[Examples], design: Design) -> list[dict[str, Member]]:
+    found: list[dict[str, Member]] = [{} for _ in sides]
+    jobs: list[tuple[dict[str, Member], str, Callable[[], Member]]] = []
+    for members, side in zip(found, sides, strict=True):
+        prior = _prior(side, design)
+        members |= {"prior": prior} if prior else {}
+        if not side.informative:
+            continue
+        z, ages = prior.outputs(side.x) if prior else 0, side.ages - side.ages.min()
+
+        def weighted(name: str, half_life: float = HALF_LIFE) -> Examples:
+            offsets = side.offsets + _starts(design).get(name, 0) * z  # noqa: B023
+            weights = side.weights * 0.5 ** (ages / half_life)  # noqa: B023
+            return replace(side, weights=weights, offsets=offsets, ages=ages)  # noqa: B023
+
+        columns, penalty = design.features, min(PENALTY, 30 + len(side.y) / 10)
+        fits: dict[str, Callable[[], Member]] = {}
+        if side.informative >= MIN_FOR_TREES:
+            fits["corrections"] = partial(
+                Trees.fit,
+                weighted("corrections"),
+                columns,
+                100,
+                learning_rate=0.08,
+                extra_trees=True,
+            )
+        recent = weighted("recent", RECENT_HALF_LIFE)[ages <= RECENT_AGES]
+        if recent.informative >= MIN_FOR_TREES:
+            fits["recent"] = partial(Trees.fit, recent, columns, 110, learning_rate=0.06)
+        fits["linear"] = partial(Linear.fit, weighted("linear"), columns, penalty)
+        fits["rule"] = partial(Linear.fit, weighted("rule"), design.rule, 1)
+        jobs += [(members, name, fit) for name, fit in fits.items()]
+    fitted = Parallel(min(cpu_count(), 8), prefer="threads")(delayed(job[2])() for job in jobs)
+    for (members, name, _), member in zip(jobs, fitted, strict=True):
+        members[name] = member
+    return found
+
+
+def _prior(examples: Examples, design: Design) -> Member | None:
+    if design.pooled:
+        return design.pooled(float(examples.ages.min()))
+    if design.estimate is None or not examples.informative:
+        return None
+    return Estimate.of(examples, design.estimate, examples.link is Link.LOG).rescaled(examples)
+
+
+def _weigh(
+    members: dict[str, Member], usual: dict[str, float], tested: Examples, design: Design
+) -> dict[str, float]:
+    """The weights that suit examples which the members never saw, drawn towards the usual ones.
+
+    A forecast that was trained on those examples can lose weight by them, and never gain any.
+    """
+    names, link = [name for name in members if name in usual], tested.link
+    units = (_with_prior({n: float(n == name) for n in names}, design) for name in names)
+    outputs = {name: members[name].outputs(tested.x) for name in names}
+    z = np.column_stack([sum(w * outputs[n] for n, w in unit.items()) for unit in units])
+    z -= z.mean(axis=0)
+    wanted = np.array([usual[name] for name in names])
+    start = wanted / wanted.sum()
+    offsets = tested.offsets + tested.levels(z @ start)
+    gradient, curvature = link.slopes(z @ start + offsets, tested.y)
+    dispersion = (
+        (tested.weights * gradient) @ (tested.weights * gradient) / (tested.weights @ curvature)
+    )
+    weights = tested.weights / (dispersion + 1e-9) * min(1, MAX_EVIDENCE / tested.informative)
+
+    def loss(w: np.ndarray) -> tuple[float, np.ndarray]:
+        found, away = z @ w[1:] + w[0] + offsets, (w[1:] - start) / WEIGHT_STD
+        slopes = weights * link.slopes(found, tested.y)[0]
+        total = weights @ link.loss(found, tested.y) + away @ away / 2
+        return total, np.append(slopes.sum(), slopes @ z + away / WEIGHT_STD)
+
+    is_capped = [name == "forecast" and design.forecast_saw_labels for name in names]
+    bounds = [(0, most if capped else 2) for most, capped in zip(start, is_capped, strict=True)]
+    best = minimize(loss, np.append(0, start), jac=True, bounds=[(None, None), *bounds]).x[1:]
+    return dict(zip(names, (best * wanted.sum()).tolist(), strict=True))
+
+
+def _level(members: dict[str, Member], weights: dict[str, float], examples: Examples) -> float:
+    """The intercept: the latest group's."""
+    if not len(examples.y):
+        return 0
+    latest = examples[examples.groups == examples.groups.min()]
+    return float(latest.levels(_sum(members, weights, latest.x))[0])

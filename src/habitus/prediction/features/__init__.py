@@ -1,0 +1,1 @@
+"""The named features that heads learn from."""

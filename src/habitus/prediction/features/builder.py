@@ -1,0 +1,171 @@
+"""The named blocks of features that a head chooses from. `predictor_features.py` has more.
+
+constant       a column of ones, so that no set of features is empty
+rule           what the task's simple rule looks at
+item           for pairs of user and item, what is known of the item
+profile        the profile's columns, but for one that holds the task's answer
+counts         hand-made counts of the user's events
+vectors:NAME   the vectors of the source with that name
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from habitus.errors import HabitusError
+from habitus.history.window import HistoryWindow
+from habitus.model.trained import Model
+from habitus.prediction.features.counts import CountFeatures, commonest_names
+from habitus.prediction.features.embeddings import EmbeddingTable
+from habitus.prediction.features.events import Events
+from habitus.prediction.features.named import Feature, Features, Topic
+from habitus.tasks.base import LabelTable, Task
+from habitus.tasks.context import TaskContext
+
+type Source = Model | EmbeddingTable  # of vectors
+ROWS_AT_ONCE = 8192
+MAX_CACHED_CUTOFFS = 12  # with more, rows have their own, and other tasks will not share them
+
+UNNAMED = Topic("Other features", "")
+LEARNED = Topic("Patterns that the model learned", "behaves like other users who {push:did}")
+
+
+@dataclass(frozen=True)
+class FeatureTable:
+    """Some of a task's rows, with their features. Indexing it copies no features."""
+
+    rows: LabelTable
+    blocks: Mapping[str, Features]
+    indices: np.ndarray  # of the rows, in each block
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, which: np.ndarray | slice) -> "FeatureTable":
+        return FeatureTable(self.rows[which], self.blocks, self.indices[which])
+
+    def chunks(self) -> list[slice]:
+        return [slice(first, first + ROWS_AT_ONCE) for first in range(0, len(self), ROWS_AT_ONCE)]
+
+    def matrix(self, names: Sequence[str]) -> np.ndarray:
+        """Those blocks side by side, joined with no second copy of them all."""
+        blocks = [self.blocks[name].matrix for name in names]
+        x = np.empty((len(self), sum(block.shape[1] for block in blocks)), np.float32)
+        for some in self.chunks():
+            np.concatenate([block[self.indices[some]] for block in blocks], axis=1, out=x[some])
+        return x
+
+    def names(self, blocks: Sequence[str]) -> list[Feature]:
+        return [name for block in blocks for name in self.blocks[block].names]
+
+
+class FeatureBuilder:
+    """Keeps what it has computed at each cutoff, since tasks share most of their users."""
+
+    def __init__(
+        self, context: TaskContext, sources: Mapping[str, Source], device: str | None = None
+    ) -> None:
+        self.context, self.sources, self.device = context, sources, device
+        self._counts: dict[int, CountFeatures] = {}
+        self._cache: dict[Hashable, tuple[np.ndarray, Features]] = {}
+
+    def table(
+        self, task: Task, rows: LabelTable, blocks: Iterable[str], train_cutoff: int | None = None
+    ) -> FeatureTable:
+        """The counts have a column for each of the names that were commonest before
+        `train_cutoff`, which is by default the context's."""
+        built = {
+            name: self._block(name, task, rows, train_cutoff) for name in dict.fromkeys(blocks)
+        }
+        return FeatureTable(rows, built, np.arange(len(rows)))
+
+    def vectors(self, source: str, rows: LabelTable) -> Features:
+        if isinstance(model := self.sources[source], EmbeddingTable):
+            return LEARNED(vector=model.of(rows))
+        return self._cached(model, lambda h: LEARNED(vector=model.apply(h, self.device)), rows)
+
+    def profile_levels(self) -> dict[str, list[str] | None]:
+        return self.context.profile.levels() if self.context.profile else {}
+
+    def clear_cache(self) -> None:
+        self._cache.clear()
+
+    def _block(self, name: str, task: Task, rows: LabelTable, train_cutoff: int | None) -> Features:
+        match name.split(":", 1):
+            case ["constant"]:
+                return UNNAMED(constant=np.ones(len(rows)))
+            case ["rule"]:
+                return UNNAMED(rule=task.rule_features(rows))
+            case ["item"]:
+                return UNNAMED(item=task.item_features(rows))
+            case ["profile"]:
+                return self._profile(task, rows)
+            case ["counts"]:
+                return self._count(task, rows, train_cutoff or self.context.train_cutoff)
+            case ["vectors", source]:
+                return self.vectors(source, rows)
+        raise KeyError(name)
+
+    def _profile(self, task: Task, rows: LabelTable) -> Features:
+        parts = [UNNAMED(none=np.zeros((len(rows), 0)))]
+        for name, levels in self.profile_levels().items():
+            if name == task.attribute:
+                continue
+            if not self.context.profile:
+                raise HabitusError(f"The predictor needs a --profile, with a column {name!r}.")
+            found = self.context.profile.features(name, levels, rows.users, rows.cutoffs)
+            if levels is None:
+                is_date = pa.types.is_timestamp(self.context.profile.columns[name].type)
+                phrase = "{subject} is {value:date}" if is_date else "{subject} is {value:number}"
+                parts.append(Topic(name, phrase, name)(value=found))
+            else:
+                topic = Topic(name, "{subject} is {level}", name)
+                parts.append(Features.of(found, [Feature(topic, level) for level in levels]))
+        return Features.join(parts)
+
+    def _count(self, task: Task, rows: LabelTable, train_cutoff: int) -> Features:
+        store, horizon = self.context.store, self.context.windows.horizon
+        if train_cutoff not in self._counts:
+            names = commonest_names(store, train_cutoff, horizon)
+            self._counts[train_cutoff] = CountFeatures(store, names, horizon, store.has("value"))
+        counts = self._counts[train_cutoff]
+        of_users = self._cached(counts, by_chunks(counts.of_users), rows)
+        if not (task.is_pairwise or task.item):
+            return of_users
+        parts, left = [], rows.items
+        for events in Events.in_chunks(self._history(rows)):
+            items, left = np.split(left, [events.size])
+            parts.append(counts.of_targets(events, items, self.context.item_categories[items]))
+        return Features.join([of_users, Features.stack(parts)])
+
+    def _history(self, rows: LabelTable) -> HistoryWindow:
+        return self.context.users.history(rows.users, rows.cutoffs)
+
+    def _cached(
+        self, key: Hashable, compute: Callable[[HistoryWindow], Features], rows: LabelTable
+    ) -> Features:
+        cutoffs = np.unique(rows.cutoffs)
+        if not 0 < len(cutoffs) <= MAX_CACHED_CUTOFFS:
+            return compute(self._history(rows))
+        matrix = None
+        for cutoff in cutoffs.tolist():
+            wanted = rows.users[at := rows.cutoffs == cutoff]
+            known, table = self._cache.get((key, cutoff), (wanted[:0], None))
+            if len(new := np.setdiff1d(wanted, known)):
+                made = compute(self.context.users.history(new, cutoff))
+                known = np.append(known, new)
+                table = made if table is None else Features.stack([table, made])
+                self._cache[key, cutoff] = known, table
+            assert table is not None
+            if matrix is None:
+                matrix = np.empty((len(rows), len(table.names)), np.float32)
+            sorter = np.argsort(known)
+            matrix[at] = table.matrix[sorter[np.searchsorted(known, wanted, sorter=sorter)]]
+        assert matrix is not None and table is not None
+        return Features(matrix, table.names)
+
+
+def by_chunks(compute: Callable[[Events], Features]) -> Callable[[HistoryWindow], Features]:
+    return lambda history: Features.stack(map(compute, Events.in_chunks(history)))

@@ -1,0 +1,156 @@
+"""Hand-made features: what a careful analyst would count, and the bar for the vectors."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from habitus.history.window import HistoryWindow
+from habitus.instants import DAY
+from habitus.prediction.features.events import Events
+from habitus.prediction.features.named import Feature, Features, Topic
+from habitus.store.store import Store
+
+WINDOWS = (0.05, 0.25, 1, 3, 10)  # in horizons; and then all of the history
+MAX_NAMES = {"event_type": 24, "category": 60, "item": 100, "action": 6}
+REACH_HORIZONS = 3
+
+FREQUENCY = Topic("How often", "{days_2:active day} in the last {horizon}; {days_5:count} in all")
+VOLUME = Topic("How many events", "{events_2:event} in the last {horizon}; {events_5:count} in all")
+VARIETY = Topic("How many items", "{items_2:item} in the last {horizon}; {items_5:count} in all")
+VALUE = Topic("Value", "value of {value_2:number} in the last {horizon}; {value_5:number} in all")
+RECENCY = Topic(
+    "Time since the last visit", "last active {recency:days} ago; usually every {gap:days}"
+)
+TENURE = Topic("Time since the first event", "first seen {first:days} ago")
+TIMING = Topic(
+    "Time of day and week", "active around {hour:hour} UTC; {weekend:percent} at weekends"
+)
+USE = "{subject}: {lately:event} in the last {horizon}; {count:count} in all; last {age:days} ago"
+
+# For each field, the names that get a column. An event type is a source and an action.
+type Names = dict[str, list[list[str]]]
+
+
+def commonest_names(store: Store, cutoff: int, horizon: int) -> Names:
+    """Those that most users had lately, before `cutoff`."""
+    history = HistoryWindow.before(store, cutoff)
+    reach = {field: np.zeros(0, np.int64) for field in MAX_NAMES}
+    for events in Events.in_chunks(history.since(history.cutoffs - REACH_HORIZONS * horizon)):
+        for field, total in reach.items():
+            codes = events.codes(field)
+            users = np.bincount(codes[events.is_last_of(codes)], minlength=len(total))
+            users[: len(total)] += total
+            reach[field] = users
+
+    def name(field: str, code: int) -> list[str]:
+        if field == "event_type":
+            return name("source", code >> 16) + name("action", code & 0xFFFF)
+        return [store.names(field)[code - 1].as_py() if code else ""]
+
+    names = {}
+    for field, users in reach.items():
+        used = np.flatnonzero(users[1:]) + 1
+        commonest = np.sort(used[np.argsort(-users[used], kind="stable")[: MAX_NAMES[field]]])
+        names[field] = [name(field, code) for code in commonest.tolist()]
+    return names
+
+
+class CountFeatures:
+    def __init__(self, store: Store, names: Names, horizon: int, has_value: bool) -> None:
+        self.horizon, self.has_value = horizon / DAY, has_value
+        self.subjects = {
+            field: [" ".join(filter(None, n)) for n in names[field]] for field in names
+        }
+        self._codes = {field: [_code(store, field, n) for n in names[field]] for field in names}
+
+    def of_users(self, events: Events) -> Features:
+        with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
+            return Features.join(
+                [*self._windows(events), *self._rhythm(events), *self._names(events)]
+            )
+
+    def of_targets(self, events: Events, items: np.ndarray, categories: np.ndarray) -> Features:
+        """Each entry's own use of its item, in all and by action, and of the item's category."""
+        is_item, is_category = (
+            (events.codes(field) == wanted) & (wanted > 0)
+            for field, wanted in (
+                ("item", items[events.segment_ids]),
+                ("category", categories[events.segment_ids]),
+            )
+        )
+        return Features.join([
+            self._use(events, ~is_item, ["this item"]),
+            self._use(events, ~is_category, ["this item's category"]),
+            self.by_action(events.where(is_item)),
+        ])  # fmt: skip
+
+    def by_action(self, of_item: Events) -> Features:
+        subjects = [f"{name} of this item" for name in self.subjects["action"]]
+        return self._use(of_item, self.columns(of_item, "action"), subjects)
+
+    def columns(self, events: Events, field: str) -> np.ndarray:
+        """Each event's index among the field's names; their count if it has none of them."""
+        known, codes = np.array(self._codes[field], int), events.codes(field)
+        # The last is for the names that this log lacks.
+        column = np.full(max(codes.max(initial=0), known.max(initial=0)) + 2, len(known))
+        column[known] = np.arange(len(known))
+        return column[codes]
+
+    def _windows(self, events: Events) -> Iterator[Features]:
+        window = np.searchsorted(self.horizon * np.array(WINDOWS), events.ages)
+        items = events.codes("item")
+
+        def within(weights: np.ndarray | None) -> np.ndarray:
+            return events.sums(window, len(WINDOWS) + 1, weights).cumsum(axis=1)
+
+        yield VOLUME(events=within(None))
+        days, times = (within(events.ends_run(x)) for x in (events.ages // 1, events.times))
+        yield FREQUENCY(days=days, times=times)
+        yield VARIETY(items=within(events.is_last_of(items) & (items > 0)))
+        if self.has_value:
+            total = within(np.nan_to_num(events.values))
+            yield VALUE(value=total, mean=total / within(~np.isnan(events.values)))
+
+    def _rhythm(self, events: Events) -> Iterator[Features]:
+        ages, days, times = events.ages, events.ages // 1, events.times
+        mean, square, hour, weekend = (
+            events.total(x) / events.total()
+            for x in (ages, ages**2, times % DAY * 24 // DAY, (times // DAY + 3) % 7 > 4)
+        )
+        gaps = np.append(-np.diff(days), 0)[: len(days)] * ~events.ends_run()
+        yield RECENCY(last_event=events.newest(ages))
+        first, deviation = -events.minima(0, 1, -ages)[:, 0], np.sqrt((square - mean**2).clip(0))
+        yield TENURE(first=first, mean=mean, deviation=deviation)
+        yield TIMING(hour=hour, weekend=weekend)
+        yield FREQUENCY(gap=events.total(gaps) / events.total(gaps > 0))
+        yield FREQUENCY(longest_gap=-events.minima(0, 1, -gaps)[:, 0])
+
+    def _names(self, events: Events) -> Iterator[Features]:
+        yield self._use(events, self.columns(events, "event_type"), self.subjects["event_type"])
+        for field in ("category", "item"):
+            subjects = self.subjects[field]
+            topics = (Topic(f"Use of {s}", "{count:event} with {subject}", s) for s in subjects)
+            counts = events.sums(self.columns(events, field), len(subjects))
+            yield Features.of(counts, [Feature(topic, "count") for topic in topics])
+
+    def _use(self, events: Events, columns: np.ndarray, subjects: Sequence[str]) -> Features:
+        """How often in all, how often within a horizon, and how long ago."""
+        width = len(subjects)
+        parts = {
+            "count": events.sums(columns, width),
+            "lately": events.sums(columns, width, events.ages <= self.horizon),
+            "age": events.minima(columns, width, events.ages),
+        }
+        names = [Feature(use_of(subject), key) for key in parts for subject in subjects]
+        return Features.of(np.hstack(list(parts.values())), names)
+
+
+def use_of(subject: str) -> Topic:
+    return Topic(f"Events of {subject}", USE, subject)
+
+
+def _code(store: Store, field: str, name: Sequence[str]) -> int:
+    """-1 if the log lacks the name."""
+    fields = ("source", "action") if field == "event_type" else (field,)
+    codes = [(store.code(f, n) or -1) if n else 0 for f, n in zip(fields, name, strict=True)]
+    return -1 if -1 in codes else codes[0] << 16 | codes[1] if codes[1:] else codes[0]

@@ -1,0 +1,53 @@
+"""Features that can be put into words."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Topic(NamedTuple):
+    """What some features are about. A reason is a topic's phrase, with a user's numbers."""
+
+    title: str
+    # Clauses joined by "; ". Their fields are the features' keys, `subject` and `horizon`.
+    phrase: str
+    subject: str = ""  # a name from the log, which so is never read as a template
+
+    def __call__(self, **columns: np.ndarray) -> "Features":
+        """Features of this topic, from arrays of [rows], or of [rows, n] for n numbered keys."""
+        names = [
+            Feature(self, key if column.ndim == 1 else f"{key}_{index}")
+            for key, column in columns.items()
+            for index in range(1 if column.ndim == 1 else column.shape[1])
+        ]
+        return Features.of(np.column_stack(list(columns.values())), names)
+
+
+class Feature(NamedTuple):
+    topic: Topic
+    key: str
+
+
+class Features(NamedTuple):
+    matrix: np.ndarray  # [rows, features], with NaN for what has no value
+    names: Sequence[Feature]
+
+    @classmethod
+    def of(cls, matrix: np.ndarray, names: Sequence[Feature]) -> "Features":
+        return cls(np.clip(matrix, -1e30, 1e30, dtype=float).astype(np.float32), names)
+
+    @classmethod
+    def join(cls, parts: Iterable["Features"]) -> "Features":
+        """Side by side."""
+        matrices, names = zip(*parts, strict=True)
+        return cls(np.hstack(matrices), [name for own in names for name in own])
+
+    @classmethod
+    def stack(cls, parts: Iterable["Features"]) -> "Features":
+        """One above the other."""
+        matrices, names = zip(*parts, strict=True)
+        return cls(np.vstack(matrices), names[0])
+
+    def column(self, topic: Topic, key: str) -> np.ndarray:
+        return self.matrix[:, self.names.index(Feature(topic, key))].astype(float)

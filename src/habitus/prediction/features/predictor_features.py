@@ -1,0 +1,267 @@
+"""The further blocks that answers are made from. A `FeatureSpec` repeats them on any log.
+
+activity     counts and rates of the user's events, and buy till you die's estimates
+outcomes     the task's own label in earlier horizons
+target       for a task about an item, how the user stands with it
+forecast     the model's own log-odds for the task
+learned      the model's vectors, where it has not seen what followed the row's cutoff
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from pydantic import Field
+from scipy.special import logit
+
+from habitus.history.window import HistoryWindow
+from habitus.instants import parse_instant
+from habitus.methods.base import Question
+from habitus.model.trained import Model
+from habitus.prediction.features.affinity import OWN, Affinity, ItemVisits, Population
+from habitus.prediction.features.btyd import BuyTillYouDie
+from habitus.prediction.features.builder import LEARNED, FeatureBuilder, by_chunks
+from habitus.prediction.features.counts import (
+    FREQUENCY,
+    RECENCY,
+    CountFeatures,
+    Names,
+    commonest_names,
+)
+from habitus.prediction.features.events import Events
+from habitus.prediction.features.forecasts import has_forecast, make_question
+from habitus.prediction.features.named import Feature, Features, Topic
+from habitus.prediction.features.rates import Visits, activity_rates, visit_counts, visit_summary
+from habitus.prediction.fitted import Fitted
+from habitus.tasks.base import LabelTable, Task, UserTask
+from habitus.tasks.context import TaskContext
+from habitus.tasks.items import ItemTask
+
+MODEL, BTYD_USERS, BTYD_EVENTS = "model", 4000, 1_000_000
+RETURN_ODDS, EXPECTED_VISITS = Feature(RECENCY, "log_odds"), Feature(FREQUENCY, "expected")
+GROWTH = Feature(FREQUENCY, "growth")  # the log of the visits expected in the full horizon, over it
+
+
+class FeatureSpec(Fitted):
+    """All that the features take from other users' events, as it stood at the cutoff."""
+
+    cutoff: int
+    stretch: float  # the horizon that is asked about, over the one that is learned
+    names: Names
+    has_value: bool
+    profile: dict[str, list[str] | None]
+    btyd: BuyTillYouDie | None = None
+    affinity: Affinity | None = None
+    questions: dict[str, Question] = Field(default={})  # for the model, by task
+
+
+class PredictorFeatures(FeatureBuilder):
+    """What is fitted to other users is, for an earlier row, fitted at that row's cutoff."""
+
+    def __init__(
+        self, context: TaskContext, spec: FeatureSpec, model: Model | None, device: str | None
+    ) -> None:
+        super().__init__(context, {MODEL: model} if model else {}, device)
+        self.spec, self.model, self.is_fitting = spec, model, False
+        horizon = context.windows.horizon
+        self.counts = CountFeatures(context.store, spec.names, horizon, spec.has_value)
+        self._btyd: dict[int, BuyTillYouDie] = {}
+        self._populations: dict[int, Population] = {}
+        self._affinities: dict[int, Affinity] = {}
+
+    @classmethod
+    def fit(
+        cls, tasks: Sequence[Task], model: Model | None, device: str | None, stretch: float
+    ) -> "PredictorFeatures":
+        context = tasks[0].context
+        store, cutoff, horizon = context.store, context.cutoff, context.windows.horizon
+        # A name that is new in the last horizon would be blank in every example.
+        named_at = cutoff - horizon if cutoff - 2 * horizon > context.span.first else cutoff
+        spec = FeatureSpec(
+            cutoff=cutoff, stretch=stretch, names=commonest_names(store, named_at, horizon),
+            has_value=store.has("value"), profile=context.profile.levels() if context.profile else {},
+        )  # fmt: skip
+        features = cls(context, spec, model, device)
+        features.is_fitting = True
+        if any(isinstance(task, UserTask) for task in tasks):
+            spec.btyd = features.btyd(cutoff)
+        if targets := {t.arguments[0]: t.category for t in tasks if isinstance(t, ItemTask)}:
+            categories = features.category_names(list(targets.values()))
+            spec.affinity = features.population(cutoff).affinity(list(targets), categories)
+        if model and model.method.forecaster([Question(1, None)]):
+            spec.questions = {t.name: make_question(model, t) for t in tasks if has_forecast(t)}
+        return features
+
+    @cached_property
+    def priorities(self) -> np.ndarray:
+        """A draw in [0, 1) for each user. Samples take the lowest, and so tasks share their users.
+        Those who come after the cutoff have none, or they would shift the others'."""
+        is_known = HistoryWindow.before(self.context.store, self.spec.cutoff).lengths > 0
+        draws = np.ones(len(is_known))
+        draws[is_known] = np.random.default_rng(0).random(is_known.sum())
+        return draws
+
+    def blocks_for(self, task: Task) -> list[str]:
+        blocks = ["activity", "profile", "rule"]
+        if isinstance(task, UserTask):
+            blocks += (
+                ["target"]
+                if isinstance(task, ItemTask)
+                else ["outcomes"] * (not has_forecast(task))
+            )
+        return blocks + ["forecast"] * (task.name in self.spec.questions)
+
+    def profile_levels(self) -> dict[str, list[str] | None]:
+        return self.spec.profile
+
+    def category_names(self, codes: Sequence[int]) -> list[str]:
+        names = self.context.store.names("category")
+        return [names[code - 1].as_py() if code else "" for code in codes]
+
+    def population(self, cutoff: int) -> Population:
+        if cutoff not in self._populations:
+            self._populations[cutoff] = Population(
+                self.context, cutoff, np.argsort(self.priorities)
+            )
+        return self._populations[cutoff]
+
+    def btyd(self, cutoff: int) -> BuyTillYouDie:
+        if cutoff not in self._btyd:
+            history = HistoryWindow.before(self.context.store, cutoff, np.argsort(self.priorities))
+            history = history[history.lengths > 0][:BTYD_USERS]
+            history = history[history.lengths.cumsum() - history.lengths < BTYD_EVENTS]
+            visits = by_chunks(
+                lambda e: visit_counts(Visits.of(self._active(e), self.counts.horizon))
+            )
+            self._btyd[cutoff] = BuyTillYouDie.fit(
+                *visit_summary(visits(history), self.counts.horizon)
+            )
+        return self._btyd[cutoff]
+
+    def _block(self, name: str, task: Task, rows: LabelTable, train_cutoff: int | None) -> Features:
+        match name:
+            case "activity":
+                activity = self._cached(name, by_chunks(self._activity), rows)
+                if isinstance(task, UserTask):
+                    return Features.join([activity, self._estimates(rows, activity)])
+                return activity
+            case "rule":
+                return self._rule(task, rows)
+            case "outcomes":
+                assert isinstance(task, UserTask)
+                return self._outcomes(task, rows)
+            case "target":
+                assert isinstance(task, ItemTask)
+                return self._target(task, rows)
+            case "forecast":
+                assert isinstance(task, UserTask)
+                return self._forecast(task, rows)
+            case "learned":
+                assert self.model
+                vectors = self.vectors(MODEL, rows)
+                if self.is_fitting:
+                    vectors.matrix[
+                        rows.cutoffs <= parse_instant(self.model.training["last_event"])
+                    ] = np.nan
+                return vectors
+        return super()._block(name, task, rows, train_cutoff)
+
+    def _active(self, events: Events) -> Events:
+        return events.where(self.context.activity.is_active(events.rows))
+
+    def _activity(self, events: Events) -> Features:
+        rates = activity_rates(self._active(events), self.counts)
+        return Features.join([self.counts.of_users(events), rates])
+
+    def _estimates(self, rows: LabelTable, activity: Features) -> Features:
+        found = np.zeros((4, len(rows)))
+        summary = visit_summary(activity, self.counts.horizon)
+        fitted_at = self._fitted_at(rows)
+        for cutoff in np.unique(fitted_at).tolist():
+            model = self.spec.btyd if cutoff == self.spec.cutoff else self.btyd(cutoff)
+            assert model
+            x, t, tenure = (column[fitted_at == cutoff] for column in summary)
+            alive, returns, visits = model.forecast(x, t, tenure)
+            stretched = (
+                model.forecast(x, t, tenure, self.spec.stretch)[2]
+                if self.spec.stretch > 1
+                else visits
+            )
+            odds = logit(np.clip([alive, returns], 1e-6, 1 - 1e-6))
+            found[:, fitted_at == cutoff] = (
+                *odds,
+                visits,
+                np.log((stretched + 1e-30) / (visits + 1e-30)),
+            )
+        return Features.of(
+            found.T, [Feature(RECENCY, "alive"), RETURN_ODDS, EXPECTED_VISITS, GROWTH]
+        )
+
+    def _fitted_at(self, rows: LabelTable) -> np.ndarray:
+        return rows.cutoffs if self.is_fitting else np.full(len(rows), self.spec.cutoff)
+
+    def _rule(self, task: Task, rows: LabelTable) -> Features:
+        """A table of labels is not at hand later, so its tasks go by activity."""
+        if not isinstance(task, UserTask):
+            return RECENCY(rule=Task.rule_features(task, rows))
+        if type(task).rule_features is Task.rule_features:
+            return RECENCY(rule=task.rule_features(rows))
+        topic = OWN if isinstance(task, ItemTask) else outcome_topic(task)
+        return topic(rule=task.rule_features(rows))
+
+    def _outcomes(self, task: UserTask, rows: LabelTable) -> Features:
+        history, horizon = self._history(rows), self.context.windows.horizon
+        ends = (rows.cutoffs - lag * horizon for lag in range(3))
+        lags = [task.outcome(history.until(end).since(end - horizon)) for end in ends]
+        activity = self._block("activity", task, rows, None)
+        total = task.outcome(history).astype(float)
+        each = total / activity.column(FREQUENCY, "visits").clip(1)
+        expected = each * activity.column(*EXPECTED_VISITS)
+        return outcome_topic(task)(
+            lag=np.column_stack(lags), total=total, each=each, expected=expected
+        )
+
+    def _target(self, task: ItemTask, rows: LabelTable) -> Features:
+        assert self.spec.affinity
+        affinity = self.spec.affinity
+
+        def every_target(history: HistoryWindow) -> Features:
+            cutoff, then = int(history.cutoffs[0]), affinity
+            if self.is_fitting and cutoff < self.spec.cutoff:
+                if cutoff not in self._affinities:
+                    fit = self.population(cutoff).affinity
+                    self._affinities[cutoff] = fit(affinity.targets, affinity.categories)
+                then = self._affinities[cutoff]
+            return Features.join(then.features(self.context, ItemVisits.of(self.context, history)))
+
+        every = self._cached("target", every_target, rows)
+        width = len(every.names) // len(affinity.targets)
+        own = slice(first := width * affinity.targets.index(task.arguments[0]), first + width)
+        actions = self.counts.by_action(Events.among(self._history(rows), task.events))
+        return Features.join([Features(every.matrix[:, own], every.names[own]), actions])
+
+    def _forecast(self, task: UserTask, rows: LabelTable) -> Features:
+        """While fitting, it is needed only for the latest examples."""
+
+        def every_answer(history: HistoryWindow) -> Features:
+            assert self.model
+            forecaster = self.model.method.forecaster(list(self.spec.questions.values()))
+            return LEARNED(answer=self.model.apply(history, self.device, forecaster))
+
+        is_needed = (rows.cutoffs == rows.cutoffs.max()) | (not self.is_fitting)
+        answers, found = (
+            self._cached("forecast", every_answer, rows[is_needed]),
+            np.full(len(rows), np.nan),
+        )
+        found[is_needed] = answers.matrix[:, list(self.spec.questions).index(task.name)]
+        return LEARNED(forecast=task.forecast_sign * found)
+
+
+def outcome_topic(task: Task) -> Topic:
+    if task.is_binary:
+        return Topic("The same outcome before", "{lag_0:happened} in the last {horizon}")
+    name = task.name.removeprefix("sql:")
+    phrase = (
+        "{subject} was {lag_0:number} in the last {horizon}; {lag_1:number} in the {horizon} before"
+    )
+    return Topic(f"Earlier {name}", phrase, name)

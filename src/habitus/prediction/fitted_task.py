@@ -1,0 +1,201 @@
+"""One task's ensemble, from its training rows to its scores."""
+
+from functools import partial
+from typing import NamedTuple, Self
+
+import numpy as np
+from pydantic import Field
+
+from habitus.errors import HabitusError
+from habitus.history.window import HistoryWindow
+from habitus.prediction.drift import Reference
+from habitus.prediction.ensemble.blend import Blend, Design
+from habitus.prediction.ensemble.links import Link
+from habitus.prediction.ensemble.members import Examples
+from habitus.prediction.extrapolation import Extrapolation
+from habitus.prediction.features.builder import LEARNED, FeatureTable
+from habitus.prediction.features.named import Feature
+from habitus.prediction.features.predictor_features import (
+    GROWTH,
+    RETURN_ODDS,
+    PredictorFeatures,
+    outcome_topic,
+)
+from habitus.prediction.fitted import Array, Fitted
+from habitus.prediction.pooling import PooledModels
+from habitus.prediction.reasons import Explanation, by_topic
+from habitus.prediction.training_set import TrainingSet
+from habitus.progress import console
+from habitus.tasks import make_task
+from habitus.tasks.base import LabelTable, Task, TaskType, UserTask
+from habitus.tasks.context import TaskContext
+from habitus.tasks.given import GivenTask
+from habitus.tasks.items import ItemTask
+
+REFERENCE_USERS, EXPLAINED_USERS, DRIVERS = 2000, 250, 10
+
+
+class Scores(NamedTuple):
+    scores: np.ndarray  # a probability or an expected number; of several classes, the likeliest's
+    classes: np.ndarray | None = None  # the likeliest
+    interval: tuple[np.ndarray, np.ndarray] | None = None
+
+
+class FittedTask(Fitted):
+    name: str
+    question: str
+    task_type: TaskType
+    classes: list[str]
+    attribute: str | None
+    is_from_log: bool  # whether `make_task` can make it again, from a log alone
+    blocks: list[str]
+    blends: list[Blend]  # one; or with over two classes, one for each
+    extrapolation: Extrapolation | None = None
+    rows: int
+    positives: int  # in the training rows; of numbers, those that are not 0
+    is_calibrated: bool
+    # Of the users who were eligible at the cutoff:
+    usual: Array = np.zeros(0)  # [blends, topics]: the mean contributions
+    drivers: dict[str, float] = Field(default={})  # the topics that move scores most
+    references: list[Reference] = Field(default=[])
+
+    @classmethod
+    def fit(
+        cls, features: PredictorFeatures, task: Task, pooled: PooledModels | None, has_vectors: bool
+    ) -> Self:
+        blocks = features.blocks_for(task) + ["learned"] * has_vectors
+        training = TrainingSet.for_task(features, task, blocks)
+        x, labels = training.table.matrix(blocks), training.labels
+        weights = training.weights / training.weights.mean()
+        link = Link.for_numbers(labels, weights) if task.is_regression else Link.LOGIT
+        design = _design(features, task, training, blocks, link, pooled)
+        if not np.ptp(labels) and design.forecast is None and not design.pooled:
+            value = f"{labels[0]:g}" if task.is_regression else repr(task.classes[int(labels[0])])
+            remedy = "Give more labels" if isinstance(task, GivenTask) else "Try another --horizon"
+            raise HabitusError(
+                f"All {len(labels):,} earlier examples of {task.name} have the label {value}, so "
+                f"there is nothing to learn from. {remedy}."
+            )
+        outcomes = [labels]
+        if task.task_type is TaskType.MULTICLASS:
+            outcomes = [1.0 * (labels == index) for index in range(len(task.classes))]
+        rest = weights, training.offsets, training.windows, training.ages
+        blends = [
+            Blend.fit(Examples(link, x, y, *rest), design, training.older, training.latest)
+            for y in outcomes
+        ]
+        fitted = cls(
+            name=task.name, question=task.describe(), task_type=task.task_type,
+            classes=list(task.classes), attribute=task.attribute,
+            is_from_log=isinstance(task, UserTask), blocks=blocks, blends=blends, rows=len(labels),
+            positives=int(np.count_nonzero(labels)),
+            is_calibrated=bool(np.ptp(labels[training.windows == 0])),
+        )  # fmt: skip
+        if isinstance(task, UserTask) and features.spec.stretch > 1 and len(blends) == 1:
+            fitted.extrapolation = Extrapolation.fit(features, task, link)
+        if isinstance(task, UserTask) and task.is_binary:
+            blends[0].intercept += task.log_odds_shift()
+        if len(now := eligible_rows(fitted.task_in(task.context))):
+            now = now[np.argsort(features.priorities[now.users])[:REFERENCE_USERS]]
+        else:
+            now = training.table.rows[training.latest][:REFERENCE_USERS]
+        table = features.table(task, now, blocks)
+        fitted._keep_rate(task, table)
+        fitted._describe_users(table)
+        return fitted
+
+    def task_in(self, context: TaskContext) -> Task:
+        """Labels that were given are not needed again: anyone with a history is then eligible."""
+        if self.is_from_log:
+            return make_task(self.name, context)
+        task = Task(self.name, context)
+        task.attribute = self.attribute
+        return task
+
+    def score(self, table: FeatureTable) -> Scores:
+        x, first = table.matrix(self.blocks), self.blends[0]
+        means = np.array([b.shift + b.scale * b.link.mean(b.outputs(x)) for b in self.blends])
+        if len(means) > 1:
+            return Scores(means.max(axis=0) / means.sum(axis=0), means.argmax(axis=0))
+        found = [means[0], *(first.intervals.around(means[0]) if first.intervals else ())]
+        if self.extrapolation:
+            growth = table.blocks["activity"].column(*GROWTH)[table.indices]
+            found = [self.extrapolation.apply(each, growth, first.link) for each in found]
+        return Scores(found[0], interval=(found[1], found[2]) if found[1:] else None)
+
+    def explain(self, table: FeatureTable, classes: np.ndarray | None = None) -> Explanation:
+        """How far each topic moves each row's z from a usual user's; for a row's own class."""
+        x, names = table.matrix(self.blocks), table.names(self.blocks)
+        classes = np.zeros(len(x), int) if classes is None else classes
+        topics, summing = by_topic(names)
+        parts = np.zeros((len(x), len(topics)))
+        for index in np.unique(classes).tolist():
+            at = classes == index
+            parts[at] = self.blends[index].contributions(x[at]) @ summing
+            parts[at] -= self.usual[index] if self.usual.size else 0
+        return Explanation(topics, parts, x, names)
+
+    def _keep_rate(self, task: Task, now: FeatureTable) -> None:
+        """Since a gap, everyone looks less active than they were. So their mean score is held at
+        the mean label of the last window before it."""
+        context, blend = task.context, self.blends[0]
+        if not isinstance(task, UserTask) or len(self.blends) > 1:
+            return
+        if gap := context.span.gap_in(context.train_cutoff, context.cutoff):
+            console.print(f"{task.name}: learning from before {gap}.")
+            if (then := task.label_table(context.train_cutoff).labels).any():
+                z, mean = (
+                    blend.outputs(now.matrix(self.blocks)),
+                    (then.mean() - blend.shift) / blend.scale,
+                )
+                blend.intercept += blend.link.level(z, np.full(len(z), mean), np.ones(len(z)))
+
+    def _describe_users(self, now: FeatureTable) -> None:
+        some = now[:EXPLAINED_USERS]
+        explained = [self.explain(some, np.full(len(some), i)) for i in range(len(self.blends))]
+        self.usual = np.array([each.contributions.mean(axis=0) for each in explained])
+        parts = np.array([each.contributions for each in explained])
+        sizes = np.abs(parts - self.usual[:, None]).mean(axis=(0, 1))
+        top = [i for i in np.argsort(-sizes, kind="stable")[:DRIVERS] if sizes[i] > 0]
+        topics = explained[0].topics
+        self.drivers = {topics[i].title: float(sizes[i] / sizes.sum()) for i in top}
+        self.references = Reference.for_topics([topics[i] for i in top], now, self.blocks)
+
+
+def is_eligible(task: Task, history: HistoryWindow) -> np.ndarray:
+    if isinstance(task, UserTask):
+        return task.eligible(history)
+    return (history.lengths > 0) & task.context.is_among(history)
+
+
+def eligible_rows(task: Task) -> LabelTable:
+    """At the context's cutoff. Their labels are not known."""
+    context = task.context
+    users = np.flatnonzero(is_eligible(task, HistoryWindow.before(context.store, context.cutoff)))
+    return LabelTable.of(users, context.cutoff, np.full(len(users), np.nan), task.item)
+
+
+def _design(
+    features: PredictorFeatures,
+    task: Task,
+    training: TrainingSet,
+    blocks: list[str],
+    link: Link,
+    pooled: PooledModels | None,
+) -> Design:
+    names = training.table.names(blocks)
+    index = {name: column for column, name in enumerate(names)}
+    forecast = index.get(Feature(LEARNED, "forecast"))
+    estimates = {Link.LOGIT: RETURN_ODDS, Link.LOG: Feature(outcome_topic(task), "expected")}
+    return Design(
+        features=[
+            column for column, name in enumerate(names) if column != forecast and name != GROWTH
+        ],
+        rule=[index[name] for name in training.table.names(["rule"])],
+        estimate=index.get(estimates[link]) if link in estimates else None,
+        forecast=forecast,
+        forecast_saw_labels=bool(
+            features.model and features.model.saw(int(training.table.rows.cutoffs.max()))
+        ),
+        pooled=partial(pooled.fit, task, names) if pooled and isinstance(task, ItemTask) else None,
+    )

@@ -1,0 +1,117 @@
+"""From a raw log to a table of scores, in one call."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+import pyarrow as pa
+
+from habitus.errors import HabitusError
+from habitus.instants import Duration, Instant, format_instant
+from habitus.io.logs import Log, ReadOptions, TableLike, Users, for_tables
+from habitus.io.opening import open_log
+from habitus.model.trained import Model, as_model
+from habitus.model.vector_table import select_users
+from habitus.outputs import (
+    PathLike,
+    check_not_input,
+    check_table_replaceable,
+    read_metadata,
+    write_table,
+)
+from habitus.prediction.predictor import SCORES, BasePredictor, check_reasons
+from habitus.prediction.saving import PREDICTOR_FORMAT
+from habitus.tasks import TaskSpec, check_specs
+from habitus.tasks.context import as_list
+
+
+def predict(
+    log: Log,
+    tasks: TaskSpec | Sequence[TaskSpec] = (),
+    *,
+    output: PathLike | None = None,
+    at: Instant | None = None,
+    horizon: Duration | None = None,
+    users: Users | None = None,
+    reasons: int = 0,
+    save: PathLike | None = None,
+    predictor: PathLike | None = None,
+    allow_later_model: bool = False,
+    model: Model | PathLike | None = None,
+    lapse: Duration | None = None,
+    memory: Duration | None = None,
+    actions: Sequence[str] | None = None,
+    passive: Sequence[str] | None = None,
+    where: str | None = None,
+    among: str | None = None,
+    category: str | None = None,
+    profile: TableLike | None = None,
+    device: str | None = None,
+    **reading: Unpack[ReadOptions],
+) -> pa.Table:
+    """Says what users will do: fits a `Predictor`, or opens a saved one, and scores with it.
+
+    The other arguments are as for `Predictor` and its `predict`.
+
+    Args:
+        log: The events.
+        tasks: Such as "churn", "spend", "adopt:Mini World" or "sql:count(*) > 2".
+        output: A Parquet file to write the result to as well.
+        at: The cutoff. By default, the end of the log.
+        users: Who is wanted. If each has a cutoff `at`, it fits at the earliest.
+        reasons: How many reasons to give for each score.
+        save: A folder to keep the fitted predictor in.
+        predictor: A saved predictor to score with, in place of `tasks` and their settings.
+
+    Returns:
+        `task`, `user`, `score` and more, as `Predictor.predict` gives them.
+
+    Example:
+        >>> import habitus
+        >>> events = habitus.simulate(users=200, days=60, games=30).events
+        >>> scores = habitus.predict(events, "events", horizon="7d", reasons=1)
+        >>> scores.column_names, scores.num_rows
+        (['task', 'user', 'score', 'low', 'high', 'reason_1'], 200)
+    """
+    specs, inputs = as_list(tasks), [log, users, profile, model, predictor]
+    settings: dict[str, Any] = {
+        "model": model, "horizon": horizon, "lapse": lapse, "memory": memory, "actions": actions,
+        "passive": passive, "where": where, "among": among, "category": category,
+    }  # fmt: skip
+    check_reasons(reasons)
+    if output:
+        check_table_replaceable(Path(output), SCORES, inputs)
+    if save:
+        check_not_input(Path(save), [*inputs, output])
+        PREDICTOR_FORMAT.check_replaceable(Path(save))
+    if predictor:
+        given = [
+            name for name, value in (settings | {"task": specs, "save": save}).items() if value
+        ]
+        if given:
+            raise HabitusError(f"A saved predictor is already fitted, so leave out --{given[0]}.")
+        scores = BasePredictor.load(predictor, device=device).predict(
+            log, at=at, users=users, reasons=reasons, profile=profile,
+            allow_later_model=allow_later_model, **reading,
+        )  # fmt: skip
+    else:
+        check_specs(specs)
+        if model is not None:
+            settings["model"] = as_model(model)
+            reading.setdefault("has_items", settings["model"].vocabulary.size("item") > 0)
+        with open_log(log, **reading) as store:
+            reading = for_tables(reading)
+            selection, fitted = (
+                select_users(store, at, users, reading),
+                BasePredictor(specs, device=device, **settings),
+            )
+            if not isinstance(selection.cutoffs, int):
+                at = format_instant(int(np.min(selection.cutoffs)))
+            fitted.fit(store, at=at, profile=profile, **reading)
+            scores = fitted._predict(store, selection, reasons, profile, False, reading)
+        if save:
+            fitted.save(save)
+    if output:
+        write_table(Path(output), SCORES, scores, read_metadata(scores))
+    return scores

@@ -1,0 +1,60 @@
+"""A fitted predictor as a folder: versioned JSON, and the model if it uses one."""
+
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from habitus.errors import HabitusError
+from habitus.model.trained import load
+from habitus.outputs import FolderFormat
+from habitus.prediction.features.predictor_features import FeatureSpec
+from habitus.prediction.fitted import Fitted
+from habitus.prediction.fitted_task import FittedTask
+from habitus.prediction.fitting import Fit
+from habitus.tasks.windows import Windows
+
+MODEL, FITTED = "model", "fitted.json"
+PREDICTOR_FORMAT = FolderFormat("predictor", version=1, subfolders=(MODEL,))
+
+
+class Definition(Fitted):
+    """What the tasks meant, and what the fit has seen."""
+
+    windows: Windows  # with the horizon that was asked about
+    actions: list[str]
+    passive: list[str]
+    where: str | None
+    among: str | None
+    last_event: int
+
+
+class _Saved(Fitted):
+    definition: Definition
+    tasks: list[FittedTask]
+    spec: FeatureSpec
+    windows: Windows
+
+
+def save_fit(fit: Fit, definition: Definition, folder: Path) -> None:
+    saved = _Saved(definition=definition, tasks=fit.tasks, spec=fit.spec, windows=fit.windows)
+    with PREDICTOR_FORMAT.write(folder) as (new, manifest):
+        (new / FITTED).write_text(saved.model_dump_json(), encoding="utf-8")
+        if fit.model:
+            fit.model.save(new / MODEL)
+        manifest |= {
+            "tasks": [task.name for task in fit.tasks],
+            "model": fit.model and fit.model.id,
+        }
+
+
+def load_fit(folder: Path) -> tuple[Fit, Definition]:
+    manifest = PREDICTOR_FORMAT.read(folder)
+    PREDICTOR_FORMAT.verify(manifest, folder / FITTED)
+    try:
+        saved = _Saved.model_validate_json((folder / FITTED).read_bytes())
+    except ValidationError as error:
+        raise HabitusError(f"The predictor in {folder} is damaged. Fit it again.") from error
+    model = load(folder / MODEL) if manifest["model"] else None
+    if model and model.id != manifest["model"]:
+        raise HabitusError(f"{folder / MODEL} is not the model that the predictor was fitted with.")
+    return Fit(saved.tasks, saved.spec, saved.windows, model), saved.definition

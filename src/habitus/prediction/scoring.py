@@ -1,0 +1,81 @@
+"""A fit's table of scores for some users, a part at a time."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from habitus.instants import DAY
+from habitus.prediction.drift import drifted
+from habitus.prediction.features.builder import FeatureTable
+from habitus.prediction.fitted_task import FittedTask, is_eligible
+from habitus.prediction.fitting import Fit
+from habitus.tasks.base import LabelTable
+from habitus.tasks.context import TaskContext
+
+ROWS_AT_ONCE, DRIFT_USERS = 20_000, 2000
+
+
+class TaskScores(NamedTuple):
+    table: pa.Table  # `row`, among those asked for; `eligible`, `score`, and so on
+    drift: dict[str, float]
+
+
+def score_users(
+    fit: Fit,
+    context: TaskContext,
+    users: np.ndarray,
+    cutoffs: np.ndarray,
+    only_eligible: bool,
+    reasons: int = 0,
+    device: str | None = None,
+) -> list[TaskScores]:
+    """For each task. `users` are indices in the context's `UserIndex`."""
+    features = fit.features(context, device)
+    tasks = [fitted.task_in(features.context) for fitted in fit.tasks]
+    tables: list[list[pa.Table]] = [[] for _ in tasks]
+    samples: list[list[np.ndarray]] = [[] for _ in tasks]
+    step = 1 + len(users) // (10 * DRIFT_USERS)
+    for first in range(0, len(users), ROWS_AT_ONCE):
+        features.clear_cache()
+        some = np.arange(first, min(first + ROWS_AT_ONCE, len(users)))
+        history = context.users.history(users[some], cutoffs[some])
+        for index, (task, fitted) in enumerate(zip(tasks, fit.tasks, strict=True)):
+            eligible = is_eligible(task, history)
+            asked, eligible = (
+                (some[eligible], eligible[eligible]) if only_eligible else (some, eligible)
+            )
+            if len(asked):
+                rows = LabelTable.of(
+                    users[asked], cutoffs[asked], np.full(len(asked), np.nan), task.item
+                )
+                table = features.table(task, rows, fitted.blocks)
+                columns = dict(_columns(fitted, table, reasons, fit.windows.horizon / DAY))
+                tables[index].append(pa.table({"row": asked, "eligible": eligible} | columns))
+                samples[index].append(table[eligible & (asked % step == 0)].matrix(fitted.blocks))
+    nobody = pa.table(
+        {"row": np.zeros(0, int), "eligible": np.zeros(0, bool), "score": np.zeros(0)}
+    )
+    return [
+        TaskScores(pa.concat_tables(parts), drifted(fitted.references, np.vstack(sample)))
+        if parts
+        else TaskScores(nobody, {})
+        for fitted, parts, sample in zip(fit.tasks, tables, samples, strict=True)
+    ]
+
+
+def _columns(
+    fitted: FittedTask, table: FeatureTable, reasons: int, horizon: float
+) -> Iterator[tuple[str, pa.Array]]:
+    found = fitted.score(table)
+    yield "score", pa.array(found.scores)
+    if found.classes is not None:
+        yield "class", pa.array(fitted.classes).take(found.classes)
+    if found.interval:
+        yield from zip(("low", "high"), map(pa.array, found.interval), strict=True)
+    if reasons:
+        for number, texts in enumerate(
+            fitted.explain(table, found.classes).reasons(reasons, horizon), 1
+        ):
+            yield f"reason_{number}", pa.array(texts, pa.string())
