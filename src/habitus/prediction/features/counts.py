@@ -31,11 +31,12 @@ USE = "{subject}: {lately:event} in the last {horizon}; {count:count} in all; la
 type Names = dict[str, list[list[str]]]
 
 
-def commonest_names(store: Store, cutoff: int, horizon: int) -> Names:
-    """Those that most users had lately, before `cutoff`."""
+def commonest_names(store: Store, cutoff: int, horizon: int, least: int = 0) -> Names:
+    """Those that most users had in a few horizons before `cutoff`, or at `least` so long."""
     history = HistoryWindow.before(store, cutoff)
     reach = {field: np.zeros(0, np.int64) for field in MAX_NAMES}
-    for events in Events.in_chunks(history.since(history.cutoffs - REACH_HORIZONS * horizon)):
+    lately = history.since(history.cutoffs - max(REACH_HORIZONS * horizon, least))
+    for events in Events.in_chunks(lately):
         for field, total in reach.items():
             codes = events.codes(field)
             users = np.bincount(codes[events.is_last_of(codes)], minlength=len(total))

@@ -77,10 +77,19 @@ class PredictorFeatures(FeatureBuilder):
         store, cutoff, horizon = context.store, context.cutoff, context.windows.horizon
         # A name that is new in the last horizon would be blank in every example.
         named_at = cutoff - horizon if cutoff - 2 * horizon > context.span.first else cutoff
+        # Given labels may be from any time, and a log's last few horizons may be its off season.
+        is_given = not all(isinstance(task, UserTask) for task in tasks)
+        names = commonest_names(
+            store, named_at, horizon, is_given * (cutoff - context.span.first) // 3
+        )
+        profile = context.profile.levels() if context.profile else {}
         spec = FeatureSpec(
-            cutoff=cutoff, stretch=stretch, names=commonest_names(store, named_at, horizon),
-            has_value=store.has("value"), profile=context.profile.levels() if context.profile else {},
-        )  # fmt: skip
+            cutoff=cutoff,
+            stretch=stretch,
+            names=names,
+            has_value=store.has("value"),
+            profile=profile,
+        )
         features = cls(context, spec, model, device)
         features.is_fitting = True
         if any(isinstance(task, UserTask) for task in tasks):
