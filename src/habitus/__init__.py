@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from habitus.cluster.verbs import Cluster as Cluster
     from habitus.datasets.simulator import simulate as simulate
     from habitus.errors import HabitusError as HabitusError
+    from habitus.evaluation.backtesting.backtest import Backtest as Backtest
+    from habitus.evaluation.backtesting.run import backtest as backtest
     from habitus.evaluation.comparison import compare as compare
     from habitus.evaluation.demo import demo as demo
     from habitus.evaluation.evaluate import evaluate as evaluate
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that reading a log or printing help does not wait for torch.
 _HOMES = {
+    "Backtest": "evaluation.backtesting.backtest",
     "Cluster": "cluster.verbs",
     "Embedder": "model.estimator",
     "Evaluation": "evaluation.evaluation",
@@ -41,6 +44,7 @@ _HOMES = {
     "Predictor": "evaluation.predictor",
     "Store": "store.store",
     "audience": "prediction.audiences",
+    "backtest": "evaluation.backtesting.run",
     "compare": "evaluation.comparison",
     "demo": "evaluation.demo",
     "embed": "model.embedding",

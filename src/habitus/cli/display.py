@@ -45,6 +45,14 @@ def evaluation_text(summary: Mapping[str, Any]) -> str:
     return "\n\n".join([*parts, f"Report: {summary['report']}"])
 
 
+def backtest_text(summary: Mapping[str, Any]) -> str:
+    parts = ["These figures are from simulated data."] * summary["simulated"]
+    for task in summary["tasks"]:
+        lines = [f"{task['task']}: {task['question']}", *(f"  {s}" for s in task["headline"])]
+        parts.append("\n".join(map(printable, lines)))
+    return "\n\n".join([*parts, *map(printable, summary["notes"]), f"Report: {summary['report']}"])
+
+
 def scores_text(summary: Mapping[str, Any], scores: "pa.Table") -> str:
     """Each task's question and total, and the head of its list."""
     parts, names = [], scores["task"].to_numpy()

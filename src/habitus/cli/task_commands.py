@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option, Typer
 
 import habitus
-from habitus.cli.display import evaluation_text, scores_text, show, table
+from habitus.cli.display import backtest_text, evaluation_text, scores_text, show, table
 from habitus.cli.options import (
     READING,
     SCORING,
@@ -69,6 +69,30 @@ def predict(
     )  # fmt: skip
     summary = {"output": str(output), "rows": len(scores), **read_metadata(scores)}
     show(summary, as_json, scores_text(summary, scores))
+
+
+@app.command()
+@with_options(TASKS, READING)
+def backtest(
+    log: Log,
+    output: Output,
+    tasks: Tasks,
+    cutoffs: Annotated[int, Option(help="How many to test at, a horizon apart.")] = 3,
+    model: Annotated[
+        Path | None, Option(help="A model that was pre-trained before the earliest cutoff.")
+    ] = None,
+    category: Category = None,
+    device: Device = None,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Test whether `predict` would have been right at past cutoffs, and write a report."""
+    tested = habitus.backtest(
+        log, tasks, output=output, cutoffs=cutoffs, model=model, category=category, device=device,
+        **options,
+    )  # fmt: skip
+    summary = {"output": str(output), "report": str(output / "report.html"), **tested.summary()}
+    show(summary, as_json, backtest_text(summary))
 
 
 @app.command()

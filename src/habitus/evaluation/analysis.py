@@ -44,10 +44,6 @@ class _Estimates:
         return np.hstack(parts)
 
 
-def _estimate(values: np.ndarray) -> Estimate:
-    return bootstrap.estimate(values[0], values[1:])
-
-
 def task_results(scored: TaskScores, sets: FeatureSets, metrics: list[MetricsRow]) -> TaskResult:
     plan, estimates, context = scored.plan, _Estimates(scored), scored.plan.task.context
     task, names, baseline = plan.task, list(scored.scores), sets.baseline
@@ -57,7 +53,7 @@ def task_results(scored: TaskScores, sets: FeatureSets, metrics: list[MetricsRow
         [*((name, None) for name in names), (baseline, ~in_b), (candidate, in_b)]
     )
     draws = dict(zip(names, values, strict=True))
-    gains = {name: _estimate(draws[name] - draws[baseline]) for name in names}
+    gains = {name: bootstrap.estimate_first(draws[name] - draws[baseline]) for name in names}
     test, labels = plan.splits[0].test if plan.is_by_time else plan.tested, plan.rows.labels
     is_too_little = _is_too_little(task, labels[plan.splits[0].train], labels[test])
 
@@ -75,7 +71,9 @@ def task_results(scored: TaskScores, sets: FeatureSets, metrics: list[MetricsRow
             for metric, value in runs[0].items()
             if isinstance(value, float)
         }
-        result = SetResult(estimate=_estimate(draws[name]), gain=gains[name], metrics=means)
+        result = SetResult(
+            estimate=bootstrap.estimate_first(draws[name]), gain=gains[name], metrics=means
+        )
         if task.is_binary:
             result["recall"], result["calibration"] = _curves(scored, name)
         return result
@@ -113,17 +111,17 @@ def task_results(scored: TaskScores, sets: FeatureSets, metrics: list[MetricsRow
         "ab_test": {
             "a": _arm(scored, baseline, estimates.users[~in_b], arm_a),
             "b": _arm(scored, candidate, estimates.users[in_b], arm_b),
-            "difference": _estimate(arm_b - arm_a),
+            "difference": bootstrap.estimate_first(arm_b - arm_a),
         },
     }
 
 
+def outside_commonest(labels: np.ndarray) -> int:
+    return len(labels) - int(np.unique(labels, return_counts=True)[1].max())
+
+
 def _is_too_little(task: Task, train: np.ndarray, test: np.ndarray) -> bool:
     """The intervals come from resampling the test users, and do not show a head's own luck."""
-
-    def outside_commonest(labels: np.ndarray) -> int:
-        return len(labels) - int(np.unique(labels, return_counts=True)[1].max())
-
     scale = 2 if task.is_regression else 1
     return bool(
         outside_commonest(train) < scale * MIN_TO_TRAIN
@@ -173,6 +171,6 @@ def _arm(scored: TaskScores, name: str, users: np.ndarray, values: np.ndarray) -
     return {
         "features": name,
         "users": len(users),
-        "estimate": _estimate(values),
+        "estimate": bootstrap.estimate_first(values),
         "recall_top_20": recall,
     }

@@ -1,14 +1,16 @@
-"""AUC and R² under many weightings of the users at once: for intervals, tests and subgroups."""
+"""Metrics under many weightings of the users at once: for intervals, tests and subgroups."""
 
 from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy import sparse
+from scipy.special import xlogy
 
 from habitus.evaluation.metrics import one_against_rest
 from habitus.evaluation.results import Estimate
 
 RESAMPLES, AT_ONCE = 500, 50
+LEAST_AMOUNT = 1e-3  # of the mean label: a prediction of nothing would cost infinitely much
 # From weights [users, K] to the metric under each [K]: NaN where it has no value.
 Statistic = Callable[[np.ndarray], np.ndarray]
 
@@ -20,6 +22,52 @@ def weighted(
     if is_regression:
         return _r2(users, count, labels, scores[:, 0])
     return mean_of([_auc(users, count, *pair) for pair in one_against_rest(labels, scores)])
+
+
+def mean_over_rows(users: np.ndarray, count: int, values: np.ndarray) -> Statistic:
+    by_user = np.array([np.bincount(users, term, count) for term in (values, None)])
+
+    def mean(weights: np.ndarray) -> np.ndarray:
+        with np.errstate(invalid="ignore"):
+            return np.divide(*by_user @ weights)
+
+    return mean
+
+
+def d2(users: np.ndarray, count: int, labels: np.ndarray, scores: np.ndarray) -> Statistic:
+    """The fraction of the Poisson deviance that is explained. A negative amount counts as none."""
+    labels = labels.clip(0)
+    scores = scores.clip(LEAST_AMOUNT * labels.mean())
+    own = xlogy(labels, labels)
+    terms = (None, labels, own, own - xlogy(labels, scores) - labels + scores)
+    by_user = np.array([np.bincount(users, term, count) for term in terms])
+
+    def explained(weights: np.ndarray) -> np.ndarray:
+        rows, total, saturated, deviance = by_user @ weights
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return 1 - deviance / (saturated - xlogy(total, total / rows))
+
+    return explained
+
+
+def top_share(
+    users: np.ndarray, count: int, labels: np.ndarray, scores: np.ndarray, fraction: float
+) -> Statistic:
+    """How much of the labels' sum that fraction of the rows holds, from the highest score down."""
+    levels, rank = np.unique(-scores, return_inverse=True)
+    sizes, sums = (
+        sparse.csr_array((values, (rank, users)), (len(levels), count))
+        for values in (np.ones(len(labels)), labels)
+    )
+
+    def share(weights: np.ndarray) -> np.ndarray:
+        rows, hits = sizes @ weights, sums @ weights
+        reached = rows.cumsum(axis=0)
+        taken = (fraction * reached[-1] - reached + rows).clip(0, rows)  # a tie is taken in part
+        with np.errstate(invalid="ignore"):
+            return (hits * taken / rows.clip(1)).sum(axis=0) / hits.sum(axis=0)
+
+    return share
 
 
 def mean_of(statistics: list[Statistic]) -> Statistic:
@@ -46,6 +94,11 @@ def estimate(value: float, draws: np.ndarray) -> Estimate:
     low, high = np.quantile(draws, [0.025, 0.975])
     p = 2 * (1 + min((draws <= 0).sum(), (draws >= 0).sum())) / (1 + len(draws))
     return {"value": float(value), "low": float(low), "high": float(high), "p": min(1.0, float(p))}
+
+
+def estimate_first(values: np.ndarray) -> Estimate:
+    """From a value, followed by its resamples."""
+    return estimate(values[0], values[1:])
 
 
 def _auc(users: np.ndarray, count: int, labels: np.ndarray, scores: np.ndarray) -> Statistic:

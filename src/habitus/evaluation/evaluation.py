@@ -1,22 +1,19 @@
 """What `evaluate` and `compare` return."""
 
-import html
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
+from habitus.evaluation.files import NAMES, write_files
 from habitus.evaluation.report.page import render
 from habitus.evaluation.report.tables import papers_table
+from habitus.evaluation.report.templates import in_frame
 from habitus.evaluation.results import MetricsRow, Results
 from habitus.outputs import FileSet, PathLike
 
-REPORT, METRICS, PREDICTIONS = "report.html", "metrics.json", "predictions.parquet"
-EVALUATION = FileSet("evaluation", (REPORT, METRICS, PREDICTIONS))
+EVALUATION = FileSet("evaluation", NAMES)
 # What only the report needs.
 DETAILS = {"segments", "models", "shown_metrics", "by_label_count", "by_history"}
 DETAILS |= {"gain_fractions", "recall", "calibration"}
@@ -54,8 +51,7 @@ class Evaluation:
         return f"<Evaluation {'; '.join(verdicts)}>"
 
     def _repr_html_(self) -> str:
-        frame = 'sandbox title="Habitus report" style="width:100%;height:80vh;border:0"'
-        return f'<iframe {frame} srcdoc="{html.escape(self.html)}"></iframe>'
+        return in_frame(self.html)
 
     @cached_property
     def html(self) -> str:
@@ -70,11 +66,7 @@ class Evaluation:
             >>> events = habitus.simulate(users=200, days=60, games=30).events
             >>> habitus.evaluate(events, tasks="churn", seeds=1).save("scored")
         """
-        with EVALUATION.write(Path(folder)) as (new, manifest):
-            (new / REPORT).write_text(self.html, encoding="utf-8")
-            (new / METRICS).write_text(json.dumps(self.metrics, indent=1), encoding="utf-8")
-            pq.write_table(self.predictions, new / PREDICTIONS, compression="zstd")
-            manifest |= self.summary()
+        write_files(EVALUATION, folder, self.html, self.metrics, self.predictions, self.summary())
 
     def summary(self) -> dict[str, object]:
         """The means, intervals and verdicts, as `evaluation.json` holds them.

@@ -1,5 +1,11 @@
 """The public `Predictor`."""
 
+from typing import Any, Unpack
+
+from habitus.evaluation.backtesting.backtest import Backtest
+from habitus.evaluation.backtesting.run import backtest
+from habitus.instants import Instant
+from habitus.io.logs import Log, ReadOptions, TableLike
 from habitus.prediction.predictor import BasePredictor
 
 
@@ -26,3 +32,39 @@ class Predictor(BasePredictor):
         >>> predictor.predict(events).num_rows
         200
     """
+
+    def backtest(
+        self,
+        log: Log,
+        cutoffs: int = 3,
+        *,
+        at: Instant | None = None,
+        profile: TableLike | None = None,
+        **reading: Unpack[ReadOptions],
+    ) -> Backtest:
+        """Fits and predicts at past cutoffs, to see how right it would have been.
+
+        It needs no fit, and leaves any that the predictor has as it is.
+
+        Args:
+            log: The events.
+            cutoffs: How many to test at. They are a horizon apart, and a short log has fewer.
+            at: The latest of them. By default, the last whose horizon the log covers.
+            profile: As for `fit`.
+            **reading: How to read the log, as for `ingest`.
+
+        Returns:
+            The headlines, the metrics, the predictions and the report.
+
+        Example:
+            >>> import habitus
+            >>> events = habitus.simulate(users=200, days=60, games=30).events
+            >>> tested = habitus.Predictor("events", horizon="7d").backtest(events, cutoffs=2)
+            >>> len(tested.results["tasks"][0]["cutoffs"])
+            2
+        """
+        options: Any = self._options | {"at": at, "profile": profile, **reading}
+        return backtest(
+            log, self._specs, cutoffs=cutoffs, model=self._model, category=self._category,
+            device=self._device, **options,
+        )  # fmt: skip

@@ -10,7 +10,9 @@ from markupsafe import Markup
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
+from matplotlib.ticker import Formatter, FuncFormatter, MaxNLocator, PercentFormatter
+
+from habitus.evaluation.report.tables import amount, moment
 
 # Okabe and Ito's colours, which most colour-blind readers can tell apart.
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#8c6d31")
@@ -22,6 +24,7 @@ STYLE: Any = {
     "axes.grid": True, "grid.color": "#eeeeee", "axes.axisbelow": True, "text.usetex": False,
     "xtick.color": "#555555", "ytick.color": "#555555", "axes.labelcolor": "#333333",
 }  # fmt: skip
+MAX_DATES = 4  # on an axis
 Lines = Mapping[str, Sequence[Sequence[Any]]]  # for each colour, x and y
 
 
@@ -49,8 +52,10 @@ def _draw(axes: Axes, lines: Lines, marker: str = "o") -> None:
         axes.plot(x, y, color=colour, marker=marker, markersize=3.5, linewidth=1.6)
 
 
-def gain(lines: Lines) -> Markup:
-    with _chart("Users contacted, best first", "Positives reached") as chart:
+def gain(
+    lines: Lines, x_label: str = "Users contacted, best first", y_label: str = "Positives reached"
+) -> Markup:
+    with _chart(x_label, y_label) as chart:
         chart.axes.plot([0, 1], [0, 1], ":", color="#999999")
         _draw(chart.axes, lines, marker="")
         for axis in (chart.axes.xaxis, chart.axes.yaxis):
@@ -58,14 +63,34 @@ def gain(lines: Lines) -> Markup:
     return chart.svg
 
 
-def calibration(lines: Lines) -> Markup:
-    with _chart("Predicted probability", "Observed fraction") as chart:
-        top = max(max(*x, *y) for x, y in lines.values())
-        chart.axes.plot([0, top], [0, top], ":", color="#999999")
+def calibration(lines: Lines, is_probability: bool = True) -> Markup:
+    labels = "Predicted probability", "Observed fraction"
+    with _chart(*labels) if is_probability else _chart("Predicted mean", "Real mean") as chart:
+        values = [0, *(value for line in lines.values() for side in line for value in side)]
+        ends = min(values), max(values)
+        chart.axes.plot(ends, ends, ":", color="#999999")
         _draw(chart.axes, lines)
         for axis in (chart.axes.xaxis, chart.axes.yaxis):
-            axis.set(major_formatter=PercentFormatter(1), major_locator=MaxNLocator(5))
+            axis.set(major_formatter=_formatter(is_probability), major_locator=MaxNLocator(5))
     return chart.svg
+
+
+def by_cutoff(
+    values: Mapping[str, Sequence[float | None]], cutoffs: list[str], label: str, is_fraction: bool
+) -> Markup:
+    """For each colour, a value at each cutoff. The axis includes zero."""
+    with _chart("", label, (4.2, 2.3)) as chart:
+        _draw(chart.axes, {colour: (range(len(cutoffs)), y) for colour, y in values.items()})
+        shown = range(len(cutoffs))[:: -(1 + (len(cutoffs) - 1) // MAX_DATES)]
+        chart.axes.set_xticks(shown, [moment(cutoffs[i]).replace("T", "\n")[:16] for i in shown])
+        low, high = chart.axes.get_ylim()
+        chart.axes.set(xlim=(-0.4, len(cutoffs) - 0.6), ylim=(min(0, low), max(0, 1.1 * high)))
+        chart.axes.yaxis.set(major_formatter=_formatter(is_fraction), major_locator=MaxNLocator(4))
+    return chart.svg
+
+
+def _formatter(is_fraction: bool) -> Formatter:
+    return PercentFormatter(1) if is_fraction else FuncFormatter(lambda value, _: amount(value))
 
 
 def by_label_count(lines: Lines, metric: str) -> Markup:

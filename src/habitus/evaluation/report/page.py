@@ -4,32 +4,21 @@ from collections.abc import Mapping
 from itertools import cycle
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from habitus.evaluation.report import charts, tables
 from habitus.evaluation.report.tables import METRICS
+from habitus.evaluation.report.templates import render_template
 from habitus.evaluation.results import Results
 
 
 def render(results: Results) -> str:
-    environment = Environment(
-        loader=PackageLoader("habitus.evaluation.report", "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {"number": tables.number, "interval": tables.interval}
-    environment.filters["moment"] = lambda instant: instant.removesuffix("T00:00:00Z")
     timelines: Any = (results["segments"] or {}).get("timelines", [])
-    return environment.get_template("page.html").render(
+    return render_template(
+        "report/page.html",
         **results,
         views=[_task_view(task) for task in results["tasks"]],
         papers_table=results["as_papers"] and tables.papers_table(results),
         sources=sorted({source for timeline in timelines for source in timeline["days"]}),
         earliest=min((days[0] for t in timelines for days in t["days"].values()), default=0) - 1e-3,
-        charts=charts,
-        tables=tables,
     )
 
 

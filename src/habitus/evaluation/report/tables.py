@@ -7,7 +7,7 @@ METRICS = {
     "recall_at_precision_95": "Recall at precision 0.95", "recall_top_5": "Recall in top 5%",
     "recall_top_20": "Recall in top 20%", "hits_top_n": "Hits in top {top}",
     "calibration_error": "Calibration error",
-    "r2": "R²", "rmse": "RMSE", "mae": "MAE", "spearman": "Spearman",
+    "d2": "D²", "r2": "R²", "rmse": "RMSE", "mae": "MAE", "spearman": "Spearman",
 }  # fmt: skip
 VERDICTS = {
     "gain": "The vectors help",
@@ -20,6 +20,21 @@ VERDICTS = {
 
 def number(value: float | None, form: str = ".3f") -> str:
     return "-" if value is None else format(value, form)
+
+
+def amount(value: float | None) -> str:
+    """Whole from 100 up, and otherwise with three digits."""
+    return number(value, ",.0f" if value and abs(value) >= 100 else ".3g")
+
+
+def percent(value: float | None) -> str:
+    """With a decimal where a whole number would read as none or all."""
+    is_near_end = value and (0 < value < 0.01 or 0.99 < value < 1)
+    return number(value, ".1%" if is_near_end else ".0%")
+
+
+def moment(instant: str) -> str:
+    return instant.removesuffix("T00:00:00Z")
 
 
 def interval(estimate: Estimate, form: str = ".3f") -> str:

@@ -1,0 +1,204 @@
+"""Runs `predict` at several past cutoffs, and compares its answers with what followed."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, Unpack
+
+import pyarrow as pa
+
+from habitus.errors import HabitusError
+from habitus.evaluation.backtesting.analysis import analyse, metrics_rows
+from habitus.evaluation.backtesting.backtest import BACKTEST, Backtest
+from habitus.evaluation.backtesting.cutoffs import Period, given_periods, timed_periods
+from habitus.evaluation.backtesting.results import BacktestResults
+from habitus.evaluation.backtesting.trials import Trial, run_trials
+from habitus.history.window import END, HistoryWindow
+from habitus.instants import Duration, Instant, format_instant
+from habitus.io.logs import Log, ReadOptions, TableLike
+from habitus.model.trained import Model, as_model
+from habitus.outputs import PathLike
+from habitus.progress import console
+from habitus.tasks import TaskSpec, check_specs, make_task, open_context
+from habitus.tasks.base import UserTask
+from habitus.tasks.context import TaskContext, as_list
+from habitus.tasks.given import GivenTask, Labels
+
+type Plan = tuple[list[TaskSpec], list[Period]]  # tasks that are fitted together, and when
+
+
+def backtest(
+    log: Log,
+    tasks: TaskSpec | Sequence[TaskSpec],
+    *,
+    output: PathLike | None = None,
+    cutoffs: int = 3,
+    at: Instant | None = None,
+    horizon: Duration | None = None,
+    model: Model | PathLike | None = None,
+    lapse: Duration | None = None,
+    memory: Duration | None = None,
+    actions: Sequence[str] | None = None,
+    passive: Sequence[str] | None = None,
+    where: str | None = None,
+    among: str | None = None,
+    category: str | None = None,
+    profile: TableLike | None = None,
+    device: str | None = None,
+    **reading: Unpack[ReadOptions],
+) -> Backtest:
+    """Tests whether `predict` would have been right: fits and scores at several past cutoffs.
+
+    The other arguments are as for `Predictor`.
+
+    Args:
+        log: The events.
+        tasks: Such as "churn", "spend" or "sql:count(*) > 2"; or labels with cutoffs.
+        output: The folder for `report.html`, `metrics.json` and `predictions.parquet`.
+        cutoffs: How many to test at. They are a horizon apart, and a short log has fewer.
+        at: The latest of them. By default, the last whose horizon the log covers.
+        model: A model that was pre-trained before the earliest. By default, each has its own.
+        profile: A table of attributes, with a row for each user.
+        **reading: How to read the log, as for `ingest`.
+
+    Returns:
+        The headlines, the metrics, the predictions and the report.
+
+    Example:
+        >>> import habitus
+        >>> events = habitus.simulate(users=200, days=60, games=30).events
+        >>> tested = habitus.backtest(events, "events", horizon="7d", cutoffs=2)
+        >>> [row["scores"] for row in tested.metrics]
+        ['predictor', 'rule', 'predictor', 'rule']
+    """
+    specs = as_list(tasks)
+    if cutoffs < 1:
+        raise HabitusError("--cutoffs must be at least 1.")
+    _check_can_backtest(specs)
+    if output:
+        BACKTEST.check_replaceable(Path(output))
+    given = None if model is None else as_model(model)
+    if given:
+        reading.setdefault("has_items", given.vocabulary.size("item") > 0)
+    with open_context(
+        log, specs, True, category, at=at, horizon=horizon, lapse=lapse, memory=memory,
+        actions=actions, passive=passive, where=where, among=among, profile=profile, **reading,
+    ) as context:  # fmt: skip
+        tested = _run(context, specs, cutoffs, given, device)
+    if output:
+        tested.save(output)
+    return tested
+
+
+def _name(spec: TaskSpec) -> str:
+    return spec if isinstance(spec, str) else "labels"
+
+
+def _check_can_backtest(specs: Sequence[TaskSpec]) -> None:
+    for spec, task in zip(specs, check_specs(specs), strict=True):
+        if not issubclass(task, UserTask | Labels):
+            why = "has no date" if issubclass(task, GivenTask) else "is not one for each user"
+            raise HabitusError(
+                f"{spec} cannot be backtested, since its label {why}. Test it with `evaluate`."
+            )
+    if len(set(map(_name, specs))) < len(specs):
+        raise HabitusError("A task is named twice.")
+
+
+def _run(
+    context: TaskContext,
+    specs: Sequence[TaskSpec],
+    count: int,
+    model: Model | None,
+    device: str | None,
+) -> Backtest:
+    plans, store = list(_plans(context, specs, count)), context.store
+    if model:
+        earliest = min(periods[-1].cutoff for _, periods in plans)
+        model.check_fair(store, earliest, remedy=" Or leave out --model, or give fewer --cutoffs.")
+        model.check_matches(HistoryWindow.before(store, context.cutoff))
+    trials: dict[str, list[Trial]] = {_name(spec): [] for spec in specs}
+    notes = []
+    for plan in plans:
+        found, its_notes = _run_plan(context, plan, count, model, device)
+        notes += its_notes
+        for trial in reversed(found):
+            trials[trial.task.name].append(trial)
+    if untested := [name for name, found in trials.items() if not found]:
+        raise HabitusError(
+            f"No user was eligible for {untested[0]} at any cutoff. Try another --at or --lapse."
+        )
+    analysed = [analyse(found) for found in trials.values()]
+    results: BacktestResults = {
+        "windows": context.windows.summary(),
+        "log": {"events": len(store), "users": context.users.in_store, **store.accounting()},
+        "simulated": False,
+        "notes": notes,
+        "tasks": analysed,
+    }
+    pairs = zip(trials.values(), analysed, strict=True)
+    tables = [trial.predictions() for found in trials.values() for trial in found]
+    metrics = [row for pair in pairs for row in metrics_rows(*pair)]
+    return Backtest(results, metrics, _joined(tables))
+
+
+def _plans(context: TaskContext, specs: Sequence[TaskSpec], count: int) -> Iterator[Plan]:
+    """The tasks that read the log share their cutoffs. Each table of labels has its own."""
+    timed = []
+    for spec, task_type in zip(specs, check_specs(specs), strict=True):
+        if task_type is Labels:
+            task = make_task(spec, _at(context, context.cutoff))
+            assert isinstance(task, GivenTask)
+            yield [spec], given_periods(task, count, context.cutoff if context.is_dated else None)
+        else:
+            make_task(spec, context)  # only this context checks the names in a task
+            timed.append(spec)
+    if timed:
+        yield timed, timed_periods(context, count)
+
+
+def _run_plan(
+    context: TaskContext, plan: Plan, count: int, model: Model | None, device: str | None
+) -> tuple[list[Trial], list[str]]:
+    """The trials, latest first, and why there are not more."""
+    (specs, periods), trials, notes = plan, [], []
+    names = ", ".join(map(_name, specs))
+    if len(periods) < count:
+        notes.append(
+            f"{names}: the log allows {len(periods)} of the {count} cutoffs. Each needs a horizon "
+            f"of {context.windows.summary()['horizon']} after it with no gap, and earlier outcomes "
+            "to learn from. A shorter --horizon gives more."
+        )
+    for number, period in enumerate(periods, 1):
+        when, then = format_instant(period.cutoff), _at(context, period.cutoff)
+        console.print(f"Fitting at {when} ({number} of {len(periods)})")
+        try:
+            found = run_trials([make_task(spec, then) for spec in specs], period, model, device)
+        except HabitusError as error:
+            if number == 1:
+                raise
+            notes.append(f"{names}: the cutoff {when} is left out. {error}")
+            continue
+        trials += found
+        tested = {trial.task.name for trial in found}
+        notes += [
+            f"{name}: the cutoff {when} is left out, since no user was eligible."
+            for name in map(_name, specs)
+            if name not in tested
+        ]
+    return trials, notes
+
+
+def _at(context: TaskContext, cutoff: int) -> TaskContext:
+    """The same windows and options, at another cutoff."""
+    options: Any = context.options | {"at": END}  # so that undated labels get as far as a refusal
+    then = TaskContext.for_scoring(context.store, context.windows, options, cutoff)
+    then.new_item_category = context.new_item_category
+    return then
+
+
+def _joined(tables: list[pa.Table]) -> pa.Table:
+    """Ids become text if a table of labels names a user whom the log's type cannot hold."""
+    if len({table["user"].type for table in tables}) > 1:
+        index = tables[0].column_names.index("user")
+        tables = [t.set_column(index, "user", t["user"].cast(pa.string())) for t in tables]
+    return pa.concat_tables(tables, promote_options="default")
