@@ -19,7 +19,8 @@ schema.SCHEMA = Schema((
 
 from logs import QUICK, matrix, random_log, stored_rows  # noqa: E402
 
-from habitus.serving.app import Events, embed_events  # noqa: E402
+from habitus.serving.events import Events  # noqa: E402
+from habitus.serving.vectors import embed_events  # noqa: E402
 
 folder = Path(sys.argv[1])
 log = random_log().drop_duplicates().sort_values("time", ignore_index=True)

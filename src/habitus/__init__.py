@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from habitus.evaluation.evaluate import evaluate as evaluate
     from habitus.evaluation.evaluation import Evaluation as Evaluation
     from habitus.evaluation.predictor import Predictor as Predictor
+    from habitus.inspection import inspect as inspect
     from habitus.io.forgetting import forget as forget
     from habitus.io.ingestion.ingest import ingest as ingest
     from habitus.methods import list_methods as list_methods
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from habitus.model.estimator import Embedder as Embedder
     from habitus.model.export import export as export
     from habitus.model.export import onnx_inputs as onnx_inputs
-    from habitus.model.inspection import inspect as inspect
     from habitus.model.pretraining import pretrain as pretrain
     from habitus.model.trained import Model as Model
     from habitus.model.trained import load as load
@@ -53,7 +53,7 @@ _HOMES = {
     "finetune": "prediction.finetuning",
     "forget": "io.forgetting",
     "ingest": "io.ingestion.ingest",
-    "inspect": "model.inspection",
+    "inspect": "inspection",
     "list_methods": "methods",
     "load": "model.trained",
     "onnx_inputs": "model.export",

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option, Typer
 
 import habitus
-from habitus.cli.display import methods_text, show
+from habitus.cli.display import methods_text, predictor_text, show
 from habitus.cli.options import (
     READING,
     AllowLaterModel,
@@ -25,7 +25,7 @@ from habitus.key_values import parse_pairs
 from habitus.progress import console
 
 app = Typer(
-    help="Turn logs of what users did into one vector per user.",
+    help="Predict what users will do, and why, from a log of what they did.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,  # they would print users' data
@@ -89,12 +89,13 @@ def forget(
 @app.command()
 @with_options(READING)
 def inspect(
-    subject: Annotated[list[str], Argument(metavar="LOG|STORE|MODEL [LOG]")],
+    subject: Annotated[list[str], Argument(metavar="LOG|STORE|PREDICTOR|MODEL [LOG]")],
     as_json: Json = False,
     **options: Any,
 ) -> None:
-    """Describe a log, a store or a model; or a log's drift from a model."""
-    show(habitus.inspect(subject, **options), as_json)
+    """Describe a log, a store, a predictor or a model; or a log's drift from a model."""
+    summary = habitus.inspect(subject, **options)
+    show(summary, as_json, predictor_text(summary) if summary["kind"] == "predictor" else None)
 
 
 @app.command()
@@ -174,9 +175,13 @@ def embed(
 @app.command()
 @with_options(READING)
 def serve(
-    model: Path,
+    model: Annotated[Path, Argument(metavar="PREDICTOR|MODEL")],
     log: Annotated[list[str] | None, Argument(help="Its users can then be looked up.")] = None,
     at: Annotated[str | None, Option(help="The cutoff for the log's users.")] = None,
+    reasons: Annotated[int, Option(help="Keep so many reasons for the log's users' scores.")] = 0,
+    profile: Annotated[
+        Path | None, Option(help="The log's users' attributes, if the predictor needs them.")
+    ] = None,
     host: Annotated[str, Option(help="Any but loopback needs HABITUS_TOKEN.")] = "127.0.0.1",
     port: int = 8000,
     most_bytes: Annotated[int, Option(help="The largest request.")] = 2**20,
@@ -184,11 +189,11 @@ def serve(
     as_json: Json = False,
     **options: Any,
 ) -> None:
-    """Serve vectors over HTTP."""
+    """Serve a predictor's scores, or a model's vectors, over HTTP."""
     habitus.serve(
         model, log or None, at=at, host=host, port=port, most_bytes=most_bytes,
         allow_later_model=allow_later_model, when_ready=lambda summary: show(summary, as_json),
-        **options,
+        reasons=reasons, profile=profile, **options,
     )  # fmt: skip
 
 

@@ -17,8 +17,7 @@ def show(summary: Mapping[str, Any], as_json: bool, text: str | None = None) -> 
     """As JSON, or as `text`, or by default as a line for each entry."""
     if as_json:
         text = json.dumps(summary, default=str)
-    rows = [[name.replace("_", " "), _format(entry)] for name, entry in summary.items()]
-    print(*map(printable, (text or table(rows)).split("\n")), sep="\n", flush=True)
+    print(*map(printable, (text or _entries(summary)).split("\n")), sep="\n", flush=True)
 
 
 def table(rows: list[list[str]]) -> str:
@@ -77,6 +76,11 @@ def scores_text(summary: Mapping[str, Any], scores: "pa.Table") -> str:
     return "\n\n".join([*parts, f"Scores: {summary['output']}"])
 
 
+def predictor_text(summary: Mapping[str, Any]) -> str:
+    shared = {name: entry for name, entry in summary.items() if name != "tasks"}
+    return "\n\n".join(map(_entries, [shared, *summary["tasks"]]))
+
+
 def methods_text(methods: Sequence[Mapping[str, Any]], with_settings: bool) -> str:
     rows = [
         [m["name"] + " (default)" * m["default"] + " (approximate)" * bool(m["approximates"]),
@@ -91,6 +95,10 @@ def methods_text(methods: Sequence[Mapping[str, Any]], with_settings: bool) -> s
     rows += [[f"  {name}", _format(default)] for name, default in method["settings"].items()]
     rows += [[f"  preset={name}", _format(preset)] for name, preset in method["presets"].items()]
     return table(rows)
+
+
+def _entries(summary: Mapping[str, Any]) -> str:
+    return table([[name.replace("_", " "), _format(entry)] for name, entry in summary.items()])
 
 
 def _format(entry: Any) -> str:

@@ -20,8 +20,8 @@ from habitus.outputs import (
     read_metadata,
     write_table,
 )
+from habitus.prediction.folder import PREDICTOR_FORMAT
 from habitus.prediction.predictor import SCORES, BasePredictor, check_reasons
-from habitus.prediction.saving import PREDICTOR_FORMAT
 from habitus.tasks import TaskSpec, check_specs
 from habitus.tasks.context import as_list
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self, Unpack
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -12,6 +13,7 @@ from habitus.history.window import HistoryWindow
 from habitus.instants import Duration, Instant, format_instant
 from habitus.io.logs import Log, ReadOptions, TableLike, Users
 from habitus.io.opening import open_log
+from habitus.io.user_tables import UserTable
 from habitus.model.trained import Model, as_model
 from habitus.model.vector_table import Selection, select_users
 from habitus.outputs import PathLike, encode_metadata
@@ -23,6 +25,7 @@ from habitus.progress import console
 from habitus.store.store import Store
 from habitus.tasks import TaskSpec, make_task, open_context
 from habitus.tasks.context import TaskContext, TaskOptions, as_list
+from habitus.tasks.users import Profile
 
 SCORES, MAX_REASONS = "scores", 20  # the kind of table
 COLUMNS = ("task", "user", "at", "eligible", "score", "low", "high", "class")  # and then reasons
@@ -245,13 +248,8 @@ class BasePredictor:
     ) -> pa.Table:
         check_reasons(reasons)
         fit, cutoffs = self._fit, selection.history.cutoffs
-        if cutoffs.min() <= self._definition.last_event and not allow_later_model:
-            last, first = map(format_instant, (self._definition.last_event, cutoffs.min()))
-            raise HabitusError(
-                f"The predictor was fitted on events up to {last}, so it has seen what follows the "
-                f"cutoff {first}. Give a later --at, or fit it at that cutoff. For users whom it "
-                "never saw, pass --allow-later-model."
-            )
+        if not allow_later_model:
+            self._check_fair(int(cutoffs.min()))
         context = self._context(store, int(cutoffs.max()), {"profile": profile, **reading})
         self._check_matches(context)
         if isinstance(selection.cutoffs, int) and any(task.is_from_log for task in fit.tasks):
@@ -275,6 +273,15 @@ class BasePredictor:
         )
         return table.replace_schema_metadata(encode_metadata(SCORES, summary))
 
+    def _check_fair(self, cutoff: int) -> None:
+        if cutoff <= self._definition.last_event:
+            last, first = map(format_instant, (self._definition.last_event, cutoff))
+            raise HabitusError(
+                f"The predictor was fitted on events up to {last}, so it has seen what follows the "
+                f"cutoff {first}. Give a later --at, or fit it at that cutoff. For users whom it "
+                "never saw, pass --allow-later-model."
+            )
+
     def _check_matches(self, context: TaskContext) -> None:
         store, fit = context.store, self._fit
         wanted = {"value": fit.spec.has_value} | {
@@ -289,6 +296,34 @@ class BasePredictor:
             )
         if fit.model:
             fit.model.check_matches(HistoryWindow.before(store, context.cutoff))
+
+
+class RequestScorer:
+    """Scores a few users' events, as a server gets them. It prints nothing, and does not judge
+    them as it would a whole log, which has no gaps and covers the vocabulary."""
+
+    def __init__(self, predictor: BasePredictor, allow_later_model: bool) -> None:
+        self._predictor, self._allow_later_model = predictor, allow_later_model
+        self.fit = fit = predictor._fit
+        # The columns that some task reads, with their levels.
+        self.profile = {
+            name: levels
+            for name, levels in fit.spec.profile.items()
+            if any(task.attribute != name for task in fit.tasks)
+        }
+
+    def score(
+        self, store: Store, cutoff: int, profile: UserTable | None, reasons: int
+    ) -> dict[str, pa.Table]:
+        """For each task, a row for each of the store's users."""
+        if not self._allow_later_model:
+            self._predictor._check_fair(cutoff)
+        context = self._predictor._context(store, cutoff, {})
+        context.profile = Profile(profile, context.users) if profile else None
+        users = np.arange(len(context.users))
+        cutoffs = np.full(len(users), cutoff)
+        found = score_users(self.fit, context, users, cutoffs, False, reasons, "cpu")
+        return {t.name: s.table.drop("row") for t, s in zip(self.fit.tasks, found, strict=True)}
 
 
 def check_reasons(reasons: int) -> None:

@@ -6,15 +6,12 @@ from pydantic import ValidationError
 
 from habitus.errors import HabitusError
 from habitus.model.trained import load
-from habitus.outputs import FolderFormat
 from habitus.prediction.features.predictor_features import FeatureSpec
 from habitus.prediction.fitted import Fitted
 from habitus.prediction.fitted_task import FittedTask
 from habitus.prediction.fitting import Fit
+from habitus.prediction.folder import FITTED, MODEL, PREDICTOR_FORMAT
 from habitus.tasks.windows import Windows
-
-MODEL, FITTED = "model", "fitted.json"
-PREDICTOR_FORMAT = FolderFormat("predictor", version=1, subfolders=(MODEL,))
 
 
 class Definition(Fitted):

@@ -1,1 +1,1 @@
-"""Vectors over HTTP."""
+"""Scores and vectors over HTTP."""

@@ -4,33 +4,40 @@ import gc
 import os
 import socket
 from collections.abc import Callable
-from typing import TypedDict, Unpack
+from typing import TYPE_CHECKING, NotRequired, TypedDict, Unpack
 
 import torch
 
 from habitus.errors import HabitusError, require_extra
-from habitus.history.window import HistoryWindow, resolve_cutoff
 from habitus.instants import Instant
-from habitus.io.logs import Log, ReadOptions
+from habitus.io.logs import Log, ReadOptions, TableLike
+from habitus.io.opening import open_log
 from habitus.model.trained import Model, as_model
-from habitus.model.vectors import refuse_later_model
 from habitus.outputs import PathLike
+from habitus.prediction.folder import PREDICTOR_FORMAT
+from habitus.prediction.predictor import BasePredictor, RequestScorer
 from habitus.progress import console
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
 
 SECONDS_TO_FINISH = 3  # that open requests have, once the server is told to stop
 
 
 class ServerSummary(TypedDict):
     url: str
-    model: str  # its id
+    model: str | None  # its id. A predictor may have none
+    tasks: NotRequired[list[str]]  # of a predictor
     users: int  # that can be looked up
 
 
 def serve(
-    model: Model | PathLike,
+    model: BasePredictor | Model | PathLike,
     log: Log | None = None,
     *,
     at: Instant | None = None,
+    reasons: int = 0,
+    profile: TableLike | None = None,
     host: str = "127.0.0.1",
     port: int = 8000,
     token: str | None = None,
@@ -39,12 +46,14 @@ def serve(
     when_ready: Callable[[ServerSummary], None] | None = None,
     **options: Unpack[ReadOptions],
 ) -> None:
-    """Serves a model's vectors over HTTP, until it is interrupted. It needs the extra `serve`.
+    """Serves scores or vectors over HTTP, until it is interrupted. It needs the extra `serve`.
 
     Args:
-        model: A model, or its folder.
-        log: Its users are embedded at the start, and can then be looked up.
+        model: A fitted `Predictor` for scores, or a model for vectors; or the folder of either.
+        log: Its users are scored or embedded at the start, and can then be looked up.
         at: The cutoff for those users; by default, just after the last event.
+        reasons: How many reasons to keep for each of those users' scores.
+        profile: Those users' attributes, if the predictor was fitted with some.
         host: The address to listen on. Any but loopback needs a token.
         port: 0 takes any that is free.
         token: Requests must then bear it. By default, the variable HABITUS_TOKEN.
@@ -69,9 +78,9 @@ def serve(
         >>> client.close()
     """
     require_extra("serve")
-    import uvicorn
-
-    from habitus.serving.app import Directory, make_app
+    from habitus.serving import scores, vectors
+    from habitus.serving.app import make_app
+    from habitus.serving.docs import add_docs
     from habitus.serving.guard import is_loopback
 
     token = token or os.environ.get("HABITUS_TOKEN") or None
@@ -82,18 +91,38 @@ def serve(
         )
     if not 0 <= port < 2**16 or most_bytes < 1:
         raise HabitusError("--port is from 0 to 65535, and --most-bytes is at least 1.")
-    model, directory = as_model(model), None
-    if log is not None:
-        with model.open_log(log, **options) as store:
-            history = HistoryWindow.before(store, cutoff := resolve_cutoff(store, at))
-            model.check_matches(history)
-            if not allow_later_model:
-                refuse_later_model(model, store, cutoff, at)
-            users = store.users.filter(history.lengths > 0)
-            rows = {key: row for row, key in enumerate(users["key"].to_pylist())}
-            vectors = model.apply(history[history.lengths > 0], None)
-            directory = Directory(users["user"].combine_chunks(), rows, vectors, cutoff)
-    app = make_app(model, directory, token, most_bytes, allow_later_model)
+    if isinstance(model, str | os.PathLike) and PREDICTOR_FORMAT.describes(model):
+        model = BasePredictor.load(model)
+    if (reasons or profile is not None) and not (
+        isinstance(model, BasePredictor) and log is not None
+    ):
+        raise HabitusError("--reasons and --profile are for a log's users, and need a predictor.")
+    directory, summary = None, ServerSummary(url="", model=None, users=0)
+    if isinstance(model, BasePredictor):
+        about, scorer = model.summary(), RequestScorer(model, allow_later_model)
+        summary["model"], summary["tasks"] = about["model"], [t["task"] for t in about["tasks"]]
+        app = make_app({"until": about["until"]}, token, most_bytes)
+        if log is not None:
+            options.setdefault("has_items", bool(scorer.fit.spec.names["item"]))
+            with open_log(log, **options) as store:
+                directory = scores.add_stored_scores(
+                    app, model, store, at, reasons, profile, allow_later_model, options
+                )
+        scores.add_predict(app, scorer, directory.cutoff if directory else None)
+    else:
+        model = as_model(model)
+        summary["model"], app = model.id, make_app({"model": model.id}, token, most_bytes)
+        if log is not None:
+            with model.open_log(log, **options) as store:
+                directory = vectors.add_stored_vectors(app, model, store, at, allow_later_model)
+        vectors.add_embed(app, model, allow_later_model)
+    add_docs(app, token is not None)
+    summary["users"] = len(directory.ids) if directory else 0
+    _run(app, host, port, lambda url: when_ready(summary | {"url": url}) if when_ready else None)
+
+
+def _run(app: "FastAPI", host: str, port: int, when_ready: Callable[[str], None]) -> None:
+    import uvicorn
 
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     with socket.create_server((host, port), family=family, backlog=2048) as listener:
@@ -101,10 +130,7 @@ def serve(
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         console.print(f"Serving {url}, described at {url}/docs")
-        if when_ready:
-            when_ready(
-                {"url": url, "model": model.id, "users": len(directory.rows) if directory else 0}
-            )
+        when_ready(url)
         torch.set_num_threads(1)  # a request is too small to share out
         gc.freeze()  # so that no request waits for a pass over all that has been loaded
         # Paths hold users' ids, so there is no access log.

@@ -23,7 +23,7 @@ def id_key(given: str | float | None) -> str:
     return "" if given is None else str(given)
 
 
-def _name(given: str | float | None) -> str:
+def name_key(given: str | float | None) -> str:
     """As `cells.name_text`."""
     text = "" if given == r"\N" else id_key(given)
     is_integer = text.endswith(".0") and re.fullmatch(INTEGRAL, text)
@@ -39,8 +39,10 @@ def store_of(times: np.ndarray, columns: Mapping[str, Sequence[Any]]) -> Store:
     indices = {key: index for index, key in enumerate(dict.fromkeys(key_of.values()))}
     users = np.array([indices[key_of[user]] for user in columns["user"]])
     arrays, tables = {"time": times}, {"users": pa.table({"key": pa.array(indices, pa.string())})}
+    if all(isinstance(user, int) and abs(user) < 2**63 for user in key_of):  # as SQL will see them
+        tables["users"] = tables["users"].append_column("user", pa.array(key_of, pa.int64()))
     for field in SCHEMA.categorical:
-        name_of = {given: _name(given) for given in set(columns[field])}
+        name_of = {given: name_key(given) for given in set(columns[field])}
         code_of = {name: code for code, name in enumerate(sorted({"", *name_of.values()}))}
         codes = {given: code_of[name] for given, name in name_of.items()}
         arrays[field] = np.fromiter(map(codes.__getitem__, columns[field]), np.int64)

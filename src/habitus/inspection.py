@@ -1,29 +1,32 @@
-"""Describes a log, a store or a model, or how a log has drifted from a model."""
+"""Describes a log, a store, a model or a predictor, or how a log has drifted from a model."""
 
 from typing import TYPE_CHECKING, Any, Unpack
 
+from habitus.errors import HabitusError
 from habitus.io.logs import Log, ReadOptions
 from habitus.io.opening import open_log
 from habitus.model.folder import MODEL_FORMAT
 from habitus.model.summaries import DriftSummary, ModelSummary
+from habitus.prediction.folder import PREDICTOR_FORMAT
 from habitus.store.summaries import StoreSummary
 
 if TYPE_CHECKING:
     from habitus.model.trained import Model
+    from habitus.prediction.summaries import PredictorSummary
 
 
 def inspect(
     subject: "Log | Model", log: Log | None = None, **options: Unpack[ReadOptions]
-) -> StoreSummary | ModelSummary | DriftSummary:
-    """Describes a log or a model; or given both, how the log has changed since training.
+) -> "StoreSummary | ModelSummary | PredictorSummary | DriftSummary":
+    """Describes a log, a model or a saved predictor; or how a log has drifted from a model.
 
     Args:
-        subject: A log in any form, or a model or its folder.
+        subject: A log in any form, a model or its folder, or a predictor's folder.
         log: With a model, the log to compare it with.
         **options: How to read the log, as in `ingest`.
 
     Returns:
-        A summary whose `kind` is "store", "model" or "drift".
+        A summary whose `kind` is "store", "model", "predictor" or "drift".
 
     Example:
         >>> import habitus
@@ -35,8 +38,17 @@ def inspect(
         True
     """
     first: Any = subject
-    if isinstance(subject, list | tuple) and subject and _is_model(subject[0]):
+    if isinstance(subject, list | tuple) and subject and _is_trained(subject[0]):
         first, log = subject[0], list(subject[1:]) or log
+    if PREDICTOR_FORMAT.describes(first):
+        if log is not None:
+            raise HabitusError(
+                f"Leave out the log. `habitus predict LOG --predictor {first}` says how it has "
+                "drifted."
+            )
+        from habitus.prediction.predictor import BasePredictor
+
+        return BasePredictor.load(first).summary()
     if not _is_model(first):
         with open_log(first, **options) as store:
             return store.summary()
@@ -48,6 +60,10 @@ def inspect(
         return as_model(first).summary()
     with open_log(log, **options) as store:
         return drift(as_model(first), store)
+
+
+def _is_trained(subject: Any) -> bool:
+    return _is_model(subject) or PREDICTOR_FORMAT.describes(subject)
 
 
 def _is_model(subject: Any) -> bool:

@@ -1,0 +1,6 @@
+"""The names in a predictor's folder."""
+
+from habitus.outputs import FolderFormat
+
+MODEL, FITTED = "model", "fitted.json"
+PREDICTOR_FORMAT = FolderFormat("predictor", version=1, subfolders=(MODEL,))
