@@ -10,11 +10,13 @@ from logs import QUICK, START, random_log, shop_log
 
 import habitus
 from habitus.errors import require_extra
+from habitus.prediction import fitting
 
 # On tensors this small, more threads only wait for each other.
 torch.set_num_threads(1)
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+fitting.PRETRAINING_EXAMPLES = 3000
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None,
     suppress_health_check=list(HealthCheck),

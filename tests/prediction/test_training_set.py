@@ -1,4 +1,4 @@
-"""The sample of earlier outcomes that an audience learns from."""
+"""The sample of earlier outcomes that a predictor learns from."""
 
 import numpy as np
 import pytest
@@ -6,15 +6,16 @@ from scipy.special import logit
 
 from habitus.instants import DAY
 from habitus.prediction import training_set
-from habitus.prediction.features.builder import FeatureBuilder
+from habitus.prediction.features.predictor_features import PredictorFeatures
 from habitus.tasks import make_task, open_context
 
 
 def test_windows_close_by_the_cutoff_and_offsets_undo_the_sampling(shop, monkeypatch):
     monkeypatch.setattr(training_set, "MAX_ROWS_PER_WINDOW", 100)
     with open_context(shop, ["churn"], False, horizon="7d") as context:
-        task, features = make_task("churn", context), FeatureBuilder(context, {})
-        training = training_set.TrainingSet.from_recent_windows(features, task, ["constant"])
+        task = make_task("churn", context)
+        features = PredictorFeatures.fit([task], None, None, stretch=1)
+        training = training_set.TrainingSet.for_task(features, task, ["constant"])
         for window in range(3):
             at, cutoff = training.windows == window, context.cutoff - (window + 1) * 7 * DAY
             assert at.sum() == 100 and set(training.table.rows.cutoffs[at]) == {cutoff}

@@ -5,6 +5,7 @@ import pytest
 from tiny_logs import AT, TICK, labels, log_of
 
 from habitus import HabitusError
+from habitus.prediction.features.builder import FeatureBuilder
 from habitus.tasks import make_task, open_context
 from habitus.tasks.splits import split_task
 
@@ -92,10 +93,10 @@ def test_attributes_and_labels(log, values, classes, codes, tmp_path):
         with open_context(log, [spec], True, at="end", profile=table) as context:
             task = make_task(spec, context)
             assert (task.classes, task.rows.labels.tolist()) == (classes, codes * 6)
-            assert (
-                context.profile.features(task.rows.users, task.rows.cutoffs, "label").tolist()
-                == [[5]] * 18
-            )
+            features = FeatureBuilder(context, {}).table(task, task.rows, ["profile"])
+            seen = {name.topic.title for name in features.names(["profile"])}
+            assert "other" in seen and ("label" in seen) == (task.name != "attribute:label")
+            assert features.matrix(["profile"])[:, -1].tolist() == [5] * 18
 
 
 @pytest.mark.parametrize(

@@ -56,29 +56,38 @@ def scores_text(summary: Mapping[str, Any], scores: "pa.Table") -> str:
     """Each task's question and total, and the head of its list."""
     parts, names = [], scores["task"].to_numpy()
     for task in summary["tasks"]:
-        lines = [f"{task['task']}: {task['question']}", f"{task['eligible']:,} users are eligible"]
-        if task["type"] == "binary":
-            lines[1] += f", and about {task['expected_total']:,.0f} are expected to."
-        elif task["type"] == "regression" and task["eligible"]:
-            mean = task["expected_total"] / task["eligible"]
-            lines[1] += (
-                f". Their expected total is {task['expected_total']:,.0f}, or {mean:,.2f} each."
-            )
+        lines = [printable(f"{task['task']}: {task['question']}"), _expected(task)]
         shown = [
             name for name in ("user", "score", "class", "reason_1") if name in scores.column_names
         ]
         head = scores.filter(names == task["task"]).select(shown)[:SHOWN_USERS].to_pylist()
         rows = [
-            ["", *(f"{v:,.3f}" if k == "score" else _format(v and str(v)) for k, v in row.items())]
+            [
+                "",
+                *(
+                    f"{v:,.3f}" if k == "score" else _format(v if v is None else str(v))
+                    for k, v in row.items()
+                ),
+            ]
             for row in head
         ]
-        parts.append("\n".join([*lines, table([["", *shown], *rows])]))
+        parts.append("\n".join(lines + [table([["", *shown], *rows])] * bool(rows)))
     return "\n\n".join([*parts, f"Scores: {summary['output']}"])
 
 
 def predictor_text(summary: Mapping[str, Any]) -> str:
     shared = {name: entry for name, entry in summary.items() if name != "tasks"}
     return "\n\n".join(map(_entries, [shared, *summary["tasks"]]))
+
+
+def _expected(task: Mapping[str, Any]) -> str:
+    count, total = task["eligible"], task["expected_total"]
+    line = "1 user is eligible." if count == 1 else f"{count:,} users are eligible."
+    if not count or task["type"] == "multiclass":
+        return line
+    if task["type"] == "binary":
+        return f"{line} The outcome is expected for about {total:,.0f}, or {total / count:.1%}."
+    return f"{line} Their expected total is {total:,.0f}, or {total / count:,.2f} each."
 
 
 def methods_text(methods: Sequence[Mapping[str, Any]], with_settings: bool) -> str:

@@ -23,7 +23,7 @@ from habitus.prediction.features.predictor_features import (
 )
 from habitus.prediction.fitted import Array, Fitted
 from habitus.prediction.pooling import PooledModels
-from habitus.prediction.reasons import Explanation, by_topic
+from habitus.prediction.reasons import Associations, Explanation, by_topic
 from habitus.prediction.training_set import TrainingSet
 from habitus.progress import console
 from habitus.tasks import make_task
@@ -46,6 +46,8 @@ class FittedTask(Fitted):
     question: str
     task_type: TaskType
     classes: list[str]
+    outcomes: tuple[str, str]
+    bounds: tuple[float, float]  # of a score: it has the sign that all the labels had
     attribute: str | None
     is_from_log: bool  # whether `make_task` can make it again, from a log alone
     blocks: list[str]
@@ -58,6 +60,7 @@ class FittedTask(Fitted):
     usual: Array = np.zeros(0)  # [blends, topics]: the mean contributions
     drivers: dict[str, float] = Field(default={})  # the topics that move scores most
     references: list[Reference] = Field(default=[])
+    associations: Associations = Associations(lifts=[], alike=[], related=[])
 
     @classmethod
     def fit(
@@ -86,7 +89,8 @@ class FittedTask(Fitted):
         ]
         fitted = cls(
             name=task.name, question=task.describe(), task_type=task.task_type,
-            classes=list(task.classes), attribute=task.attribute,
+            classes=list(task.classes), attribute=task.attribute, outcomes=task.outcomes,
+            bounds=_bounds(labels),
             is_from_log=isinstance(task, UserTask), blocks=blocks, blends=blends, rows=len(labels),
             positives=int(np.count_nonzero(labels)),
             is_calibrated=bool(np.ptp(labels[training.windows == 0])),
@@ -121,6 +125,7 @@ class FittedTask(Fitted):
         if self.extrapolation:
             growth = table.blocks["activity"].column(*GROWTH)[table.indices]
             found = [self.extrapolation.apply(each, growth, first.link) for each in found]
+        found = [each.clip(*self.bounds) for each in found]
         return Scores(found[0], interval=(found[1], found[2]) if found[1:] else None)
 
     def explain(self, table: FeatureTable, classes: np.ndarray | None = None) -> Explanation:
@@ -133,7 +138,7 @@ class FittedTask(Fitted):
             at = classes == index
             parts[at] = self.blends[index].contributions(x[at]) @ summing
             parts[at] -= self.usual[index] if self.usual.size else 0
-        return Explanation(topics, parts, x, names)
+        return Explanation(topics, parts, x, names, classes)
 
     def _keep_rate(self, task: Task, now: FeatureTable) -> None:
         """Since a gap, everyone looks less active than they were. So their mean score is held at
@@ -159,7 +164,11 @@ class FittedTask(Fitted):
         top = [i for i in np.argsort(-sizes, kind="stable")[:DRIVERS] if sizes[i] > 0]
         topics = explained[0].topics
         self.drivers = {topics[i].title: float(sizes[i] / sizes.sum()) for i in top}
-        self.references = Reference.for_topics([topics[i] for i in top], now, self.blocks)
+        x, names = now.matrix(self.blocks), now.names(self.blocks)
+        self.references = Reference.for_topics([topics[i] for i in top], x, names)
+        self.associations = Associations.fit(
+            x, names, np.array([b.outputs(x) for b in self.blends])
+        )
 
 
 def is_eligible(task: Task, history: HistoryWindow) -> np.ndarray:
@@ -173,6 +182,12 @@ def eligible_rows(task: Task) -> LabelTable:
     context = task.context
     users = np.flatnonzero(is_eligible(task, HistoryWindow.before(context.store, context.cutoff)))
     return LabelTable.of(users, context.cutoff, np.full(len(users), np.nan), task.item)
+
+
+def _bounds(labels: np.ndarray) -> tuple[float, float]:
+    if labels.min() >= 0:
+        return 0, np.inf
+    return -np.inf, (np.inf if labels.max() > 0 else 0)
 
 
 def _design(

@@ -45,7 +45,7 @@ class Fit:
 
 def fit_tasks(tasks: Sequence[Task], model: Model | None, device: str | None) -> Fit:
     """With no model, it pre-trains one if that can answer some task."""
-    context, questions = tasks[0].context, [task.describe() for task in tasks]
+    context, questions = tasks[0].context, [task.describe_scores() for task in tasks]
     asked, is_given = context.windows.horizon, model is not None
     if any(isinstance(task, TimedTask) for task in tasks):
         context.check_no_gap()

@@ -90,13 +90,16 @@ def predict(
             name for name, value in (settings | {"task": specs, "save": save}).items() if value
         ]
         if given:
-            raise HabitusError(f"A saved predictor is already fitted, so leave out --{given[0]}.")
+            option = given[0].replace("actions", "action")
+            raise HabitusError(f"A saved predictor is already fitted, so leave out --{option}.")
         scores = BasePredictor.load(predictor, device=device).predict(
             log, at=at, users=users, reasons=reasons, profile=profile,
             allow_later_model=allow_later_model, **reading,
         )  # fmt: skip
     else:
         check_specs(specs)
+        if allow_later_model:
+            raise HabitusError("--allow-later-model is for a saved --predictor. Leave it out.")
         if model is not None:
             settings["model"] = as_model(model)
             reading.setdefault("has_items", settings["model"].vocabulary.size("item") > 0)

@@ -17,6 +17,7 @@ from habitus.io.user_tables import UserTable
 from habitus.model.trained import Model, as_model
 from habitus.model.vector_table import Selection, select_users
 from habitus.outputs import PathLike, encode_metadata
+from habitus.prediction.fitted_task import FittedTask
 from habitus.prediction.fitting import Fit, fit_tasks
 from habitus.prediction.saving import Definition, load_fit, save_fit
 from habitus.prediction.scoring import TaskScores, score_users
@@ -29,6 +30,7 @@ from habitus.tasks.users import Profile
 
 SCORES, MAX_REASONS = "scores", 20  # the kind of table
 COLUMNS = ("task", "user", "at", "eligible", "score", "low", "high", "class")  # and then reasons
+SHOWN_DRIFTS = 3
 
 
 class BasePredictor:
@@ -105,11 +107,8 @@ class BasePredictor:
                 passive=as_list(options["passive"]), where=options["where"], among=options["among"],
                 last_event=context.store.time[history.stops[history.lengths > 0] - 1].max(),
             )  # fmt: skip
-        for task in (task for task in fit.tasks if not task.is_calibrated):
-            console.print(
-                f"{task.name}: every user had the same outcome in the last horizon, so the level "
-                "of the scores is a guess."
-            )
+        for task in fit.tasks:
+            _warn_if_rough(task)
         self._fitted = fit, definition
         return self
 
@@ -258,6 +257,7 @@ class BasePredictor:
         found = score_users(
             fit, context, users, cutoffs, not selection.is_listed, reasons, self._device
         )
+        _warn_of_drift(found, selection.is_listed)
         summary: Any = self.summary() | store.accounting()
         summary["at"] = (
             format_instant(context.cutoff) if isinstance(selection.cutoffs, int) else "per row"
@@ -331,15 +331,34 @@ def check_reasons(reasons: int) -> None:
         raise HabitusError(f"--reasons is from 0 to {MAX_REASONS}.")
 
 
+def _warn_if_rough(task: FittedTask) -> None:
+    if not task.is_calibrated:
+        console.print(
+            f"{task.name}: every user had the same outcome in the last horizon, so the scores are "
+            "a guess."
+        )
+    elif not any(blend.is_validated for blend in task.blends):
+        console.print(
+            f"{task.name}: there are too few earlier outcomes to test the models on, so the scores "
+            "are rough."
+        )
+
+
+def _warn_of_drift(found: Sequence[TaskScores], is_listed: bool) -> None:
+    """Once, since tasks share most of their inputs."""
+    shifts = sorted((-shift, topic) for scores in found for topic, shift in scores.drift.items())
+    if topics := list(dict.fromkeys(repr(topic) for _, topic in shifts))[:SHOWN_DRIFTS]:
+        unless = " A list of users who were picked by those may differ in that way." * is_listed
+        console.print(
+            f"The users have drifted from those at the fit, most in {', '.join(topics)}. Fit again "
+            f"if that is real, and check the log if not.{unless}"
+        )
+
+
 def _describe(task: str, scores: TaskScores) -> dict[str, Any]:
     eligible = scores.table.filter(pc.field("eligible"))
     if not len(eligible):
         console.print(f"No user is eligible for {task}.")
-    if scores.drift:
-        console.print(
-            f"{task}: users have drifted since the fit, in {', '.join(map(repr, scores.drift))}. "
-            "Fit again if that is real, and check the log if not."
-        )
     total = round(float(eligible["score"].to_numpy().sum()), 1)
     return {"eligible": len(eligible), "expected_total": total, "drift": scores.drift}
 

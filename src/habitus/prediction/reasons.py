@@ -1,45 +1,22 @@
-"""Puts a score's largest contributions into words, with the user's own numbers."""
+"""Chooses among a score's largest contributions, and says each with the user's own numbers."""
 
-from collections.abc import Callable, Sequence
-from string import Formatter
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
+from scipy.stats import rankdata
 
-from habitus.instants import DAY, format_instant
+from habitus.prediction.drift import bins_of, deciles
 from habitus.prediction.features.named import Feature, Topic
+from habitus.prediction.fitted import Array, Fitted
+from habitus.prediction.phrases import Phrase, Wording, phrases_for
 
-UNITS = {"day": 1, "hour": 24, "minute": 24 * 60}
-
-
-def in_words(days: float) -> str:
-    """Such as "74 days" or "5 hours"."""
-    unit = next((unit for unit, each in UNITS.items() if days * each >= 1), "minute")
-    return counted(round(days * UNITS[unit]), unit)
-
-
-def counted(count: float, noun: str) -> str:
-    return f"{count:,.0f} {noun}{'s' * (count != 1)}"
-
-
-def _number(number: float) -> str:
-    return f"{number:,.0f}" if abs(number) >= 100 else f"{number:.3g}"
-
-
-# How a phrase's field is written, by what follows its colon. Any other word is a noun to count.
-STYLES: dict[str, Callable[[float], str]] = {
-    "days": in_words,
-    "number": _number,
-    "count": lambda count: f"{count:,.0f}",
-    "percent": lambda fraction: f"{fraction:.0%}",
-    "hour": lambda hour: f"{round(hour) % 24:02}:00",
-    "date": lambda days: format_instant(round(days) * DAY)[:10],
-    "happened": lambda label: "this happened" if label else "this did not happen",
-    "towards": lambda push: "to" if push > 0 else "away from",
-    "rising": lambda momentum: "rising" if momentum > 0 else "falling",
-    "did": lambda push: "score high" if push > 0 else "score low",
-}
+# Rank correlations of two topics' numbers. Above the first they say the same thing; above the
+# second they do for a user whose numbers are equal.
+ALIKE, RELATED = 0.9, 0.5
+MIN_PUSH = 0.02  # of a reason, as a fraction of the user's first
+NO_REASON = "nothing stands out"
 
 
 def by_topic(names: Sequence[Feature]) -> tuple[list[Topic], sparse.csr_array]:
@@ -49,58 +26,90 @@ def by_topic(names: Sequence[Feature]) -> tuple[list[Topic], sparse.csr_array]:
     return list(index), sparse.csr_array((np.ones(len(names)), cells))
 
 
+class Lift(Fitted):
+    """How far above the mean z is that of the users in each bin of one feature."""
+
+    topic: int
+    column: int
+    edges: Array
+    means: Array  # [blends, bins]
+
+
+class Associations(Fitted):
+    """What the numbers that reasons quote went with, among the users at the fit.
+
+    A model plays correlated features off against each other, so a real contribution can still
+    mislead: "active yesterday" as a reason to leave. These say which ones would.
+    """
+
+    lifts: list[Lift]
+    alike: list[tuple[int, int]]  # pairs of topics
+    related: list[tuple[int, int]]
+
+    @classmethod
+    def fit(cls, x: np.ndarray, names: Sequence[Feature], z: np.ndarray) -> Self:
+        """`z` is [blends, rows]."""
+        quoted = [(t, c) for t, phrase in enumerate(phrases_for(names)) for c in phrase.quoted]
+        topics, columns = np.transpose(quoted)
+        z, lifts = z - z.mean(axis=1, keepdims=True), []
+        for topic, column in quoted:
+            edges = deciles(x[:, column])
+            marks = bins_of(x[:, column], edges)[:, None] == np.arange(len(edges) + 2)
+            means = z @ marks / marks.sum(axis=0).clip(1)
+            lifts.append(Lift(topic=topic, column=column, edges=edges, means=means.round(6)))
+        ranks = rankdata(np.nan_to_num(x[:, columns], nan=-np.inf), axis=0) - (len(x) + 1) / 2
+        ranks /= np.linalg.norm(ranks, axis=0) + 1e-9
+
+        def pairs_above(correlation: float) -> list[tuple[int, int]]:
+            pairs = np.unique(topics[np.argwhere(ranks.T @ ranks > correlation)], axis=0)
+            return [(one, other) for one, other in pairs.tolist() if one < other]
+
+        return cls(lifts=lifts, alike=pairs_above(ALIKE), related=pairs_above(RELATED))
+
+
 class Explanation(NamedTuple):
     topics: list[Topic]
     contributions: np.ndarray  # [rows, topics]
     x: np.ndarray
     names: Sequence[Feature]
+    blends: np.ndarray  # the one that each row is explained by
 
-    def reasons(self, count: int, horizon: float) -> list[list[str | None]]:
+    def reasons(
+        self, count: int, associations: Associations, wording: Wording
+    ) -> list[list[str | None]]:
         """[count][rows]: the topics that push hardest in the direction of each row's score, up for
         one above the usual and down for one below. A row may have fewer."""
-        pushes = self.contributions * np.sign(self.contributions.sum(axis=1, keepdims=True))
-        columns: dict[Topic, dict[str, int]] = {topic: {} for topic in self.topics}
-        for column, name in enumerate(self.names):
-            columns[name.topic][name.key] = column
-        phrases = [
-            _Phrase(topic, columns[topic], in_words(horizon).removeprefix("1 "))
-            for topic in self.topics
-        ]
+        phrases, rows = phrases_for(self.names), np.arange(len(self.x))
+        signs = np.sign(self.contributions.sum(axis=1, keepdims=True))
+        pushes = self.contributions * signs * self._may_be_said(phrases, associations, signs)
+        least = MIN_PUSH * pushes.max(axis=1).clip(1e-6)
+        is_alike, is_related = (
+            _marks(pairs, len(phrases)) for pairs in (associations.alike, associations.related)
+        )
+        firsts = self.x[:, [p.quoted[0] if p.quoted else 0 for p in phrases]]
+        found: list[list[str | None]] = []
+        for _ in range(count):
+            best = pushes.argmax(axis=1)
+            texts: list[str | None] = [None if found else NO_REASON] * len(rows)
+            for row in np.flatnonzero(pushes[rows, best] > least).tolist():
+                texts[row] = phrases[best[row]].of(self.x[row], signs[row, 0] > 0, wording)
+            found.append(texts)
+            pushes[is_alike[best] | (is_related[best] & (firsts == firsts[rows, best, None]))] = 0
+        return found
 
-        def reason(row: int, topic: int) -> str | None:
-            if pushes[row, topic] <= 0:
-                return None
-            return phrases[topic].of(self.x[row], self.contributions[row, topic])
+    def _may_be_said(
+        self, phrases: Sequence[Phrase], associations: Associations, signs: np.ndarray
+    ) -> np.ndarray:
+        """[rows, topics]: unless users with such numbers mostly score the other way."""
+        lifts = np.zeros(self.contributions.shape)
+        for lift in associations.lifts:
+            bins = bins_of(self.x[:, lift.column], lift.edges)
+            lifts[:, lift.topic] += lift.means[self.blends, bins]
+        return (lifts * signs >= 0) & np.column_stack([p.has_words(self.x) for p in phrases])
 
-        ranked = np.argsort(-pushes, axis=1, kind="stable")[:, :count].T.tolist()
-        found = [[reason(*cell) for cell in enumerate(topics)] for topics in ranked]
-        return found + [[None] * len(self.x)] * (count - len(found))
 
-
-class _Phrase:
-    def __init__(self, topic: Topic, columns: dict[str, int], horizon: str) -> None:
-        self._topic, self._columns = topic, columns
-        self._texts = {None: "", "subject": topic.subject, "horizon": horizon}
-        self._clauses = [list(Formatter().parse(clause)) for clause in topic.phrase.split("; ")]
-
-    def of(self, x: np.ndarray, push: float) -> str:
-        """A clause whose number the user lacks is left out."""
-        clauses = []
-        for clause in self._clauses:
-            fields = [
-                (text, self._field(key, style or "", x, push)) for text, key, style, _ in clause
-            ]
-            if all(field is not None for _, field in fields):
-                clauses.append("".join(f"{text}{field}" for text, field in fields))
-        return "; ".join(clauses) or f"{self._topic.title}: none"
-
-    def _field(self, key: str | None, style: str, x: np.ndarray, push: float) -> str | None:
-        if key in self._texts:
-            return self._texts[key]
-        if key == "level":
-            return next((name for name, at in self._columns.items() if x[at]), "rare or missing")
-        assert key is not None
-        number = push if key == "push" else float(x[self._columns[key]])
-        if not np.isfinite(number):
-            return None
-        return STYLES[style](number) if style in STYLES else counted(number, style)
+def _marks(pairs: list[tuple[int, int]], size: int) -> np.ndarray:
+    marks = np.eye(size, dtype=bool)
+    for one, other in pairs:
+        marks[one, other] = marks[other, one] = True
+    return marks

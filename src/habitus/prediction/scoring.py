@@ -11,6 +11,7 @@ from habitus.prediction.drift import drifted
 from habitus.prediction.features.builder import FeatureTable
 from habitus.prediction.fitted_task import FittedTask, is_eligible
 from habitus.prediction.fitting import Fit
+from habitus.prediction.phrases import Wording
 from habitus.tasks.base import LabelTable
 from habitus.tasks.context import TaskContext
 
@@ -54,13 +55,10 @@ def score_users(
                 columns = dict(_columns(fitted, table, reasons, fit.windows.horizon / DAY))
                 tables[index].append(pa.table({"row": asked, "eligible": eligible} | columns))
                 samples[index].append(table[eligible & (asked % step == 0)].matrix(fitted.blocks))
-    nobody = pa.table(
-        {"row": np.zeros(0, int), "eligible": np.zeros(0, bool), "score": np.zeros(0)}
-    )
     return [
         TaskScores(pa.concat_tables(parts), drifted(fitted.references, np.vstack(sample)))
         if parts
-        else TaskScores(nobody, {})
+        else TaskScores(_nobody(fitted, reasons), {})
         for fitted, parts, sample in zip(fit.tasks, tables, samples, strict=True)
     ]
 
@@ -75,7 +73,17 @@ def _columns(
     if found.interval:
         yield from zip(("low", "high"), map(pa.array, found.interval), strict=True)
     if reasons:
-        for number, texts in enumerate(
-            fitted.explain(table, found.classes).reasons(reasons, horizon), 1
-        ):
-            yield f"reason_{number}", pa.array(texts, pa.string())
+        explanation, wording = (
+            fitted.explain(table, found.classes),
+            Wording(horizon, fitted.outcomes),
+        )
+        for number, texts in enumerate(explanation.reasons(reasons, fitted.associations, wording)):
+            yield f"reason_{number + 1}", pa.array(texts, pa.string())
+
+
+def _nobody(fitted: FittedTask, reasons: int) -> pa.Table:
+    """With the usual columns, which whatever reads the scores will look for."""
+    numbers = ["score", *(("low", "high") if fitted.blends[0].intervals else ())]
+    texts = ["class"] * (len(fitted.blends) > 1) + [f"reason_{n + 1}" for n in range(reasons)]
+    types = dict.fromkeys(numbers, pa.float64()) | dict.fromkeys(texts, pa.string())
+    return pa.schema({"row": pa.int64(), "eligible": pa.bool_()} | types).empty_table()

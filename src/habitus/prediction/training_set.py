@@ -60,9 +60,10 @@ class TrainingSet:
                 draws = (features.priorities[rows.users] + GOLDEN * index) % 1
                 parts.append(_sample(rows[np.argsort(draws, kind="stable")], task))
         if not parts:
+            remedy = "Loosen --among" if context.among else "Give a shorter --horizon or --lapse"
             raise HabitusError(
                 f"No user was eligible for {task.name} a horizon or more before the cutoff, so "
-                "there is nothing to learn from. Give a shorter --horizon or --lapse."
+                f"there is nothing to learn from. {remedy}."
             )
         sampled, weights, offsets = zip(*parts, strict=True)
         rows, windows = (

@@ -21,7 +21,9 @@ class Sql(UserTask):
         if not self.aggregate.expression.has_aggregate:
             raise HabitusError(f"{name} is the same for every user. Try one like sql:count(*) > 2.")
         self.question = "For whom is it true of their events in the next {horizon}?"
+        self.outcomes = "it will be false of", "it will be true of"
         if not self.aggregate.is_boolean:
+            self.outcomes = "will have a low value", "will have a high value"
             self.task_type = TaskType.REGRESSION
             self.question = "What is its value over each user's events in the next {horizon}?"
 

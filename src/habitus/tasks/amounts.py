@@ -21,6 +21,7 @@ class AmountTask(UserTask):
 class Events(AmountTask):
     form = "events"
     question = "How many events does each user have in the next {horizon}?"
+    outcomes, past_outcome = ("go on to do little", "go on to do a lot"), "{lag_0:event}"
 
     def outcome(self, future: HistoryWindow) -> np.ndarray:
         return self.context.activity.count(future)
@@ -29,6 +30,7 @@ class Events(AmountTask):
 class Spend(AmountTask):
     form = "spend"
     question = "How much does each user spend in the next {horizon}?"
+    outcomes, past_outcome = ("spend little", "spend a lot"), "spent {lag_0:number}"
 
     def __init__(self, name: str, context: TaskContext) -> None:
         super().__init__(name, context)

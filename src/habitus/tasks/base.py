@@ -70,6 +70,9 @@ class Task:
     item = 0  # the store's code, if the task is about one item
     is_pairwise: ClassVar[bool] = False  # whether a row is a user and an item, not just a user
     attribute: str | None = None  # the profile's column that holds the answer
+    # For reasons: what users with a low score and with a high one do; and a label that was.
+    outcomes = ("score low", "score high")
+    past_outcome = ""
 
     def __init__(self, name: str, context: TaskContext, *arguments: str) -> None:
         """`name` is the task as it was typed, and `arguments` are its words for the capitals."""
@@ -90,6 +93,10 @@ class Task:
 
     def describe(self) -> str:
         return self.question
+
+    def describe_scores(self) -> str:
+        """The question that a user's score answers."""
+        return self.describe()
 
     def only_among(self, rows: LabelTable) -> LabelTable:
         """Those whose user's past, at the row's cutoff, meets `--among`."""

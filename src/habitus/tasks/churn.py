@@ -10,6 +10,7 @@ class Churn(UserTask):
     form = "churn"
     question = "Of the users active in the last {recent}, who does nothing in the next {horizon}?"
     follows_rhythm, forecast_sign = True, 1
+    outcomes = "stay", "leave"
 
     def is_eligible(self, history: HistoryWindow) -> np.ndarray:
         recent = history.since(history.cutoffs - self.context.windows.recent)
@@ -25,6 +26,7 @@ class Comeback(UserTask):
         "Of the users not active in the last {lapse}, who does something in the next {horizon}?"
     )
     follows_rhythm, forecast_sign = True, -1
+    outcomes = "stay away", "come back"
 
     def is_eligible(self, history: HistoryWindow) -> np.ndarray:
         lapse = history.since(history.cutoffs - self.context.windows.lapse)

@@ -18,7 +18,7 @@ class Convert(TimedTask):
         "Of the pairs of user and item with the first action in the next {horizon}, and the "
         "second never before, which have the second by the end of that time?"
     )
-    is_pairwise = True
+    is_pairwise, outcomes = True, ("seldom convert", "often convert")
 
     def __init__(self, name: str, context: TaskContext, first: str, second: str) -> None:
         super().__init__(name, context, first.strip(), second.strip())
@@ -28,6 +28,13 @@ class Convert(TimedTask):
         rows = (store.rows_with("action", [find_code(store, "action", a)]) for a in self.arguments)
         self.firsts, self.seconds = (r[store.column("item")[r] > 0] for r in rows)
         self._reach: dict[int, np.ndarray] = {}
+
+    def describe_scores(self) -> str:
+        (first, second), horizon = self.arguments, self.context.windows.summary()["horizon"]
+        return (
+            f"If a user has {first!r} with an item in the next {horizon}, and has never had "
+            f"{second!r} with it, does that follow in that time?"
+        )
 
     def label_table(self, cutoff: int, horizon: int | None = None) -> LabelTable:
         future = self.future(cutoff, horizon)

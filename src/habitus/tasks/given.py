@@ -39,11 +39,20 @@ class GivenTask(Task):
         match self.classes:
             case []:
                 self.task_type, self.question = TaskType.REGRESSION, "What is each user's number?"
+                self.outcomes = "have a low number", "have a high number"
             case [negative, positive]:
                 self.question = f"Is each user's label “{positive}” or “{negative}”?"
+                self.outcomes = f"are labelled “{negative}”", f"are labelled “{positive}”"
             case _:
                 self.task_type = TaskType.MULTICLASS
                 self.question = f"Which of {len(self.classes)} classes is each user in?"
+                self.outcomes = "are in other classes", "are in this class"
+
+    def describe_scores(self) -> str:
+        if self.is_binary:
+            negative, positive = self.classes
+            return f"Whose label is “{positive}”, and not “{negative}”?"
+        return self.question
 
     def rule_features(self, rows: LabelTable) -> np.ndarray:
         """The user's latest label that was settled by the row's cutoff, if enough rows have one."""

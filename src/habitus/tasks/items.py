@@ -13,6 +13,7 @@ from habitus.tasks.names import refuse_category, unknown_name
 
 class ItemTask(UserTask):
     forecast_sign = 1
+    outcomes = "do not go on to use this item", "go on to use this item"
 
     def __init__(self, name: str, context: TaskContext, item: str) -> None:
         super().__init__(name, context, item)

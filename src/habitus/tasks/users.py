@@ -14,6 +14,7 @@ from habitus.store.parts import index_in
 from habitus.store.store import Store
 
 MAX_LEVELS = 32  # of a profile's text column, each of which becomes a feature
+MIN_IN_LEVEL = 5  # fewer teach nothing, and a saved predictor would hold their names or addresses
 
 
 class UserIndex:
@@ -87,6 +88,7 @@ class Profile:
 
         def commonest(column: pa.Array) -> list[str]:
             counts = pa.table(column.drop_null().value_counts())
+            counts = counts.filter(pc.field("counts") >= MIN_IN_LEVEL)
             counts = counts.sort_by([("counts", "descending"), ("values", "ascending")])
             return counts["values"][:MAX_LEVELS].to_pylist()
 

@@ -178,7 +178,10 @@ class Trees(Fitted):
             np.asarray(self.booster.predict(self._now(x), pred_contrib=True)),
             np.zeros(x.shape),
         )
-        parts[:, self.columns] = shap[:, : len(self.columns)]
+        own, of_age = shap[:, :-2], shap[:, -2:-1]
+        # The age is the same for all, so its part comes from how it meets the user's features.
+        sizes = np.abs(own) + 1e-12
+        parts[:, self.columns] = own + of_age * sizes / sizes.sum(axis=1, keepdims=True)
         return parts
 
     def _now(self, x: np.ndarray) -> np.ndarray:

@@ -37,14 +37,22 @@ SCORES = (
     (LATEST, 2),
 )
 
-RELATED = Topic("Use of related items", "uses items that point {affinity_0:towards} this one")
+RELATED = Topic(
+    "Use of related items",
+    "uses {affinity_0:more} of the items that go with this one than most users",
+)
 RISING = Topic("Use of rising items", "uses items whose popularity is {momentum:rising}")
 OWN = Topic(
     "Use of this item",
-    "used this item on {visits:visit}; last {recency:days} ago; usually every {gap:days}",
+    "used this item on {visits:visit}; most recently {recency:days} ago; usually every {gap:every}",
+    absent="has never used this item",
+    is_watched=False,
 )
 CATEGORY = Topic(
-    "Use of its category", "used its category on {visits:visit}; last {recency:days} ago"
+    "Use of its category",
+    "used this item's category on {visits:visit}; most recently {recency:days} ago",
+    absent="has never used this item's category",
+    is_watched=False,
 )
 
 
@@ -56,7 +64,8 @@ class ItemVisits:
     users: np.ndarray
     items: np.ndarray  # the store's codes
     categories: np.ndarray
-    ages: np.ndarray  # in horizons
+    ages: np.ndarray  # in horizons, rounded up to whole visits
+    days: np.ndarray  # the exact age of the visit's last event with the item
 
     @classmethod
     def of(cls, context: TaskContext, history: HistoryWindow) -> Self:
@@ -66,7 +75,7 @@ class ItemVisits:
             events = events.where(context.activity.is_active(events.rows))
             items, steps = events.codes("item"), np.ceil(events.ages / length)
             visit = np.cumsum(starts_run(events.segment_ids, steps))
-            kept = np.unique(visit << 32 | items, return_index=True)[1]
+            kept = len(items) - 1 - np.unique((visit << 32 | items)[::-1], return_index=True)[1]
             ages = steps[kept] * length / horizon
             parts.append(
                 (
@@ -74,6 +83,7 @@ class ItemVisits:
                     items[kept],
                     events.codes("category")[kept],
                     ages,
+                    events.ages[kept],
                 )
             )
             first += events.size
@@ -111,7 +121,9 @@ class ItemVisits:
             np.where(visits, total(ages * at), np.nan) for at in (is_first, np.roll(is_first, -1))
         )
         rates = np.column_stack([total(np.exp(-ages / scale)) for scale in (0.25, 1, 3)])
-        return {"visits": visits, "rate": rates, "last": last, "first": first}
+        days = np.full(self.size, np.nan)
+        np.fmin.at(days, self.users[is_wanted], self.days[is_wanted])
+        return {"visits": visits, "rate": rates, "last": last, "first": first, "days": days}
 
 
 class Affinity(Fitted):
@@ -138,7 +150,7 @@ class Affinity(Fitted):
             use = visits.use(is_wanted)
             gap = (use["first"] - use["last"]) / (use["visits"] - 1)
             return topic(
-                visits=use["visits"], rate=use["rate"], recency=use["last"] * horizon,
+                visits=use["visits"], rate=use["rate"], recency=use["days"],
                 first=use["first"] * horizon, gap=gap * horizon, overdue=use["last"] / gap,
                 fraction=use["visits"] / (every["visits"] + 1),
                 lately=use["rate"][:, 2] / (every["rate"][:, 2] + 0.3),

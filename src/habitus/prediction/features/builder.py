@@ -29,7 +29,7 @@ ROWS_AT_ONCE = 8192
 MAX_CACHED_CUTOFFS = 12  # with more, rows have their own, and other tasks will not share them
 
 UNNAMED = Topic("Other features", "")
-LEARNED = Topic("Patterns that the model learned", "behaves like other users who {push:did}")
+LEARNED = Topic("Patterns that the model learned", "behaves like the users who {outcome}")
 
 
 @dataclass(frozen=True)
@@ -118,10 +118,10 @@ class FeatureBuilder:
             found = self.context.profile.features(name, levels, rows.users, rows.cutoffs)
             if levels is None:
                 is_date = pa.types.is_timestamp(self.context.profile.columns[name].type)
-                phrase = "{subject} is {value:date}" if is_date else "{subject} is {value:number}"
-                parts.append(Topic(name, phrase, name)(value=found))
+                phrase = "{subject} is {value:date}" if is_date else "{subject} is {value:given}"
+                parts.append(Topic(name, phrase, name, "{subject} is missing")(value=found))
             else:
-                topic = Topic(name, "{subject} is {level}", name)
+                topic = Topic(name, "{subject} is {level}", name, "{subject} is rare or missing")
                 parts.append(Features.of(found, [Feature(topic, level) for level in levels]))
         return Features.join(parts)
 

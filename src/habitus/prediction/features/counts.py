@@ -14,18 +14,43 @@ WINDOWS = (0.05, 0.25, 1, 3, 10)  # in horizons; and then all of the history
 MAX_NAMES = {"event_type": 24, "category": 60, "item": 100, "action": 6}
 REACH_HORIZONS = 3
 
-FREQUENCY = Topic("How often", "{days_2:active day} in the last {horizon}; {days_5:count} in all")
-VOLUME = Topic("How many events", "{events_2:event} in the last {horizon}; {events_5:count} in all")
-VARIETY = Topic("How many items", "{items_2:item} in the last {horizon}; {items_5:count} in all")
-VALUE = Topic("Value", "value of {value_2:number} in the last {horizon}; {value_5:number} in all")
+FREQUENCY = Topic(
+    "How often",
+    "events on {days_2:of_days}; {days_5:day} with events in all",
+    absent="no events so far",
+)
+VOLUME = Topic(
+    "How many events",
+    "{events_2:event} in the last {horizon}; {events_5:count} in all",
+    absent="no events so far",
+    is_watched=True,
+)
+VARIETY = Topic(
+    "How many items",
+    "used {items_2:item} in the last {horizon}; {items_5:count} in all",
+    absent="has used no items",
+)
+VALUE = Topic(
+    "Value",
+    "total value of {value_2:number} in the last {horizon}; {value_5:number} in all",
+    absent="total value of 0 so far",
+    is_watched=True,
+)
 RECENCY = Topic(
-    "Time since the last visit", "last active {recency:days} ago; usually every {gap:days}"
+    "Time since the last visit",
+    "last active {recency:days} ago; usually every {gap:every}",
+    absent="never active so far",
+    is_watched=True,
 )
-TENURE = Topic("Time since the first event", "first seen {first:days} ago")
+TENURE = Topic("Time since the first event", "first seen {first:days} ago", is_watched=False)
 TIMING = Topic(
-    "Time of day and week", "active around {hour:hour} UTC; {weekend:percent} at weekends"
+    "Time of day and week",
+    "{weekend:percent} of events at weekends; their mean time of day is {hour:hour} UTC",
 )
-USE = "{subject}: {lately:event} in the last {horizon}; {count:count} in all; last {age:days} ago"
+USE = (
+    "{subject}: {lately:event} in the last {horizon}; {count:count} in all; "
+    "most recently {age:days} ago"
+)
 
 # For each field, the names that get a column. An event type is a source and an action.
 type Names = dict[str, list[list[str]]]
@@ -129,8 +154,13 @@ class CountFeatures:
     def _names(self, events: Events) -> Iterator[Features]:
         yield self._use(events, self.columns(events, "event_type"), self.subjects["event_type"])
         for field in ("category", "item"):
-            subjects = self.subjects[field]
-            topics = (Topic(f"Use of {s}", "{count:event} with {subject}", s) for s in subjects)
+            subjects, phrase = (
+                self.subjects[field],
+                "{count:event} with the " + field + " {subject}",
+            )
+            topics = (
+                Topic(f"Use of the {field} {s}", phrase, s, is_watched=False) for s in subjects
+            )
             counts = events.sums(self.columns(events, field), len(subjects))
             yield Features.of(counts, [Feature(topic, "count") for topic in topics])
 
@@ -147,7 +177,7 @@ class CountFeatures:
 
 
 def use_of(subject: str) -> Topic:
-    return Topic(f"Events of {subject}", USE, subject)
+    return Topic(f"Events of {subject}", USE, subject, "{subject}: no events so far", True)
 
 
 def _code(store: Store, field: str, name: Sequence[str]) -> int:

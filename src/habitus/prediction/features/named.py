@@ -10,9 +10,14 @@ class Topic(NamedTuple):
     """What some features are about. A reason is a topic's phrase, with a user's numbers."""
 
     title: str
-    # Clauses joined by "; ". Their fields are the features' keys, `subject` and `horizon`.
+    # Clauses joined by "; ". Their fields are the features' keys, `subject`, `horizon` and
+    # `outcome`; or `level`, for the key of the one feature that is set.
     phrase: str
     subject: str = ""  # a name from the log, which so is never read as a template
+    absent: str = ""  # what is said of a user with no such numbers; by default, nothing
+    # Whether drift is looked for in its first number: by default, if it drives the scores. False
+    # suits one that moves by itself as a log grows older.
+    is_watched: bool | None = None
 
     def __call__(self, **columns: np.ndarray) -> "Features":
         """Features of this topic, from arrays of [rows], or of [rows, n] for n numbered keys."""

@@ -267,10 +267,8 @@ class PredictorFeatures(FeatureBuilder):
 
 
 def outcome_topic(task: Task) -> Topic:
-    if task.is_binary:
-        return Topic("The same outcome before", "{lag_0:happened} in the last {horizon}")
     name = task.name.removeprefix("sql:")
-    phrase = (
-        "{subject} was {lag_0:number} in the last {horizon}; {lag_1:number} in the {horizon} before"
-    )
+    style = "true" if task.is_binary else "number"
+    lately = task.past_outcome or "{subject} was {lag_0:" + style + "}"
+    phrase = lately + " in the last {horizon}; {lag_1:" + style + "} in the {horizon} before"
     return Topic(f"Earlier {name}", phrase, name)

@@ -23,8 +23,8 @@ RANK_SCALES = (2, 10)  # of the decays that go by events, and not by time
 YEAR = 364  # in whole weeks
 
 TREND = Topic("Trend", "lately {trend:percent} as active as usual")
-SEASON = Topic("The same time last year", "{visits:visit} at this time last year")
-SIZE = Topic("Size of a visit", "{last_events:event} in the last visit; usually {events:number}")
+SEASON = Topic("The same time last year", "{visits:visit} at this time last year", is_watched=False)
+SIZE = Topic("Size of a visit", "{last_events:event} in the last visit; usually {events:about}")
 
 
 def visit_length(horizon: float) -> float:
@@ -142,5 +142,5 @@ def _of_events(active: Events, counts: CountFeatures) -> Iterator[Features]:
     for index, subject in enumerate(subjects):
         yield use_of(subject)(fraction=fractions[:, index])
         if counts.has_value:
-            phrase = "{subject}: values of {value_0:number} lately"
+            phrase = "{subject}: the latest values are about {value_0:about}"
             yield Topic(f"Value of {subject}", phrase, subject)(value=values[:, index])

@@ -1,0 +1,68 @@
+"""Logs in which it is known why users leave, and how much they will spend."""
+
+import numpy as np
+import pandas as pd
+from logs import START
+
+WEEK = pd.Timedelta(days=7)
+WEEKS = 10
+END = START + WEEKS * WEEK
+
+
+def _times(weeks):
+    return START + pd.to_timedelta((weeks * WEEK.total_seconds()).astype(int), "s")
+
+
+def _events(is_active, rng):
+    """From [users, weeks]: a few views in each marked week."""
+    user, week = (x.repeat(3) for x in np.nonzero(is_active))
+    return pd.DataFrame(
+        {
+            "user": user,
+            "time": _times(week + rng.random(len(user))),
+            "action": rng.choice(["view", "search"], len(user)),
+            "item": [f"page {n}" for n in rng.integers(12, size=len(user))],
+        }
+    )
+
+
+def with_bad_weeks(users=800):
+    """Now and then a user has a complaint for an event, and mostly stays away the week after.
+    The log, and who complained in the last week."""
+    rng = np.random.default_rng(0)
+    is_active, has_cause = np.ones((2, users, WEEKS), bool)
+    for week in range(WEEKS):
+        if week:
+            is_active[:, week] = rng.random(users) > np.where(has_cause[:, week - 1], 0.9, 0.05)
+        has_cause[:, week] = is_active[:, week] & (rng.random(users) < 0.15)
+    log = _events(is_active, rng)
+    log.loc[3 * np.flatnonzero(has_cause[is_active]), "action"] = "complaint"
+    return log, has_cause[:, -1]
+
+
+def with_trials(users=2400):
+    """Users join week by week, and those on a trial leave far sooner. The log and the profile."""
+    rng = np.random.default_rng(0)
+    is_trial, first = rng.random(users) < 0.4, rng.integers(WEEKS, size=users)[:, None]
+    stop = first + rng.geometric(np.where(is_trial, 0.7, 0.1))[:, None]
+    profile = pd.DataFrame({"user": range(users), "plan": np.where(is_trial, "trial", "paid")})
+    log = _events((first <= np.arange(WEEKS)) & (np.arange(WEEKS) < stop), rng)
+    return log, profile.assign(age=rng.integers(18, 70, users))
+
+
+def steady_shop(users=1500, weeks=WEEKS + 4):
+    """Each user buys at a rate and for a sum of their own, both skewed, and none ever leaves. The
+    log, and each user's true weekly rate and spend."""
+    rng = np.random.default_rng(0)
+    rate, basket = rng.lognormal(0, 0.8, users), rng.lognormal(3, 0.8, users)
+    basket[:3], rate[:3] = 3000, 5  # far above everyone else
+    user = np.arange(users).repeat(rng.poisson(rate * weeks))
+    log = pd.DataFrame(
+        {
+            "user": user,
+            "time": _times(rng.random(len(user)) * weeks),
+            "action": rng.choice(["buy", "renew"], len(user), p=[0.8, 0.2]),
+            "value": (basket[user] * rng.gamma(8, 1 / 8, len(user))).round(2),
+        }
+    )
+    return log, pd.DataFrame({"rate": rate, "spend": rate * basket})
