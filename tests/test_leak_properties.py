@@ -29,6 +29,7 @@ def computed_at_the_cutoff(log):
         habitus.similar(vectors, 5),
         habitus.Embedder(model, log).fit_transform(rows).tolist(),
         {name: array.tolist() for name, array in habitus.onnx_inputs(model, log, AT).items()},
+        habitus.predict(log, ["spend", "comeback"], at=AT, model=model, reasons=3).to_pylist(),
         [(audience.table, audience.summary["windows"]) for audience in audiences],
     ]
 
@@ -74,3 +75,18 @@ def test_the_test_window_changes_labels_but_no_score(seed):
         for x in (log, other)
     )
     assert one.drop("label").equals(two.drop("label")) and one["label"] != two["label"]
+
+
+def test_no_score_or_reason_changes_with_what_follows_its_rows_cutoff():
+    """The fit sees nothing from the earliest cutoff on, and a row nothing from its own on."""
+    log, later = shop_log(120), AT + 9 * DAY
+    rows = pd.DataFrame({"user": [5, 1, 9999, 7, 7, 8], "at": [AT] * 4 + [later] * 2})
+    is_seen = (log.time < AT) | (log.user.isin([7, 8]) & (log.time < later))
+    new = log[~is_seen][::3].assign(item="a first name", action="added", source="app", value=1e6)
+    added = pd.concat([new, new.assign(user=9999), new.assign(user=-1, category="a new aisle")])
+    tasks = ["churn", "spend", "return:item 2", "sql:count(distinct item)"]
+    one, two = (
+        habitus.predict(x, tasks, users=rows, reasons=3, among="min(days_ago) < 40").to_pylist()
+        for x in (log[is_seen], pd.concat([log, added]))
+    )
+    assert one == two
