@@ -15,7 +15,7 @@ install: .venv/has-extras
 .venv/has-core: pyproject.toml constraints.txt
 	"$(or $(PYTHON),$(error Habitus needs Python 3.14 or later. Name one: make PYTHON=PATH))" \
 		-m venv --clear .venv
-	$(INSTALL) .
+	$(INSTALL) '.[datasets]'
 	touch $@
 
 .venv/has-extras: .venv/has-core
@@ -23,7 +23,7 @@ install: .venv/has-extras
 	touch $@
 
 demo: .venv/has-core
-	$(BIN)/habitus demo
+	$(BIN)/habitus demo --data complete-journey
 
 docs: install
 	$(BIN)/zensical build --clean --strict

@@ -5,6 +5,7 @@ import dataclasses
 import inspect
 import re
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import TypeAliasType, get_args, get_origin, get_type_hints, is_typeddict
 
 from typer.main import get_command
@@ -18,15 +19,21 @@ STORE_MEMBERS = ("__init__", "summary")
 INTERNAL_TYPES = ("Checkpoint",)
 
 
+def _public() -> dict[str, object]:
+    names = [*habitus.__all__, *(f"datasets.{name}" for name in habitus.datasets.__all__)]
+    return {name: attrgetter(name)(habitus) for name in names}
+
+
 def public_callables() -> dict[str, object]:
     """The public functions, and the public classes' constructors, methods and properties."""
     found = {}
-    for name in habitus.__all__:
-        value = getattr(habitus, name)
+    for name, value in _public().items():
         if not inspect.isclass(value):
             found[name] = value
             continue
-        for member, method in vars(value).items():
+        own = (c for c in reversed(value.__mro__) if c is value or name == "Predictor")
+        members = {m: v for c in own if c is not object for m, v in vars(c).items()}
+        for member, method in members.items():
             method = getattr(method, "fget", getattr(method, "func", method))  # a property's
             method = getattr(method, "__func__", method)  # a class method's
             is_public = member == "__init__" or not member.startswith("_")
@@ -75,7 +82,7 @@ def _entry(value: object, name: str, options: str = "") -> str:
 
 
 def python_api() -> str:
-    public = {name: getattr(habitus, name) for name in habitus.__all__}
+    public = {name.rpartition(".")[2]: value for name, value in _public().items()}
     seen = set(public.values())
     types = {
         part.__name__: part
@@ -86,6 +93,7 @@ def python_api() -> str:
     }
     functions = [_entry(v, n) for n, v in public.items() if not inspect.isclass(v)]
     members = {"Store": f"members: [{', '.join(STORE_MEMBERS)}]"}
+    members["Predictor"] = "inherited_members: true"
     classes = [_entry(v, n, members.get(n, "")) for n, v in public.items() if inspect.isclass(v)]
     # Their fields are worth listing even without a docstring.
     fields = "show_if_no_docstring: true, inherited_members: true, separate_signature: false"

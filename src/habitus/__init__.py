@@ -1,9 +1,10 @@
-"""Habitus turns logs of what users did into one vector per user."""
+"""Habitus predicts what users will do, and why, from a log of what they did."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from habitus import datasets as datasets
     from habitus.cluster.verbs import Cluster as Cluster
     from habitus.datasets.simulator import simulate as simulate
     from habitus.errors import HabitusError as HabitusError
@@ -68,10 +69,12 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "datasets":
+        return import_module("habitus.datasets")
     if name not in _HOMES:
         raise AttributeError(f"module 'habitus' has no attribute {name!r}")
     return getattr(import_module(f"habitus.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, "datasets"]

@@ -130,6 +130,9 @@ def test_from_a_model_to_a_report_an_audience_and_look_alikes(tmp_path):
     demo = habitus.demo(tmp_path, users=400)
     assert "Simulated data" in (tmp_path / "report.html").read_text(encoding="utf-8")
     assert demo.results["tasks"][2]["sets"]["vectors"]["estimate"]["low"] > 0.7
+    assert demo.backtest.results["tasks"][0]["metric"]["predictor"]["low"] > 0.7
+    assert "The top 10% of the list" in demo._repr_html_()
+    assert pq.read_table(tmp_path / "scores.parquet")["reason_1"][0].as_py()
 
     tuned = here("finetune model events.parquet --task churn --epochs 1 -o tuned")
     result = run(

@@ -1,1 +1,5 @@
-"""Logs to try Habitus on."""
+"""Logs to try Habitus on: public ones, and a simulator."""
+
+from habitus.datasets.groceries import complete_journey, complete_journey_profile
+
+__all__ = ["complete_journey", "complete_journey_profile"]
