@@ -11,7 +11,7 @@ from habitus.errors import HabitusError
 from habitus.evaluation.analysis import task_results
 from habitus.evaluation.evaluation import EVALUATION, Evaluation
 from habitus.evaluation.results import Results
-from habitus.evaluation.scoring import FeatureSets, score_task
+from habitus.evaluation.scoring import FeatureSets, fit_audiences, score_task
 from habitus.evaluation.segments import find_segments
 from habitus.history.window import HistoryWindow
 from habitus.instants import Duration, Instant, format_instant
@@ -159,6 +159,7 @@ def run_evaluation(
 
     features = FeatureBuilder(context, sources, device)
     sets = FeatureSets.of(sources, context.profile is not None, as_papers)
+    audiences = {} if as_papers else fit_audiences([plan.task for plan in plans], features)
     tasks, metrics = [], []
     predictions: list[pa.Table] = []
     for plan in plans:
@@ -166,7 +167,8 @@ def run_evaluation(
             f"{plan.task.name}: training on {len(plan.splits[0].train):,} rows, "
             f"testing on {len(plan.splits[0].test):,}"
         )
-        scored = score_task(plan, features, sets, find_head(settings.head), is_full=not as_papers)
+        head, fits = find_head(settings.head), audiences.get(plan.task.name, {})
+        scored = score_task(plan, features, sets, head, fits, is_full=not as_papers)
         measured = scored.metrics(settings.top)
         tasks.append(task_results(scored, sets, measured))
         metrics += measured

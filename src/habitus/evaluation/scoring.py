@@ -1,7 +1,7 @@
 """Fits a head for each set of features and each seed, and scores a task's test rows."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import NamedTuple
 
@@ -17,10 +17,11 @@ from habitus.instants import format_instant
 from habitus.model.trained import Model
 from habitus.prediction.audiences import has_audience
 from habitus.prediction.features.builder import FeatureBuilder, FeatureTable
-from habitus.prediction.fitting import fit_tasks
+from habitus.prediction.fitting import Fit, fit_tasks
 from habitus.prediction.heads import Head, LinearHead
 from habitus.prediction.task_predictor import TaskPredictor
 from habitus.prediction.training_set import TrainingSet
+from habitus.tasks.base import Task
 from habitus.tasks.splits import Split, TaskSplits
 
 RULE = "rule"  # its name among the sets of features
@@ -95,10 +96,27 @@ class TaskScores:
             })  # fmt: skip
 
 
+def fit_audiences(tasks: Iterable[Task], features: FeatureBuilder) -> dict[str, dict[str, Fit]]:
+    """By task and model, what `audience` would fit. The tasks share their features."""
+    wanted = [task for task in tasks if has_audience(task)]
+    found: dict[str, dict[str, Fit]] = {task.name: {} for task in wanted}
+    for source, model in features.sources.items():
+        if wanted and isinstance(model, Model):
+            fit = fit_tasks(wanted, model, features.device)
+            for task, fitted in zip(wanted, fit.tasks, strict=True):
+                found[task.name][source] = replace(fit, tasks=[fitted])
+    return found
+
+
 def score_task(
-    plan: TaskSplits, features: FeatureBuilder, sets: FeatureSets, head: type[Head], is_full: bool
+    plan: TaskSplits,
+    features: FeatureBuilder,
+    sets: FeatureSets,
+    head: type[Head],
+    audiences: Mapping[str, Fit],
+    is_full: bool,
 ) -> TaskScores:
-    """`is_full` adds what `audience` would give, and the curves by number of labels."""
+    """`audiences` are the task's, by model. `is_full` adds them, and the curves by label count."""
     task, seeds = plan.task, [(split, seed) for seed, split in enumerate(plan.splits)]
     blocks = {name: (*SHARED_BLOCKS, *own) for name, own in sets.blocks.items()}
     blocks[RULE] = ("constant", "rule")
@@ -126,16 +144,12 @@ def score_task(
     if not is_full:
         return TaskScores(plan, scores, {})
 
-    for source, model in features.sources.items():
-        if isinstance(model, Model) and has_audience(task):
-            tested, fitted = (
-                plan.tested,
-                fit_tasks([task], model, features.device),
-            )  # it has no seed
-            found = fitted.score(plan.rows[tested], task.context, features.device)
-            scores[sets.alone[source].replace("vectors", "audience", 1)] = [
-                found[np.searchsorted(tested, split.test)] for split in plan.splits
-            ]
+    for source, fit in audiences.items():
+        tested = plan.tested
+        found = fit.score(plan.rows[tested], task.context, features.device)  # it has no seed
+        scores[sets.alone[source].replace("vectors", "audience", 1)] = [
+            found[np.searchsorted(tested, split.test)] for split in plan.splits
+        ]
 
     names = [sets.baseline, *list(sets.alone.values())[:1], *list(sets.together.values())[:1]]
     fewer = score_all([(name, *run) for name in names for run in _fewer_labels(plan)])
