@@ -19,3 +19,8 @@ def open_browser():
     for flag in [*flags.split(), "host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE localhost"]:
         options.add_argument(f"--{flag}")
     return webdriver.Chrome(options, webdriver.ChromeService(driver))
+
+
+def set_width(browser, width):
+    size = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)

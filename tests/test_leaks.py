@@ -145,3 +145,36 @@ def test_a_profile_that_knows_the_future_is_refused(store, model, spell):
         habitus.audience(model, store, "churn", profile=profile)
     joined = times.min().assign(joined=lambda x: spell(x.pop("time")))
     assert len(habitus.audience(model, store, "churn", profile=joined))
+
+
+def test_a_backtest_refuses_a_model_that_saw_its_earliest_cutoff(store, model):
+    with pytest.raises(HabitusError, match=r"--until 2023-09-15.*fewer --cutoffs"):
+        habitus.backtest(store, "churn", model=model, at=AT, horizon="7d", cutoffs=3)
+
+
+def test_a_backtest_is_blind_to_what_follows_each_cutoff(model):
+    log = shop_log(120)
+    is_later, is_after = log.time >= AT, log.time >= AT + 7 * DAY
+    strangers = log[is_after].assign(user=-1, item="a new", value=10**6)
+    one, added, moved = (
+        habitus.backtest(x, ["churn", "spend"], model=model, at=AT, cutoffs=1)
+        for x in (
+            log[~is_after],
+            pd.concat([log, strangers]),
+            log.assign(user=log.user.mask(is_later, (log.user + 1) % 120)),
+        )
+    )
+    assert one.predictions == added.predictions and one.results["tasks"] == added.results["tasks"]
+    assert one.predictions.drop("label") == moved.predictions.drop("label")
+    assert one.predictions["label"] != moved.predictions["label"]
+
+
+def test_a_backtest_of_shuffled_outcomes_scores_a_half(store):
+    rng = np.random.default_rng(0)
+    labels = pd.concat(
+        USERS.assign(label=rng.permutation(300) < 100, at=AT - week * 7 * DAY) for week in range(6)
+    )
+    (task,) = habitus.backtest(store, [labels], horizon="7d").results["tasks"]
+    auc = task["metric"]["predictor"]
+    assert 0.4 < auc["low"] < 0.5 < auc["high"] < 0.6
+    assert "better than chance" in task["headline"][0] and task["verdict"] == "level"

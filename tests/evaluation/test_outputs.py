@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
-from browsers import open_browser
+from browsers import open_browser, set_width
 from games import AT, END, HOSTILE, UNTIL, WINDOW, auc_of
 from sklearn.metrics import roc_auc_score
 
@@ -47,8 +47,7 @@ def test_the_report_in_a_browser(evaluated, tmp_path):
         assert len(browser.find_elements("css selector", ".verdict strong")) == 3
         assert browser.get_log("browser") == []
         for width in (1300, 360):
-            size = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
-            browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+            set_width(browser, width)
             assert browser.execute_script("return document.documentElement.scrollWidth") <= width
             charts = browser.find_elements("css selector", "figure > svg")
             assert len(charts) == 3 * 4 + 1 + 1 + 4

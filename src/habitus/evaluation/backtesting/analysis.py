@@ -25,7 +25,8 @@ from habitus.prediction.ensemble.links import Link
 from habitus.prediction.summaries import summarise
 from habitus.tasks.amounts import AmountTask
 
-GAIN_FRACTIONS, TOP_N = np.linspace(0, 1, 101), 100
+STEPS, TOP_N = 100, 100  # of a gain curve; the N of hits in the top N
+GAIN_FRACTIONS = np.linspace(0, 1, STEPS + 1)
 MAX_GROUPS = 20_000  # more users than this are resampled in so many groups
 NAMES: dict[Outcome, tuple[str, str]] = {  # of the headline's measure, and of the metric
     "yes or no": ("top_share", "auc"),
@@ -84,6 +85,7 @@ def analyse(trials: Sequence[Trial]) -> TaskBacktest:
     labels = np.concatenate([trial.rows.labels for trial in trials])
     bins, measured = _calibration(trials, labels), _compare(measures)
     held = [trial.held for trial in trials if trial.held is not None]
+    gains = _gains(trials) if measure_name == "top_share" else {}
     result: TaskBacktest = {
         "task": task.name,
         "question": task.describe(),
@@ -91,10 +93,11 @@ def analyse(trials: Sequence[Trial]) -> TaskBacktest:
         "positives": positives_in_words(task),
         "rule": f"{'sorting' if measure_name == 'top_share' else 'going'} by {latest.rule.basis}",
         "headline": [],
-        "verdict": _verdict(measured["lead"], outcome, labels),
+        "verdict": verdict(measured["lead"], outcome, labels),
         "measure_name": measure_name,
         "measure": measured,
         "chance": float(np.mean([_chance(outcome, trial.rows.labels) for trial in trials])),
+        "perfect": gains["perfect"][round(TOP * STEPS)] if gains else None,
         "metric_name": metric_name,
         "metric": _compare(metrics),
         "pretraining": pretraining,
@@ -111,7 +114,7 @@ def analyse(trials: Sequence[Trial]) -> TaskBacktest:
         "top_users": latest.top_users,
         "money": money_at_stake(trials),
         "gain_fractions": GAIN_FRACTIONS.round(2).tolist(),
-        "gains": _gains(trials) if measure_name == "top_share" else {},
+        "gains": gains,
         "calibration": bins[:2].tolist(),
     }
     result["headline"] = headline(result)
@@ -155,7 +158,7 @@ def _at(found: dict[str, tuple[np.ndarray, np.ndarray]], index: int) -> dict[str
     return {who: value if np.isfinite(value) else None for who, value in values.items()}
 
 
-def _verdict(lead: Estimate, outcome: Outcome, labels: np.ndarray) -> str:
+def verdict(lead: Estimate, outcome: Outcome, labels: np.ndarray) -> str:
     if lead["low"] is None or lead["high"] is None or outside_commonest(labels) < MIN_TO_TEST:
         return "too little data"
     if lead["low"] <= 0 <= lead["high"]:
@@ -191,7 +194,7 @@ def _cutoff_result(
 def _gains(trials: Sequence[Trial]) -> dict[str, list[float]]:
     """The mean curve of the cutoffs that have any positives."""
     gains = {}
-    for who, scorer in SCORERS.items():
+    for who, scorer in (SCORERS | {"perfect": lambda t: t.rows.labels[:, None]}).items():
         rankings = [Ranking(trial.rows.labels.clip(0), scorer(trial)[:, 0]) for trial in trials]
         if curves := [each.recall_in(GAIN_FRACTIONS) for each in rankings if each.positives]:
             gains[who] = np.mean(curves, axis=0).round(4).tolist()

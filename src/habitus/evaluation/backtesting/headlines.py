@@ -46,7 +46,9 @@ def headline(task: TaskBacktest) -> list[str]:
 
 def _top_share(task: TaskBacktest, own: float, rule: float) -> str:
     is_above_chance = (task["measure"]["predictor"]["low"] or 0) > TOP
-    chance = f"{_times(own / TOP)} chance" if is_above_chance else "no better than chance"
+    chance = (
+        f"{_times(own / TOP)} chance" if is_above_chance else "not measurably better than chance"
+    )
     joint = "but" if is_above_chance else "and"
     if task["verdict"] == "better" and rule > 0 and is_above_chance:
         against = f"and {_times(own / rule)} {task['rule']}"
@@ -100,7 +102,10 @@ def _totals(task: TaskBacktest) -> list[str]:
 def _money(task: TaskBacktest) -> list[str]:
     if not (money := task["money"]):
         return []
-    total, share = amount(money["total"]), percent(money["in_top"]["predictor"] / money["total"])
-    brought = "usually brought a value of" if money["is_usual"] else "brought a value of"
-    who = task["positives"][0].upper() + task["positives"][1:]
-    return [f"{who} {brought} {total} a horizon, and the top {TOP:.0%} held {share} of it."]
+    total, who = money["total"], task["positives"][0].upper() + task["positives"][1:]
+    own, weighed = (percent(money["in_top"][by] / total) for by in ("predictor", "value"))
+    brought = "had been bringing" if money["is_usual"] else "brought"
+    return [
+        f"{who} {brought} {amount(total)} in value a horizon. The top {TOP:.0%} held {own} of "
+        f"that, or {weighed} if sorted by score times usual value."
+    ]

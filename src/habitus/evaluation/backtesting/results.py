@@ -56,6 +56,7 @@ class TaskBacktest(TypedDict):
     measure_name: str
     measure: Comparison
     chance: float  # that measure with no knowledge of the user
+    perfect: float | None  # the top share of a list sorted by the outcome itself
     metric_name: str  # "auc", "d2" or "r2"
     metric: Comparison
     pretraining: Estimate | None  # what the pre-trained forecast added to the metric
@@ -67,7 +68,7 @@ class TaskBacktest(TypedDict):
     top_users: list[TopUser]
     money: Money | None
     gain_fractions: list[float]
-    gains: dict[str, list[float]]  # of "predictor" and "rule", if the outcome has shares
+    gains: dict[str, list[float]]  # of "predictor", "rule" and "perfect", if there are shares
     calibration: list[list[float]]  # each bin's mean score, and its mean label
 
 

@@ -90,7 +90,7 @@ def by_cutoff(
 
 
 def _formatter(is_fraction: bool) -> Formatter:
-    return PercentFormatter(1) if is_fraction else FuncFormatter(lambda value, _: amount(value))
+    return FuncFormatter(lambda x, _: f"{100 * x:.3g}%" if is_fraction else amount(x))
 
 
 def by_label_count(lines: Lines, metric: str) -> Markup:
