@@ -98,21 +98,34 @@ def test_the_likeliest_leavers_are_not_said_to_be_busy(steady_scores):
         assert not any(re.match(f"events on {wrong}", text) for text in texts.stack().dropna())
 
 
-def explained(contributions, count=3):
-    """Three topics: a number that goes with the score, its double, and one that goes against it."""
-    names = [Feature(Topic(name, name + " {n:number}"), "n") for name in ("a", "twice", "minus")]
-    x = np.arange(1.0, 101)[:, None] * [1, 2, -1]
+def explained(x, contributions, count=3):
+    """The last row's reasons, where the score is the first feature. Each topic has two."""
+    phrases = "{subject} {n_0:number}; {n_1:number}", "{subject} is otherwise {n_1:number}"
+    topics = [Topic(name, phrases[0], name, otherwise=phrases[1]) for name in "abc"]
+    names = [Feature(topic, key) for topic in topics for key in ("n_0", "n_1")]
     associations = Associations.fit(x, names, x.T[:1])
-    one = Explanation([], np.array([contributions]), x[-1:], names, np.zeros(1, int))
+    one = Explanation(topics, np.array([contributions]), x[-1:], names, np.zeros(1, int))
     return [texts[0] for texts in one.reasons(count, associations, Wording(7, ("", "")))]
 
 
+RISING = np.arange(1.0, 101)[:, None]
+
+
 def test_a_topic_that_says_the_same_as_a_stronger_one_is_left_out():
-    assert explained([2.0, 3, 1]) == ["twice 200", "minus -100", None]
+    assert explained(RISING * [1, 1, 2, 2, -1, -1], [2.0, 3, 1]) == [
+        "b 200; 200",
+        "c -100; -100",
+        None,
+    ]
 
 
 def test_a_number_that_goes_with_high_scores_is_no_reason_for_a_low_one():
-    assert explained([-2.0, -3, -1], count=2) == [NO_REASON, None]
+    assert explained(RISING * [1, 1, 2, 2, -1, -1], [-2.0, -3, -1], count=2) == [NO_REASON, None]
+
+
+def test_a_number_that_every_user_shares_is_not_quoted():
+    x = RISING * [1, 1, 0, -1, 0, 0]
+    assert explained(x, [1.0, 2, 3]) == ["b is otherwise -100", "a 100; 100", None]
 
 
 def test_a_user_with_no_past_has_reasons_too(steady_predictor, steady_store):

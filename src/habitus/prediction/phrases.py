@@ -35,7 +35,7 @@ STYLES: dict[str, Callable[[float], str | None]] = {
     "number": _number,
     "about": lambda number: f"{float(f'{number:.2g}'):,.10g}",
     "given": lambda number: f"{number:.7g}",  # as in a profile, where it may be a year
-    "count": lambda count: f"{count:,.0f}",
+    "count": lambda count: f"{count:,.0f}" if count else "none",
     "percent": lambda fraction: f"{fraction:.0%}",
     # The mean of hours that were rounded down. A log of dates has none.
     "hour": lambda hour: f"{int(hour + 1) % 24:02}:00" if hour else None,
@@ -67,6 +67,15 @@ class Phrase:
         self._has_levels = "level" in keys
         # The features that it quotes, in order.
         self.quoted = [columns[k] for k in (columns if self._has_levels else keys) if k in columns]
+
+    def shortened(self) -> "Phrase":
+        """Without its first number. It may then say nothing."""
+        return Phrase(self._topic._replace(phrase=self._topic.otherwise, absent=""), self._columns)
+
+    @property
+    def leading(self) -> list[int]:
+        """The features that it starts with."""
+        return self.quoted if self._has_levels else self.quoted[:1]
 
     def has_words(self, x: np.ndarray) -> np.ndarray:
         """For each row, whether there is anything to say."""

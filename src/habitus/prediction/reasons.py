@@ -29,10 +29,9 @@ def by_topic(names: Sequence[Feature]) -> tuple[list[Topic], sparse.csr_array]:
 class Lift(Fitted):
     """How far above the mean z is that of the users in each bin of one feature."""
 
-    topic: int
     column: int
     edges: Array
-    means: Array  # [blends, bins]
+    means: Array  # [blends, bins], with NaN for an empty bin
 
 
 class Associations(Fitted):
@@ -52,11 +51,11 @@ class Associations(Fitted):
         quoted = [(t, c) for t, phrase in enumerate(phrases_for(names)) for c in phrase.quoted]
         topics, columns = np.transpose(quoted)
         z, lifts = z - z.mean(axis=1, keepdims=True), []
-        for topic, column in quoted:
+        for column in columns.tolist():
             edges = deciles(x[:, column])
             marks = bins_of(x[:, column], edges)[:, None] == np.arange(len(edges) + 2)
-            means = z @ marks / marks.sum(axis=0).clip(1)
-            lifts.append(Lift(topic=topic, column=column, edges=edges, means=means.round(6)))
+            means = z @ marks / np.where(marks.any(axis=0), marks.sum(axis=0), np.nan)
+            lifts.append(Lift(column=column, edges=edges, means=means.round(6)))
         ranks = rankdata(np.nan_to_num(x[:, columns], nan=-np.inf), axis=0) - (len(x) + 1) / 2
         ranks /= np.linalg.norm(ranks, axis=0) + 1e-9
 
@@ -81,31 +80,45 @@ class Explanation(NamedTuple):
         one above the usual and down for one below. A row may have fewer."""
         phrases, rows = phrases_for(self.names), np.arange(len(self.x))
         signs = np.sign(self.contributions.sum(axis=1, keepdims=True))
-        pushes = self.contributions * signs * self._may_be_said(phrases, associations, signs)
+        shortened = [phrase.shortened() for phrase in phrases]
+        lifts = {
+            lift.column: lift.means[self.blends, bins_of(self.x[:, lift.column], lift.edges)]
+            * signs[:, 0]
+            for lift in associations.lifts
+        }
+        in_full, in_short = (
+            np.column_stack([self._may_be_said(phrase, lifts) for phrase in each])
+            for each in (phrases, shortened)
+        )
+        pushes = self.contributions * signs * (in_full | in_short)
         least = MIN_PUSH * pushes.max(axis=1).clip(1e-6)
         is_alike, is_related = (
             _marks(pairs, len(phrases)) for pairs in (associations.alike, associations.related)
         )
-        firsts = self.x[:, [p.quoted[0] if p.quoted else 0 for p in phrases]]
+        firsts, seconds = (_first_numbers(self.x, each) for each in (phrases, shortened))
+        firsts = np.where(in_full, firsts, seconds)
         found: list[list[str | None]] = []
         for _ in range(count):
             best = pushes.argmax(axis=1)
             texts: list[str | None] = [None if found else NO_REASON] * len(rows)
             for row in np.flatnonzero(pushes[rows, best] > least).tolist():
-                texts[row] = phrases[best[row]].of(self.x[row], signs[row, 0] > 0, wording)
+                phrase = (phrases if in_full[row, best[row]] else shortened)[best[row]]
+                texts[row] = phrase.of(self.x[row], signs[row, 0] > 0, wording)
             found.append(texts)
-            pushes[is_alike[best] | (is_related[best] & (firsts == firsts[rows, best, None]))] = 0
+            is_said = (firsts == firsts[rows, best, None]) | (firsts == seconds[rows, best, None])
+            pushes[is_alike[best] | (is_related[best] & is_said)] = 0
         return found
 
-    def _may_be_said(
-        self, phrases: Sequence[Phrase], associations: Associations, signs: np.ndarray
-    ) -> np.ndarray:
-        """[rows, topics]: unless users with such numbers mostly score the other way."""
-        lifts = np.zeros(self.contributions.shape)
-        for lift in associations.lifts:
-            bins = bins_of(self.x[:, lift.column], lift.edges)
-            lifts[:, lift.topic] += lift.means[self.blends, bins]
-        return (lifts * signs >= 0) & np.column_stack([p.has_words(self.x) for p in phrases])
+    def _may_be_said(self, phrase: Phrase, lifts: dict[int, np.ndarray]) -> np.ndarray:
+        """For each row, unless users with such numbers score no further that way than others."""
+        may = phrase.has_words(self.x)
+        for columns in filter(None, (phrase.leading, phrase.quoted)):
+            may &= ~(sum(lifts[column] for column in columns) <= 0)
+        return may
+
+
+def _first_numbers(x: np.ndarray, phrases: Sequence[Phrase]) -> np.ndarray:
+    return np.column_stack([x[:, p.quoted[0]] if p.quoted else x[:, 0] * np.nan for p in phrases])
 
 
 def _marks(pairs: list[tuple[int, int]], size: int) -> np.ndarray:

@@ -21,7 +21,8 @@ class AmountTask(UserTask):
 class Events(AmountTask):
     form = "events"
     question = "How many events does each user have in the next {horizon}?"
-    outcomes, past_outcome = ("go on to do little", "go on to do a lot"), "{lag_0:event}"
+    outcomes = "go on to do little", "go on to do a lot"
+    past_outcome = "{lag_0:event} in the last {horizon}; {lag_1:count} in the {horizon} before"
 
     def outcome(self, future: HistoryWindow) -> np.ndarray:
         return self.context.activity.count(future)
@@ -30,7 +31,10 @@ class Events(AmountTask):
 class Spend(AmountTask):
     form = "spend"
     question = "How much does each user spend in the next {horizon}?"
-    outcomes, past_outcome = ("spend little", "spend a lot"), "spent {lag_0:number}"
+    outcomes = "spend little", "spend a lot"
+    past_outcome = (
+        "spent {lag_0:number} in the last {horizon}; {lag_1:number} in the {horizon} before"
+    )
 
     def __init__(self, name: str, context: TaskContext) -> None:
         super().__init__(name, context)

@@ -70,7 +70,8 @@ class Task:
     item = 0  # the store's code, if the task is about one item
     is_pairwise: ClassVar[bool] = False  # whether a row is a user and an item, not just a user
     attribute: str | None = None  # the profile's column that holds the answer
-    # For reasons: what users with a low score and with a high one do; and a label that was.
+    # For reasons: what users with a low score and with a high one do; and the phrase for the
+    # labels of the last two horizons, if the task has its own.
     outcomes = ("score low", "score high")
     past_outcome = ""
 

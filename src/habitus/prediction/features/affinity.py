@@ -45,12 +45,14 @@ RISING = Topic("Use of rising items", "uses items whose popularity is {momentum:
 OWN = Topic(
     "Use of this item",
     "used this item on {visits:visit}; most recently {recency:days} ago; usually every {gap:every}",
+    otherwise="last used this item {recency:days} ago",
     absent="has never used this item",
     is_watched=False,
 )
 CATEGORY = Topic(
     "Use of its category",
     "used this item's category on {visits:visit}; most recently {recency:days} ago",
+    otherwise="last used this item's category {recency:days} ago",
     absent="has never used this item's category",
     is_watched=False,
 )

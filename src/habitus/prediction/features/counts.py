@@ -17,28 +17,33 @@ REACH_HORIZONS = 3
 FREQUENCY = Topic(
     "How often",
     "events on {days_2:of_days}; {days_5:day} with events in all",
+    otherwise="{days_5:day} with events in all",
     absent="no events so far",
 )
 VOLUME = Topic(
     "How many events",
     "{events_2:event} in the last {horizon}; {events_5:count} in all",
+    otherwise="{events_5:event} in all",
     absent="no events so far",
     is_watched=True,
 )
 VARIETY = Topic(
     "How many items",
     "used {items_2:item} in the last {horizon}; {items_5:count} in all",
+    otherwise="has used {items_5:item} in all",
     absent="has used no items",
 )
 VALUE = Topic(
     "Value",
     "total value of {value_2:number} in the last {horizon}; {value_5:number} in all",
+    otherwise="total value of {value_5:number} in all",
     absent="total value of 0 so far",
     is_watched=True,
 )
 RECENCY = Topic(
     "Time since the last visit",
     "last active {recency:days} ago; usually every {gap:every}",
+    otherwise="usually active every {gap:every}",
     absent="never active so far",
     is_watched=True,
 )
@@ -46,10 +51,6 @@ TENURE = Topic("Time since the first event", "first seen {first:days} ago", is_w
 TIMING = Topic(
     "Time of day and week",
     "{weekend:percent} of events at weekends; their mean time of day is {hour:hour} UTC",
-)
-USE = (
-    "{subject}: {lately:event} in the last {horizon}; {count:count} in all; "
-    "most recently {age:days} ago"
 )
 
 # For each field, the names that get a column. An event type is a source and an action.
@@ -85,7 +86,8 @@ class CountFeatures:
     def __init__(self, store: Store, names: Names, horizon: int, has_value: bool) -> None:
         self.horizon, self.has_value = horizon / DAY, has_value
         self.subjects = {
-            field: [" ".join(filter(None, n)) for n in names[field]] for field in names
+            field: [" ".join(dict.fromkeys(filter(None, n))) for n in names[field]]
+            for field in names
         }
         self._codes = {field: [_code(store, field, n) for n in names[field]] for field in names}
 
@@ -177,7 +179,15 @@ class CountFeatures:
 
 
 def use_of(subject: str) -> Topic:
-    return Topic(f"Events of {subject}", USE, subject, "{subject}: no events so far", True)
+    return Topic(
+        f"Events of {subject}",
+        "{subject}: {lately:event} in the last {horizon}; {count:count} in all; "
+        "most recently {age:days} ago",
+        subject,
+        otherwise="{subject}: {count:event} in all; most recently {age:days} ago",
+        absent="{subject}: no events so far",
+        is_watched=True,
+    )
 
 
 def _code(store: Store, field: str, name: Sequence[str]) -> int:

@@ -18,6 +18,7 @@ class Topic(NamedTuple):
     # Whether drift is looked for in its first number: by default, if it drives the scores. False
     # suits one that moves by itself as a log grows older.
     is_watched: bool | None = None
+    otherwise: str = ""  # the phrase without its first number, for when that points the other way
 
     def __call__(self, **columns: np.ndarray) -> "Features":
         """Features of this topic, from arrays of [rows], or of [rows, n] for n numbered keys."""

@@ -269,6 +269,7 @@ class PredictorFeatures(FeatureBuilder):
 def outcome_topic(task: Task) -> Topic:
     name = task.name.removeprefix("sql:")
     style = "true" if task.is_binary else "number"
-    lately = task.past_outcome or "{subject} was {lag_0:" + style + "}"
-    phrase = lately + " in the last {horizon}; {lag_1:" + style + "} in the {horizon} before"
+    phrase = task.past_outcome or (
+        "{subject} was {lag_0:STYLE} in the last {horizon}; {lag_1:STYLE} in the {horizon} before"
+    ).replace("STYLE", style)
     return Topic(f"Earlier {name}", phrase, name)

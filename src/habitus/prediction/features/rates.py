@@ -24,7 +24,11 @@ YEAR = 364  # in whole weeks
 
 TREND = Topic("Trend", "lately {trend:percent} as active as usual")
 SEASON = Topic("The same time last year", "{visits:visit} at this time last year", is_watched=False)
-SIZE = Topic("Size of a visit", "{last_events:event} in the last visit; usually {events:about}")
+SIZE = Topic(
+    "Size of a visit",
+    "{last_events:event} in the last visit; usually {events:about}",
+    otherwise="events in a usual visit: {events:about}",
+)
 
 
 def visit_length(horizon: float) -> float:
