@@ -208,6 +208,7 @@ def _design(
         ],
         rule=[index[name] for name in training.table.names(["rule"])],
         estimate=index.get(estimates[link]) if link in estimates else None,
+        season=training.season,
         forecast=forecast,
         forecast_saw_labels=bool(
             features.model and features.model.saw(int(training.table.rows.cutoffs.max()))

@@ -10,12 +10,14 @@ from habitus.errors import HabitusError
 from habitus.instants import DAY, format_days, format_instant
 from habitus.prediction.features.builder import FeatureTable
 from habitus.prediction.features.predictor_features import PredictorFeatures
+from habitus.prediction.features.rates import YEAR
 from habitus.tasks.base import LabelTable, Task, TimedTask
 from habitus.tasks.context import TaskContext
 from habitus.tasks.given import GivenTask
 from habitus.tasks.items import ItemTask
 
 AGES, ITEM_AGES = (0, 0.5, 1, 2, 3, 4, 5, 7), (0, 0.5, 1, 2, 3)  # of the cutoffs, in horizons
+SEASON_AGES = (1, 2)  # that the windows of a year before are taken to have
 MAX_ROWS_PER_WINDOW, MAX_GIVEN_ROWS = 7000, 100_000
 COMMON_PER_RARE, MIN_COMMON, LARGEST = 6, 1500, 200
 LATEST_FRACTION, GIVEN_AGES = 0.25, 3  # given labels are taken to span so many horizons
@@ -31,6 +33,7 @@ class TrainingSet:
     offsets: np.ndarray  # what sampling by label has added to each row's log-odds
     older: np.ndarray  # marks the rows that may be fitted to, for a test on those marked `latest`
     latest: np.ndarray
+    season: Sequence[int] = ()  # the windows a year before the coming one and the latest
 
     @classmethod
     def of(cls, table: FeatureTable, negative_rate: float = 1) -> Self:
@@ -55,7 +58,9 @@ class TrainingSet:
     ) -> Self:
         """A sample of the eligible users at earlier cutoffs, whose outcomes the log holds."""
         context, parts = task.context, []
-        for index, cutoff in enumerate(earlier_cutoffs(context, isinstance(task, ItemTask))):
+        season = [] if isinstance(task, ItemTask) else _a_year_before(context)
+        cutoffs = {*earlier_cutoffs(context, isinstance(task, ItemTask)), *season}
+        for index, cutoff in enumerate(sorted(cutoffs, reverse=True)):
             if len(rows := task.label_table(cutoff)):
                 draws = (features.priorities[rows.users] + GOLDEN * index) % 1
                 parts.append(_sample(rows[np.argsort(draws, kind="stable")], task))
@@ -72,13 +77,15 @@ class TrainingSet:
         )
         ages = (rows.cutoffs.max() - rows.cutoffs) / context.windows.horizon
         older, latest = ages >= 1, windows == 0
+        seasonal = [int(windows[rows.cutoffs == at][0]) for at in season if at in rows.cutoffs]
+        for window, age in zip(seasonal, SEASON_AGES, strict=False):
+            ages[windows == window] = ages[windows == window].clip(max=age)
         if not older.any():
             latest = latest & (is_held_out := _is_held_out(context, rows))
             older = ~is_held_out
         table = features.table(task, rows, blocks)
-        return cls(
-            table, windows, ages, np.concatenate(weights), np.array(offsets)[windows], older, latest
-        )
+        sampling = np.concatenate(weights), np.array(offsets)[windows]
+        return cls(table, windows, ages, *sampling, older, latest, seasonal)
 
     @classmethod
     def _from_given_labels(
@@ -129,6 +136,16 @@ def earlier_cutoffs(context: TaskContext, is_about_item: bool) -> list[int]:
     ):
         cutoffs.add(half)
     return sorted({_in_phase(context, cutoff) for cutoff in cutoffs}, reverse=True)
+
+
+def _a_year_before(context: TaskContext) -> list[int]:
+    """The cutoff and the latest earlier one, a year back; none if the log was just starting."""
+    span, windows = context.span, context.windows
+    cutoffs = [context.cutoff - YEAR * DAY, context.train_cutoff - YEAR * DAY]
+    is_usable = cutoffs[1] - 2 * windows.horizon > span.first and 3 * windows.horizon <= YEAR * DAY
+    if not is_usable or any(windows.spoiling_gap(span, cutoff) for cutoff in cutoffs):
+        return []
+    return [_in_phase(context, cutoff) for cutoff in cutoffs if cutoff < context.train_cutoff]
 
 
 def _is_held_out(context: TaskContext, rows: LabelTable) -> np.ndarray:

@@ -69,3 +69,9 @@ def test_amounts_reach_past_the_examples_and_have_intervals(x):
     largest = x[[x[:, 1].argmax()]]
     tenfold = blend.outputs(largest * [1, 10, 1, 1]) - blend.outputs(largest)
     assert np.exp(tenfold) > 2
+
+
+def test_the_level_moves_half_as_far_as_it_did_a_year_before(x):
+    z = x[:, 1] + np.array([-1, 0.8, 0])[WINDOWS]
+    plain, seasonal = (fitted(x, z, season=season).intercept for season in ((), (1, 2)))
+    assert seasonal - plain == pytest.approx(0.4, abs=0.07)

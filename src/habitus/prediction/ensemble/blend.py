@@ -34,13 +34,14 @@ USUAL_WEIGHTS = {
     "corrections": 1,
     "forecast": 2,
 }
-POOLED_WEIGHT = 2  # of the prior, where it is fitted to many items
+AMOUNT_WEIGHTS = {"linear": 0.6, "recent": 1}
+ITEM_WEIGHTS = {"prior": 2.2, "recent": 0.8, "forecast": 2.5}  # one item has few examples
 HALF_LIFE, RECENT_HALF_LIFE, RECENT_AGES = 3, 1, 3  # in horizons
 PENALTY, MIN_FOR_TREES, MIN_TO_VALIDATE = 300, 30, 15
 CORRECTED = 0.7  # how much of the prior the corrections start from
 # One window is weak evidence about the next, however many users it has.
-WEIGHT_STD, MAX_EVIDENCE = 0.1, 300
-LEVEL_HALF_LIFE = 1
+WEIGHT_STD, MAX_EVIDENCE = 0.08, 300
+SEASON_WEIGHT = 0.5  # since one year cannot tell a season from an accident
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Design:
     features: list[int]
     rule: list[int]
     estimate: int | None = None  # buy till you die's answer
+    season: Sequence[int] = ()  # the groups a year before the coming one and the latest
     forecast: int | None = None  # known only for the latest examples
     forecast_saw_labels: bool = True
     pooled: Callable[[float], Linear | None] | None = None  # fitted from a given age on
@@ -86,12 +88,15 @@ class Blend(Fitted):
             given["forecast"] = Estimate.of(examples, design.forecast)
         members, trial = members | given, (earlier[0] if earlier else members) | given
 
-        usual = USUAL_WEIGHTS | ({"prior": POOLED_WEIGHT} if design.pooled else {})
+        usual = USUAL_WEIGHTS | (ITEM_WEIGHTS if design.pooled else {})
+        usual |= AMOUNT_WEIGHTS if link is Link.LOG else {}
         weights = {name: usual[name] / sum(map(usual.__getitem__, members)) for name in members}
         if is_validated:
             weights |= _weigh(trial, weights, tested, design)
         weights = _with_prior(weights, design)
-        intercept = _level(members, weights, examples)
+        newest = examples[examples.groups == 0]
+        intercept = newest.levels(_sum(members, weights, newest.x))[0]
+        intercept += _season(members, weights, examples, design.season)
         blend = cls(
             link=link, shift=shift, scale=scale, members=members, weights=weights,
             intercept=intercept, is_validated=is_validated,
@@ -221,9 +226,15 @@ def _weigh(
     return dict(zip(names, (best * wanted.sum()).tolist(), strict=True))
 
 
-def _level(members: dict[str, Member], weights: dict[str, float], examples: Examples) -> float:
-    """The intercept: the latest group's."""
-    if not len(examples.y):
+def _season(
+    members: dict[str, Member], weights: dict[str, float], examples: Examples, groups: Sequence[int]
+) -> float:
+    """A part of how far the level moved from the latest window to the next, a year before."""
+    if len(groups) < 2:
         return 0
-    latest = examples[examples.groups == examples.groups.min()]
-    return float(latest.levels(_sum(members, weights, latest.x))[0])
+    # The forecast is not known then, so the others stand in for it.
+    others = 1 - min(0.5, weights.get("forecast", 0))
+    sides = [examples[examples.groups == group] for group in groups]
+    then, before = (side.levels(_sum(members, weights, side.x) / others)[0] for side in sides)
+    evidence = min(side.informative for side in sides)
+    return SEASON_WEIGHT * evidence / (evidence + 50) * float(np.clip(then - before, -1, 1))
