@@ -17,6 +17,7 @@ def first_sentence(own, rule, margin):
         "outcome": "yes or no", "positives": "those who left", "rule": "sorting by last visit",
         "measure": {"predictor": estimate(own), "rule": estimate(rule)},
         "verdict": verdict(estimate(own - rule), "yes or no", LABELS), "money": None,
+        "bottom_share": None,
         "measure_name": "top_share", "cutoffs": [{"predicted_total": 5, "real_total": 6}],
     }  # fmt: skip
     return headline(task)[0]

@@ -137,6 +137,14 @@ def test_a_number_that_is_no_amount_is_judged_by_its_error(shop_store):
     assert task["verdict"] == "better" and "R²" in tested.html  # the last mean is only noise
 
 
+def test_for_a_common_outcome_it_also_gives_the_bottom_of_the_list(shop_store):
+    tested = habitus.backtest(shop_store, "sql:count(*) > 0", horizon="7d", cutoffs=1)
+    found = tested.predictions.to_pandas()
+    share = (found.nsmallest(30, "score").label == 0).sum() / (found.label == 0).sum()
+    assert len(found) == 300 and found.label.mean() > 0.5
+    assert f"bottom 10% held {share:.0%} of the others" in tested.results["tasks"][0]["headline"][1]
+
+
 def test_an_outcome_that_never_happened_is_not_judged(shop, tmp_path):
     log = shop[(shop.item != "item 1") | (shop.time < AT)]
     tested = habitus.backtest(

@@ -98,6 +98,7 @@ def analyse(trials: Sequence[Trial]) -> TaskBacktest:
         "measure": measured,
         "chance": float(np.mean([_chance(outcome, trial.rows.labels) for trial in trials])),
         "perfect": gains["perfect"][round(TOP * STEPS)] if gains else None,
+        "bottom_share": _bottom(trials) if task.is_binary and 0.5 < labels.mean() < 1 else None,
         "metric_name": metric_name,
         "metric": _compare(metrics),
         "pretraining": pretraining,
@@ -199,6 +200,14 @@ def _gains(trials: Sequence[Trial]) -> dict[str, list[float]]:
         if curves := [each.recall_in(GAIN_FRACTIONS) for each in rankings if each.positives]:
             gains[who] = np.mean(curves, axis=0).round(4).tolist()
     return gains
+
+
+def _bottom(trials: Sequence[Trial]) -> dict[str, float]:
+    shares = {}
+    for who, scorer in SCORERS.items():
+        rankings = [Ranking(1 - trial.rows.labels, -scorer(trial)[:, 0]) for trial in trials]
+        shares[who] = float(np.mean([each.recall_in(TOP) for each in rankings if each.positives]))
+    return shares
 
 
 def _calibration(trials: Sequence[Trial], labels: np.ndarray) -> np.ndarray:

@@ -41,7 +41,7 @@ def headline(task: TaskBacktest) -> list[str]:
         first = {"top_share": _top_share, "rmse": _error, "accuracy": _accuracy}[
             task["measure_name"]
         ](task, own, rule)
-    return [first, *_totals(task), *_money(task)]
+    return [first, *_bottom(task), *_totals(task), *_money(task)]
 
 
 def _top_share(task: TaskBacktest, own: float, rule: float) -> str:
@@ -84,6 +84,17 @@ def _against(task: TaskBacktest) -> str:
 
 def _times(ratio: float) -> str:
     return f"{ratio:.2f} times" if ratio < 1.1 else f"{ratio:.1f} times"
+
+
+def _bottom(task: TaskBacktest) -> list[str]:
+    """If most users have the outcome, the top of any list is full of them."""
+    if not (shares := task["bottom_share"]) or task["verdict"] == "too little data":
+        return []
+    return [
+        f"They were most users, so even a perfect list would have held {percent(task['perfect'])}. "
+        f"The bottom {TOP:.0%} held {percent(shares['predictor'])} of the others, against "
+        f"{percent(shares['rule'])} for the rule."
+    ]
 
 
 def _totals(task: TaskBacktest) -> list[str]:

@@ -57,6 +57,8 @@ class TaskBacktest(TypedDict):
     measure: Comparison
     chance: float  # that measure with no knowledge of the user
     perfect: float | None  # the top share of a list sorted by the outcome itself
+    # Where most labels are yes, the share of the noes in the bottom tenth, by the same two lists.
+    bottom_share: dict[str, float] | None
     metric_name: str  # "auc", "d2" or "r2"
     metric: Comparison
     pretraining: Estimate | None  # what the pre-trained forecast added to the metric

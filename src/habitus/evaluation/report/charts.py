@@ -82,7 +82,7 @@ def by_cutoff(
     with _chart("", label, (4.2, 2.3)) as chart:
         _draw(chart.axes, {colour: (range(len(cutoffs)), y) for colour, y in values.items()})
         shown = range(len(cutoffs))[:: -(1 + (len(cutoffs) - 1) // MAX_DATES)]
-        chart.axes.set_xticks(shown, [moment(cutoffs[i]).replace("T", "\n")[:16] for i in shown])
+        chart.axes.set_xticks(shown, [moment(cutoffs[i]).replace(" ", "\n") for i in shown])
         low, high = chart.axes.get_ylim()
         chart.axes.set(xlim=(-0.4, len(cutoffs) - 0.6), ylim=(min(0, low), max(0, 1.1 * high)))
         chart.axes.yaxis.set(major_formatter=_formatter(is_fraction), major_locator=MaxNLocator(4))

@@ -34,7 +34,8 @@ def percent(value: float | None) -> str:
 
 
 def moment(instant: str) -> str:
-    return instant.removesuffix("T00:00:00Z")
+    """To the second, and without the time if that is midnight."""
+    return instant[:19].replace("T", " ").removesuffix(" 00:00:00")
 
 
 def interval(estimate: Estimate, form: str = ".3f") -> str:
