@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from logs import shop_log
 
 import habitus
 from habitus import tasks
@@ -55,7 +56,11 @@ def files(tmp_path_factory):
     events.to_parquet(folder / "events.parquet")
     (folder / "clicks").mkdir()
     clicks, launches = (events[events.action == action] for action in ("click", "launch"))
+    orders = shop_log(users=120)
+    cancelled = orders.groupby("user").time.max().lt("2023-10-01").rename("label").reset_index()
     tables = {
+        "orders": orders,
+        "cancelled": cancelled.assign(at="2023-10-01"),
         "events": events,
         "users": simulation.profile.to_pandas(),
         "launches": launches.drop(columns=["source", "category"]),
@@ -97,13 +102,17 @@ def test_the_contributors_method_and_task_work_together(files):
     assert scores.corr(recent.reindex(scores.index, fill_value=0), method="spearman") > 0.5
 
 
-def test_the_tutorial_goes_from_raw_tables_to_a_report_and_an_audience(tmp_path, monkeypatch):
+def test_the_tutorial_goes_from_a_log_to_answers_a_backtest_and_vectors(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    events = habitus.datasets.complete_journey()
+    some = events.filter(events["user"].to_numpy() % 3 == 0)  # which takes a third of the time
+    monkeypatch.setattr(habitus.datasets, "complete_journey", lambda: some)
     run(ROOT / "docs" / "tutorial.md", names := {})
-    assert len(names["vectors"]) == 2469
+    assert len(names["spend"]) == len(names["vectors"]) == len(some["user"].unique())
+    assert names["tested"].results["tasks"][0]["metric"]["predictor"]["low"] > 0.8
     assert names["result"].results["tasks"][0]["sets"]["all"]["estimate"]["low"] > 0.7
     assert "kids_count" in Path("grocery-report/report.html").read_text(encoding="utf-8")
-    assert len(pd.read_csv("leaving.csv")) == 200
+    assert len(pd.read_csv("leaving.csv").dropna()) == 200
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
