@@ -16,6 +16,7 @@ from habitus.prediction.extrapolation import Extrapolation
 from habitus.prediction.features.builder import LEARNED, FeatureTable
 from habitus.prediction.features.named import Feature
 from habitus.prediction.features.predictor_features import (
+    EXPECTED_AMOUNT,
     GROWTH,
     RETURN_ODDS,
     PredictorFeatures,
@@ -121,6 +122,10 @@ class FittedTask(Fitted):
         means = np.array([b.shift + b.scale * b.link.mean(b.outputs(x)) for b in self.blends])
         if len(means) > 1:
             return Scores(means.max(axis=0) / means.sum(axis=0), means.argmax(axis=0))
+        if self.extrapolation and self.extrapolation.exponent == 1 and first.link is Link.LOG:
+            # Histories are now longer than any that the trees saw, and they flatten the largest.
+            estimate = x[:, [name.key for name in table.names(self.blocks)].index(EXPECTED_AMOUNT)]
+            means = (means + estimate.clip(0)) / 2
         found = [means[0], *(first.intervals.around(means[0]) if first.intervals else ())]
         if self.extrapolation:
             growth = table.blocks["activity"].column(*GROWTH)[table.indices]
@@ -201,7 +206,7 @@ def _design(
     names = training.table.names(blocks)
     index = {name: column for column, name in enumerate(names)}
     forecast = index.get(Feature(LEARNED, "forecast"))
-    estimates = {Link.LOGIT: RETURN_ODDS, Link.LOG: Feature(outcome_topic(task), "expected")}
+    estimates = {Link.LOGIT: RETURN_ODDS, Link.LOG: Feature(outcome_topic(task), EXPECTED_AMOUNT)}
     return Design(
         features=[
             column for column, name in enumerate(names) if column != forecast and name != GROWTH

@@ -39,6 +39,7 @@ from habitus.tasks.items import ItemTask
 
 MODEL, BTYD_USERS, BTYD_EVENTS = "model", 4000, 1_000_000
 RETURN_ODDS, EXPECTED_VISITS = Feature(RECENCY, "log_odds"), Feature(FREQUENCY, "expected")
+EXPECTED_AMOUNT = "expected_amount"  # a key of `outcome_topic`
 GROWTH = Feature(FREQUENCY, "growth")  # the log of the visits expected in the full horizon, over it
 
 
@@ -227,7 +228,7 @@ class PredictorFeatures(FeatureBuilder):
         each = total / activity.column(FREQUENCY, "visits").clip(1)
         expected = each * activity.column(*EXPECTED_VISITS)
         return outcome_topic(task)(
-            lag=np.column_stack(lags), total=total, each=each, expected=expected
+            lag=np.column_stack(lags), total=total, each=each, expected_amount=expected
         )
 
     def _target(self, task: ItemTask, rows: LabelTable) -> Features:
