@@ -214,11 +214,13 @@ def _weigh(
     )
     weights = tested.weights / (dispersion + 1e-9) * min(1, MAX_EVIDENCE / tested.informative)
 
+    std = WEIGHT_STD / 2 if link is Link.LOG else WEIGHT_STD  # a few users make most of an amount
+
     def loss(w: np.ndarray) -> tuple[float, np.ndarray]:
-        found, away = z @ w[1:] + w[0] + offsets, (w[1:] - start) / WEIGHT_STD
+        found, away = z @ w[1:] + w[0] + offsets, (w[1:] - start) / std
         slopes = weights * link.slopes(found, tested.y)[0]
         total = weights @ link.loss(found, tested.y) + away @ away / 2
-        return total, np.append(slopes.sum(), slopes @ z + away / WEIGHT_STD)
+        return total, np.append(slopes.sum(), slopes @ z + away / std)
 
     is_capped = [name == "forecast" and design.forecast_saw_labels for name in names]
     bounds = [(0, most if capped else 2) for most, capped in zip(start, is_capped, strict=True)]
