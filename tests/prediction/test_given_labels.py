@@ -76,7 +76,8 @@ def test_conversion_is_scored_for_each_user(shop):
     buys = views[(views.user % 2 == 0) & (views.index % 2 == 0)]
     log = pd.concat([views, buys.assign(action="buy", time=buys.time + pd.Timedelta(minutes=1))])
     scores = habitus.predict(log, "convert:view>buy")
-    assert read_metadata(scores)["tasks"][0]["question"].startswith("If a user has 'view' with")
+    (about,) = read_metadata(scores)["tasks"]
+    assert about["question"].startswith("If a user has 'view' with") and not about["drift"]
     scores = scores.to_pandas()
     even, odd = scores.groupby(scores.user % 2).score.mean()
     assert odd < 0.1 and 0.35 < even < 0.6

@@ -2,7 +2,9 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
+from logs import START
 from planted import END, WEEK
 from sklearn.metrics import roc_auc_score
 
@@ -80,6 +82,29 @@ def test_each_row_is_scored_at_its_own_cutoff(steady_predictor, steady_store):
     for row in (0, 9):
         alone = steady_predictor.predict(steady_store, at=cutoffs[row], users=[7])
         np.testing.assert_allclose(found.score[row :: len(rows)], alone["score"], rtol=1e-5)
+
+
+def test_a_rows_cutoff_long_after_the_log_is_pointed_out(steady_predictor, steady_store, capsys):
+    rows = pd.DataFrame({"user": 7, "at": [END, END + 9 * WEEK]})
+    steady_predictor.predict(steady_store, users=rows)
+    assert "At the latest cutoffs everyone looks lapsed" in capsys.readouterr().err
+
+
+def test_the_next_run_replaces_the_scores(steady_predictor, steady_store, tmp_path):
+    file = tmp_path / "scores.parquet"
+    for users in ([1], [2, 3]):
+        scores = habitus.predict(steady_store, predictor=steady_predictor, users=users, output=file)
+        assert pq.read_table(file).equals(scores) and len(scores) == 3 * len(users)
+
+
+def test_a_given_model_lends_its_vectors_unless_it_saw_the_labels(shop, shop_model, capsys):
+    def uses_model(days):
+        at = START + pd.Timedelta(days=days)
+        predictor = habitus.Predictor(["events", "spend"], model=shop_model, horizon="7d")
+        return predictor.fit(shop, at=at).summary()["model"] == shop_model.id
+
+    assert uses_model(90) and not uses_model(72)
+    assert capsys.readouterr().err.count("vectors are not used") == 1
 
 
 def test_shuffled_labels_score_a_half(steady, steady_store):

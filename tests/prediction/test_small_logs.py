@@ -55,6 +55,13 @@ def test_a_horizon_as_long_as_the_history_is_extrapolated(capsys):
     assert found["sql:avg(value)"].score.mean() == pytest.approx(LOG.value.mean(), rel=0.1)
 
 
+@pytest.mark.parametrize("user", range(3))
+def test_labels_of_one_user_need_none_to_be_held_out(user):
+    log = LOG[(LOG.user == user) & (LOG.time < START + 32 * DAY)]
+    labels = pd.DataFrame({"user": user, "label": np.arange(12) + 0.5})
+    assert len(predicted(log, labels, at="end")["labels"]) == 1
+
+
 def test_spend_is_net_of_refunds():
     log = LOG.assign(value=LOG.value.mask(LOG.index % 8 == 0, -LOG.value))
     spend = predicted(log, "spend", at=(at := START + 100 * DAY))["spend"]
@@ -77,6 +84,14 @@ def test_when_nobody_is_eligible_the_table_is_empty_and_has_its_columns(capsys):
         (LOG[["user", "time"]], "spend", {}, "no value column"),
         (LOG, "adopt:x", {}, "no item 'x'.*--category"),
         (LOG.assign(time=START), "churn", {}, "at one time"),
+        (LOG.assign(action="email_sent"), "churn", {}, "counts as a user's activity.*--passive"),
+        (LOG, pd.DataFrame({"user": [1, 2, 3], "label": [0.5, 1, 2]}), {"at": "end"}, "needs 10"),
+        (
+            LOG.assign(action=LOG.category),
+            "convert:aisle 0>aisle 1",
+            {"horizon": "99d"},
+            "too long",
+        ),
         (LOG.assign(value=0), "spend", {}, "have the label 0"),
         (LOG, "events", {"among": "count(*) > 9999"}, "No user was eligible.*Loosen --among"),
     ],

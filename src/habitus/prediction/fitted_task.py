@@ -100,7 +100,7 @@ class FittedTask(Fitted):
             fitted.extrapolation = Extrapolation.fit(features, task, link)
         if isinstance(task, UserTask) and task.is_binary:
             blends[0].intercept += task.log_odds_shift()
-        if isinstance(task, UserTask) and len(now := eligible_rows(task)):
+        if not isinstance(task, GivenTask) and len(now := eligible_rows(task)):
             now = now[np.argsort(features.priorities[now.users])[:REFERENCE_USERS]]
         else:
             now = training.table.rows[training.latest][:REFERENCE_USERS]

@@ -7,6 +7,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from habitus.errors import HabitusError
+from habitus.history.window import HistoryWindow
 from habitus.instants import DAY, format_days, format_instant
 from habitus.model.pretraining import pretrain
 from habitus.model.trained import Model
@@ -17,13 +18,14 @@ from habitus.prediction.fitted_task import FittedTask
 from habitus.prediction.pooling import PooledModels
 from habitus.progress import console, progress_bar
 from habitus.tasks import make_task
-from habitus.tasks.base import LabelTable, Task, TimedTask
+from habitus.tasks.base import LabelTable, Task, TimedTask, UserTask
 from habitus.tasks.context import TaskContext
 from habitus.tasks.given import GivenTask
 from habitus.tasks.items import ItemTask
 from habitus.tasks.windows import Windows
 
 PRETRAINING_EXAMPLES = 100_000  # past which a forecast adds little more to the ensemble
+MAX_TRUSTED_STRETCH = 6
 
 
 @dataclass(frozen=True)
@@ -49,23 +51,31 @@ def fit_tasks(tasks: Sequence[Task], model: Model | None, device: str | None) ->
     asked, is_given = context.windows.horizon, model is not None
     if any(isinstance(task, TimedTask) for task in tasks):
         context.check_no_gap()
+        _check_some_activity(context)
         tasks = _with_learnable_horizon(tasks)
         context = tasks[0].context
     if not model and any(map(has_forecast, tasks)):
         model = _pretrain(context, device)
     features = PredictorFeatures.fit(tasks, model, device, asked / context.windows.horizon)
     pooled = next((PooledModels(features, t) for t in tasks if isinstance(t, ItemTask)), None)
-    fitted = []
+    unasked = [task for task in tasks if task.name not in features.spec.questions]
+    with_vectors, fitted = _with_fair_vectors(unasked, model) if model and is_given else [], []
     with progress_bar() as bar, threadpool_limits(1, "blas"):  # members are fitted side by side
         for task, question in bar.track(
             list(zip(tasks, questions, strict=True)), description="Fitting"
         ):
-            has_vectors = is_given and task.name not in features.spec.questions
-            has_vectors = has_vectors and _vectors_are_fair(task, model)
-            fitted.append(FittedTask.fit(features, task, pooled, has_vectors))
+            fitted.append(FittedTask.fit(features, task, pooled, task in with_vectors))
             fitted[-1].question = question
     is_used = any({"forecast", "learned"} & set(task.blocks) for task in fitted)
     return Fit(fitted, features.spec, context.windows, model if is_used else None)
+
+
+def _check_some_activity(context: TaskContext) -> None:
+    if not context.activity.count(HistoryWindow.before(context.store, context.cutoff)).any():
+        raise HabitusError(
+            "No event before the cutoff counts as a user's activity. Check --action and --where; "
+            "or, if what looks sent to users is their own doing, pass --passive ''."
+        )
 
 
 def _with_learnable_horizon(tasks: Sequence[Task]) -> Sequence[Task]:
@@ -77,11 +87,16 @@ def _with_learnable_horizon(tasks: Sequence[Task]) -> Sequence[Task]:
         )
     if (horizon := learnable_horizon(context)) == context.windows.horizon:
         return tasks
-    if given := [task.name for task in tasks if isinstance(task, GivenTask)]:
-        raise HabitusError(f"The horizon is too long for the log. Predict {given[0]} on its own.")
+    for task in (task for task in tasks if not isinstance(task, UserTask)):
+        remedy = "on its own" if isinstance(task, GivenTask) else "with a shorter --horizon"
+        raise HabitusError(f"The horizon is too long for the log. Predict {task.name} {remedy}.")
+    stretch = context.windows.horizon / horizon
+    caution = f" That is {stretch:,.0f} times as far, so the totals are only a guide."
     console.print(
         f"The log is too short to learn {format_days(context.windows.horizon / DAY)} ahead. "
         f"Learning {format_days(horizon / DAY)} ahead, and extrapolating."
+        + caution
+        * (stretch > MAX_TRUSTED_STRETCH)
     )
     shorter = context.with_windows(replace(context.windows, horizon=horizon))
     return [make_task(task.name, shorter) for task in tasks]
@@ -93,15 +108,18 @@ def _pretrain(context: TaskContext, device: str | None) -> Model:
         return pretrain(context.store, until=until, device=device, examples=PRETRAINING_EXAMPLES)
 
 
-def _vectors_are_fair(task: Task, model: Model | None) -> bool:
+def _with_fair_vectors(tasks: Sequence[Task], model: Model) -> list[Task]:
     """A head would overtrust vectors from a model that was trained on the head's own labels."""
-    assert model
-    latest = (
-        int(task.rows.cutoffs.max()) if isinstance(task, GivenTask) else task.context.train_cutoff
-    )
-    if model.saw(latest):
+    cutoffs = {
+        task: int(task.rows.cutoffs.max())
+        if isinstance(task, GivenTask)
+        else task.context.train_cutoff
+        for task in tasks
+    }
+    if seen := {task.name: cutoff for task, cutoff in cutoffs.items() if model.saw(cutoff)}:
         console.print(
-            f"{task.name}: the model has seen the outcomes that are learned from, so its vectors "
-            f"are not used. To use them, pre-train with --until {format_instant(latest)}."
+            f"{', '.join(seen)}: the model has seen the outcomes that are learned from, so its "
+            f"vectors are not used. To use them, pre-train with --until "
+            f"{format_instant(min(seen.values()))}."
         )
-    return not model.saw(latest)
+    return [task for task in tasks if task.name not in seen]

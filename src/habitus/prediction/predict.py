@@ -22,6 +22,7 @@ from habitus.outputs import (
 )
 from habitus.prediction.folder import PREDICTOR_FORMAT
 from habitus.prediction.predictor import SCORES, BasePredictor, check_reasons
+from habitus.progress import console
 from habitus.tasks import TaskSpec, check_specs
 from habitus.tasks.context import as_list
 
@@ -36,7 +37,7 @@ def predict(
     users: Users | None = None,
     reasons: int = 0,
     save: PathLike | None = None,
-    predictor: PathLike | None = None,
+    predictor: BasePredictor | PathLike | None = None,
     allow_later_model: bool = False,
     model: Model | PathLike | None = None,
     lapse: Duration | None = None,
@@ -62,7 +63,7 @@ def predict(
         users: Who is wanted. If each has a cutoff `at`, it fits at the earliest.
         reasons: How many reasons to give for each score.
         save: A folder to keep the fitted predictor in.
-        predictor: A saved predictor to score with, in place of `tasks` and their settings.
+        predictor: A fitted predictor or its folder, in place of `tasks` and their settings.
 
     Returns:
         `task`, `user`, `score` and more, as `Predictor.predict` gives them.
@@ -92,7 +93,9 @@ def predict(
         if given:
             option = given[0].replace("actions", "action")
             raise HabitusError(f"A saved predictor is already fitted, so leave out --{option}.")
-        scores = BasePredictor.load(predictor, device=device).predict(
+        if not isinstance(predictor, BasePredictor):
+            predictor = BasePredictor.load(predictor, device=device)
+        scores = predictor.predict(
             log, at=at, users=users, reasons=reasons, profile=profile,
             allow_later_model=allow_later_model, **reading,
         )  # fmt: skip
@@ -111,6 +114,7 @@ def predict(
             )
             if not isinstance(selection.cutoffs, int):
                 at = format_instant(int(np.min(selection.cutoffs)))
+                console.print("Fitting at the earliest of the users' cutoffs.")
             fitted.fit(store, at=at, profile=profile, **reading)
             scores = fitted._predict(store, selection, reasons, profile, False, reading)
         if save:

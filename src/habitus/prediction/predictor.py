@@ -251,14 +251,17 @@ class BasePredictor:
             self._check_fair(int(cutoffs.min()))
         context = self._context(store, int(cutoffs.max()), {"profile": profile, **reading})
         self._check_matches(context)
-        if isinstance(selection.cutoffs, int) and any(task.is_from_log for task in fit.tasks):
-            context.check_no_gap()
+        if any(task.is_from_log for task in fit.tasks):
+            if isinstance(selection.cutoffs, int):
+                context.check_no_gap()
+            elif gap := context.windows.gap_before(context.span, context.cutoff):
+                console.print(f"At the latest cutoffs everyone looks lapsed, because of {gap}.")
         users = context.users.find(selection.keys)
         found = score_users(
             fit, context, users, cutoffs, not selection.is_listed, reasons, self._device
         )
         _warn_of_drift(found, selection.is_listed)
-        summary: Any = self.summary() | store.accounting()
+        summary: Any = self.summary() | store.accounting() | {"kind": SCORES}
         summary["at"] = (
             format_instant(context.cutoff) if isinstance(selection.cutoffs, int) else "per row"
         )

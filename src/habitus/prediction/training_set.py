@@ -81,8 +81,8 @@ class TrainingSet:
         for window, age in zip(seasonal, SEASON_AGES, strict=False):
             ages[windows == window] = ages[windows == window].clip(max=age)
         if not older.any():
-            latest = latest & (is_held_out := _is_held_out(context, rows))
-            older = ~is_held_out
+            older = ~_is_held_out(context, rows, latest)
+            latest = latest & ~older
         table = features.table(task, rows, blocks)
         sampling = np.concatenate(weights), np.array(offsets)[windows]
         return cls(table, windows, ages, *sampling, older, latest, seasonal)
@@ -115,7 +115,7 @@ class TrainingSet:
         divide = np.quantile(rows.cutoffs, 1 - LATEST_FRACTION, method="higher")
         older, latest = rows.cutoffs + horizon <= divide, rows.cutoffs >= divide
         if older.mean() < LATEST_FRACTION:
-            older = ~(latest := _is_held_out(context, rows))
+            older = ~(latest := _is_held_out(context, rows, np.ones(len(rows), bool)))
         zeros = np.zeros(len(rows), int)
         return cls(
             features.table(task, rows, blocks), zeros, ages, zeros + 1.0, zeros + 0.0, older, latest
@@ -148,8 +148,10 @@ def _a_year_before(context: TaskContext) -> list[int]:
     return [_in_phase(context, cutoff) for cutoff in cutoffs if cutoff < context.train_cutoff]
 
 
-def _is_held_out(context: TaskContext, rows: LabelTable) -> np.ndarray:
-    return context.users.hash_uniform(rows.users, "validation") < LATEST_FRACTION
+def _is_held_out(context: TaskContext, rows: LabelTable, wanted: np.ndarray) -> np.ndarray:
+    """Some users' rows, with at least one of those `wanted`."""
+    draws = context.users.hash_uniform(rows.users, "validation")
+    return (draws < LATEST_FRACTION) | (draws == draws[wanted].min())
 
 
 def _sample(rows: LabelTable, task: Task) -> tuple[LabelTable, np.ndarray, float]:

@@ -117,6 +117,10 @@ def _encode(task: str, labels: pa.Array) -> tuple[list[str], np.ndarray]:
     if pa.types.is_floating(labels.type) and len(levels) > 2:
         numbers = labels.to_numpy()
         if len(levels) > MAX_NUMBERED_CLASSES or (numbers % 1).any():
+            if len(numbers) < 2 * MIN_IN_CLASS:
+                raise HabitusError(
+                    f"{task} needs {2 * MIN_IN_CLASS} labels, and has {len(numbers)}."
+                )
             return [], numbers
     codes, names = pc.index_in(labels, levels).to_numpy(), levels.cast(pa.string()).to_pylist()
     counts = np.bincount(codes, minlength=len(names))
