@@ -10,9 +10,10 @@ import pyarrow as pa
 from habitus.errors import HabitusError
 from habitus.instants import Duration, Instant
 from habitus.io.logs import Log, ReadOptions, TableLike
-from habitus.model.trained import Model
+from habitus.model.trained import Model, as_model
 from habitus.outputs import PathLike, check_table_replaceable, read_metadata, write_table
 from habitus.prediction.predict import predict
+from habitus.prediction.summaries import PredictorSummary
 from habitus.tasks import check_specs
 from habitus.tasks.base import Task, TaskType, UserTask
 from habitus.tasks.context import TaskOptions
@@ -94,23 +95,28 @@ def rank_audience(
         raise HabitusError("--top must be at least 1.")
     if not issubclass(check_specs([spec])[0], UserTask):
         raise _not_an_audience(spec)
+    model = as_model(model)
     scores = predict(log, spec, model=model, category=category, device=device, **options)
     found = read_metadata(scores)
-    (about,) = found.pop("tasks")
+    (about,) = found["tasks"]
     if about["type"] != TaskType.BINARY:
         raise _not_an_audience(spec)
     if not len(scores):
         raise HabitusError(f"No user is eligible for {spec} at {found['at']}.")
     table = scores.select(["user", "score"]).replace_schema_metadata()[:top]
-    metadata = {"task": spec, "at": found["at"], "model": found["model"]}
+    metadata = {"task": spec, "at": found["at"], "model": model.id}
     if output:
         write_table(Path(output), "audience", table, metadata)
     has_forecast = about["weights"].get("forecast", 0) > 0
-    return Audience(table, found | about | metadata | {
-        "kind": "audience",
+    return Audience(table, metadata | {
+        "windows": found["windows"],
+        "eligible": about["eligible"],
         "users": len(table),
         "expected_positives": round(float(table["score"].to_numpy().sum()), 1),
         "scored_by": "forecast and head" if has_forecast else "head",
+        **{name: about[name] for name in ("examples", "earlier_positives", "calibrated")},
+        # How the log was read.
+        **{k: v for k, v in found.items() if k not in PredictorSummary.__annotations__},
     })  # fmt: skip
 
 

@@ -12,6 +12,7 @@ from habitus.prediction.features.builder import FeatureTable
 from habitus.prediction.fitted_task import FittedTask, is_eligible
 from habitus.prediction.fitting import Fit
 from habitus.prediction.phrases import Wording
+from habitus.progress import progress_bar
 from habitus.tasks.base import LabelTable
 from habitus.tasks.context import TaskContext
 
@@ -38,7 +39,7 @@ def score_users(
     tables: list[list[pa.Table]] = [[] for _ in tasks]
     samples: list[list[np.ndarray]] = [[] for _ in tasks]
     step = 1 + len(users) // (10 * DRIFT_USERS)
-    for first in range(0, len(users), ROWS_AT_ONCE):
+    for first in _firsts(len(users)):
         features.clear_cache()
         some = np.arange(first, min(first + ROWS_AT_ONCE, len(users)))
         history = context.users.history(users[some], cutoffs[some])
@@ -61,6 +62,16 @@ def score_users(
         else TaskScores(_nobody(fitted, reasons), {})
         for fitted, parts, sample in zip(fit.tasks, tables, samples, strict=True)
     ]
+
+
+def _firsts(count: int) -> Iterator[int]:
+    """Where each part starts. One part alone, as a server has, needs no progress bar."""
+    firsts = range(0, count, ROWS_AT_ONCE)
+    if len(firsts) < 2:
+        yield from firsts
+        return
+    with progress_bar() as bar:
+        yield from bar.track(firsts, description="Scoring")
 
 
 def _columns(
