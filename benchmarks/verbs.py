@@ -30,7 +30,7 @@ SIDES = {
     "history": ({"users": 500}, (2, 2000, 20_000)),
     "items": ({"users": 50_000}, (50, 100_000, 1_000_000)),
 }
-WITHOUT_MODEL = ("simulate", "ingest", "append", "forget", "inspect")
+WITHOUT_MODEL = ("predict", "simulate", "ingest", "append", "forget", "inspect")
 
 
 def stop(facts):
@@ -61,6 +61,10 @@ def verbs(method, users):
             lambda: habitus.embed("model", "store", "users.parquet"),
         ),
         "similar": ("similar users.parquet --to 1", lambda: habitus.similar("users.parquet", 1)),
+        "predict": (
+            "predict store --task churn -o predicted.parquet",
+            lambda: habitus.predict("store", "churn", output="predicted.parquet"),
+        ),
         "audience": (
             "audience model store --task churn -o scores.parquet",
             lambda: habitus.audience("model", "store", "churn", output="scores.parquet"),
