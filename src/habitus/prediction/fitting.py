@@ -23,6 +23,7 @@ from habitus.tasks.context import TaskContext
 from habitus.tasks.given import GivenTask
 from habitus.tasks.items import ItemTask
 from habitus.tasks.windows import Windows
+from habitus.training.devices import one_thread
 
 PRETRAINING_EXAMPLES = 100_000  # past which a forecast adds little more to the ensemble
 MAX_TRUSTED_STRETCH = 6
@@ -104,7 +105,7 @@ def _with_learnable_horizon(tasks: Sequence[Task]) -> Sequence[Task]:
 
 def _pretrain(context: TaskContext, device: str | None) -> Model:
     until = format_instant(context.cutoff)
-    with console.capture():  # its epochs' losses say nothing about the answers
+    with one_thread(), console.capture():  # its epochs' losses say nothing about the answers
         return pretrain(context.store, until=until, device=device, examples=PRETRAINING_EXAMPLES)
 
 

@@ -4,7 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from itertools import islice
 
 import torch
@@ -29,6 +29,17 @@ def choose_device(name: str | None) -> torch.device:
 def own_randomness(device: torch.device) -> AbstractContextManager[None]:
     """Puts torch's generators back afterwards, so that the caller's draws are not disturbed."""
     return torch.random.fork_rng(devices=[device] if device.type == "cuda" else [])
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For small operations, on which threads gain little, and wait long for a core that is busy."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def uses_bfloat16(device: torch.device, precision: str) -> bool:
