@@ -1,4 +1,4 @@
-"""Measures the default method on the real logs: its vector and parts, audiences, and few labels.
+"""Measures the default method on the real logs: its vector and parts, and few labels.
 
 python benchmarks/forecast.py SHARED [--logs NAME...] [--seeds N...] [--cutoff LOG=TIME]...
 
@@ -36,21 +36,6 @@ def load_yardstick(shared):
     spec = importlib.util.spec_from_file_location("yardstick", shared / "yardstick/yardstick.py")
     spec.loader.exec_module(yardstick := importlib.util.module_from_spec(spec))
     return yardstick
-
-
-def audiences(suite, model, store):
-    """Mean AUC by family. As in the yardstick, a lapse is a horizon or any longer time."""
-    horizon, found = f"{suite.spec['horizon_days']}d", {}
-    for (task,), targets in suite.targets().group_by("task", maintain_order=True):
-        ranked = habitus.audience(
-            model, store, task, at=suite.cutoff, horizon=horizon, lapse=horizon, memory="9999d",
-            category="",  # a few of the items are not in the history at all
-        )  # fmt: skip
-        joined = targets.join(pl.from_arrow(ranked), on="user", how="left").fill_null(0)
-        found.setdefault(task.partition(":")[0], []).append(
-            roc_auc_score(joined["label"], joined["score"])
-        )
-    return {family: round(np.mean(aucs), 4) for family, aucs in found.items()}
 
 
 def few_labels(yardstick, suite, features):
@@ -91,8 +76,6 @@ def measure(yardstick, suite, seed, parts, scratch):
         return suite.score(str(scratch / "vectors.parquet"))
 
     result = {"vector": score(table.columns[1:])}
-    if "audiences" in parts:
-        result["audiences"] = audiences(suite, model, store)
     if "few" in parts:
         result["few labels"] = few_labels(yardstick, suite, suite.aligned(table).to_numpy())
     if "ablations" in parts:
@@ -115,7 +98,7 @@ def main():
     parser.add_argument(
         "--parts",
         nargs="*",
-        default=["baselines", "audiences", "few", "ablations"],
+        default=["baselines", "few", "ablations"],
         help="ablations are for the first seed",
     )
     args = parser.parse_args()
