@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta, timezone
 from pathlib import Path
 
 import pandas as pd
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from logs import stored_rows
 
@@ -64,6 +64,7 @@ def unquoted(frame, file, separator):
 
 
 @settings(max_examples=120)
+@example([("7", datetime(2002, 1, 1), ",a\n,a")], SPELLINGS[0], 0)
 @given(ROWS, st.sampled_from(SPELLINGS), st.integers(0, len(WRITERS) - 1))
 def test_a_table_is_read_back_the_same_or_refused(rows, spell, writer):
     frame = pd.DataFrame([(user, spell(time), item) for user, time, item in rows], columns=COLUMNS)

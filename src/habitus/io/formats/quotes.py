@@ -28,7 +28,9 @@ def mend_tsv(file: Path, tabs: int, mended: Path) -> Path:
     return mended
 
 
-def check_quotes(name: str, file: Path, delimiter: str, escape: str, width: int) -> bool:
+def check_quotes(
+    name: str, file: Path, delimiter: str, escape: str, width: int, has_times: bool
+) -> bool:
     """Returns whether some cell holds a line break."""
     mark = re.escape(delimiter.encode())
     inner = rb'(?:[^"\\%s]++|\\.)*+' if escape == "\\" else rb'(?:[^"%s]++|"")*+'
@@ -39,7 +41,11 @@ def check_quotes(name: str, file: Path, delimiter: str, escape: str, width: int)
     while (found := harmless.match(text, index)) and (index := found.end()) < len(text):
         cell = long_cell.match(text, index)
         before = bytes(text[max(0, index - LOOK_BACK) : index]).rpartition(b"\n")[2]
-        if not cell or _holds_rows(bytes(cell[0]), before, delimiter.encode(), width):
+        # A row of a log has a time, so text with no digit has swallowed none.
+        is_text = cell and has_times and not re.search(rb"\d", cell[0])
+        if not cell or (
+            not is_text and _holds_rows(bytes(cell[0]), before, delimiter.encode(), width)
+        ):
             start = bytes(text[index : index + 40]).partition(b"\n")[0].decode(errors="ignore")
             raise HabitusError(
                 f"In {name}, the quote that starts {start!r} is not closed on its line, and would "

@@ -170,7 +170,9 @@ def _csv(
     names = [f"c{index}" for index in range(found + 1)]
     columns = ", ".join(f"{column}: 'VARCHAR'" for column in names)
     escape = "\\" if escape == "\\" else '"'  # Spark's, or else everyone's
-    has_breaks = has_quotes and (is_sheet or check_quotes(name, file, separator, escape, found))
+    has_breaks = has_quotes and (
+        is_sheet or check_quotes(name, file, separator, escape, found, "time" in roles.required)
+    )
     options += f", parallel = {not has_breaks}"
     sql = (
         f"read_csv({_path(file)}, {options}, auto_detect = false, hive_partitioning = false, "
