@@ -143,8 +143,9 @@ def test_among_narrows_pairs_and_given_labels():
     among = "bool_or(action = 'open')"
     assert labels(log, "convert:click>install", among=among) == {("a", "go"): 1}
     table = pd.DataFrame({"user": list("abb"), "at": [AT, AT, AT + WEEK], "label": [0.5, 1.5, 2.5]})
+    table = pd.concat([table] * 4)  # as ten labels are needed
     with open_context(log, [table], True, horizon="7d", among=among) as context:
-        assert make_task(table, context).rows.labels.tolist() == [0.5, 2.5]
+        assert make_task(table, context).rows.labels.tolist() == [0.5] * 4 + [2.5] * 4
 
 
 def test_any_window_is_answered_entry_by_entry(events, store):

@@ -176,7 +176,7 @@ class Trees(Fitted):
     def contributions(self, x: np.ndarray) -> np.ndarray:
         """SHAP values."""
         shap, parts = (
-            np.asarray(self.booster.predict(self._now(x), pred_contrib=True)),
+            np.asarray(self.booster.predict(self._now(x), pred_contrib=True, num_threads=1)),
             np.zeros(x.shape),
         )
         own, of_age = shap[:, :-2], shap[:, -2:-1]
