@@ -21,7 +21,8 @@ END = "end"
 def resolve_cutoff(store: Store, instant: Instant | None) -> int:
     """The cutoff in microseconds: by default, and for "end", just after the log's body."""
     if instant is None or (isinstance(instant, str) and instant == END):
-        if (last := store.span().last) < store.last_time:
+        if (last := store.span().last) < store.last_time and resolve_cutoff not in store.derived:
+            store.derived[resolve_cutoff] = True  # so that it is said once
             console.print(
                 f"The log's body ends at {format_instant(last)}. The stray events from then to "
                 f"{format_instant(store.last_time)} are left out, unless a later cutoff is given."
