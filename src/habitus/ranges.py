@@ -42,6 +42,12 @@ def starts_run(*columns: np.ndarray) -> np.ndarray:
     return starts
 
 
+def first_ranges(lengths: np.ndarray, count: int, rows: int) -> slice:
+    """Up to `count` of them, and none that starts after so many rows."""
+    lengths = lengths[:count]
+    return slice(int(np.searchsorted(lengths.cumsum() - lengths, rows)))
+
+
 def in_chunks(lengths: np.ndarray, size: int) -> list[slice]:
     """Runs of whole ranges, each of about `size` rows."""
     bounds = [0, *(np.flatnonzero(np.diff(np.cumsum(lengths) // size)) + 1), len(lengths)]

@@ -46,8 +46,6 @@ class EvaluationSettings:
     def split_tasks(
         self, tasks: Sequence[Task], reserved_only: bool, vectors_from: int | None = None
     ) -> list[TaskSplits]:
-        if len({task.name for task in tasks}) < len(tasks):
-            raise HabitusError("A task is named twice.")
         return [
             split_task(task, self.seeds, self.most_users, reserved_only, vectors_from)
             for task in tasks

@@ -41,11 +41,16 @@ def binary_metrics(labels: np.ndarray, scores: np.ndarray, top: int) -> dict[str
         "recall_top_20": ranking.recall_in(0.2),
         "hits_top_n": ranking.hits_in(top),
         "brier": np.mean((scores - labels) ** 2),
-        "calibration_error": np.abs(bins[0] - bins[1]) @ bins[2] / len(labels),
+        "calibration_error": calibration_error(bins),
         "mean_score": scores.mean(),
         "prevalence": labels.mean(),
     }
     return {name: float(value) for name, value in metrics.items()}
+
+
+def calibration_error(bins: np.ndarray) -> float:
+    """From `calibration_bins`: the mean gap between the scores and the fraction of positives."""
+    return float(np.abs(bins[0] - bins[1]) @ bins[2] / bins[2].sum())
 
 
 def calibration_bins(labels: np.ndarray, scores: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from habitus.prediction.features.named import Feature, Features
 from habitus.prediction.features.predictor_features import PredictorFeatures
 from habitus.prediction.features.rates import SIZE, TREND
 from habitus.prediction.training_set import GOLDEN, earlier_cutoffs
+from habitus.ranges import first_ranges
 from habitus.tasks.base import LabelTable
 from habitus.tasks.items import ItemTask
 
@@ -81,8 +82,7 @@ class PooledModels:
             order = np.argsort((features.priorities + GOLDEN * index) % 1, kind="stable")
             history = HistoryWindow.before(store, cutoff, order)
             is_recent = history.since(history.cutoffs - 6 * horizon).lengths > 0
-            users, lengths = order[is_recent][:USERS], history.lengths[is_recent][:USERS]
-            users = users[lengths.cumsum() - lengths < EVENTS]
+            users = order[is_recent][first_ranges(history.lengths[is_recent], USERS, EVENTS)]
             if not (len(peers) and len(users)):
                 continue
             rows = LabelTable.of(users, cutoff, np.zeros(len(users)))

@@ -99,8 +99,6 @@ class BasePredictor:
                 model.check_fair(context.store, context.cutoff)
                 model.check_matches(history)
             tasks = [make_task(spec, context) for spec in self._specs]
-            if len({task.name for task in tasks}) < len(tasks):
-                raise HabitusError("A task is named twice.")
             fit = fit_tasks(tasks, model, self._device)
             definition = Definition(
                 windows=context.windows, actions=as_list(options["actions"]),

@@ -16,7 +16,7 @@ from habitus.tasks.context import TaskContext
 from habitus.tasks.given import GivenTask
 from habitus.tasks.items import ItemTask
 
-AGES, ITEM_AGES = (0, 0.5, 1, 2, 3, 4, 5, 7), (0, 0.5, 1, 2, 3)  # of the cutoffs, in horizons
+AGES, ITEM_AGES = (0, 1, 2, 3, 4, 5, 7), (0, 1, 2, 3)  # of the cutoffs, in horizons
 SEASON_AGES = (1, 2)  # that the windows of a year before are taken to have
 MAX_ROWS_PER_WINDOW, MAX_GIVEN_ROWS = 7000, 100_000
 COMMON_PER_RARE, MIN_COMMON, LARGEST = 6, 1500, 200
@@ -128,7 +128,7 @@ def earlier_cutoffs(context: TaskContext, is_about_item: bool) -> list[int]:
     unit = next((unit for unit in (7 * DAY, DAY) if horizon >= 2 * unit), horizon)
     half = usable[0] - horizon // 2 // unit * unit
     ages = ITEM_AGES if is_about_item else AGES
-    cutoffs = {usable[int(age)] for age in ages if age < len(usable)}
+    cutoffs = {usable[age] for age in ages if age < len(usable)}
     if (
         horizon != 7 * DAY
         and half > context.span.first

@@ -35,9 +35,13 @@ def register_task[T: Task](task: type[T]) -> type[T]:
     return task
 
 
+def name_of(spec: TaskSpec) -> str:
+    return spec if isinstance(spec, str) else "labels"
+
+
 def make_task(spec: TaskSpec, context: TaskContext) -> Task:
     if not isinstance(spec, str):
-        return Labels("labels", context, spec)
+        return Labels(name_of(spec), context, spec)
     task, arguments = _parse(spec)
     return task(spec, context, *arguments)
 
@@ -46,6 +50,8 @@ def check_specs(specs: Sequence[TaskSpec]) -> list[type[Task]]:
     """Each one's class. It needs no log, so a mistake shows at once."""
     if not len(specs):
         raise HabitusError(f"Name at least one task with --task. The tasks are {_forms()}.")
+    if len(set(map(name_of, specs))) < len(specs):
+        raise HabitusError("A task is named twice.")
     return [_parse(spec)[0] if isinstance(spec, str) else Labels for spec in specs]
 
 

@@ -18,7 +18,7 @@ from habitus.evaluation.backtesting.results import (
 )
 from habitus.evaluation.backtesting.trials import Trial
 from habitus.evaluation.bootstrap import Statistic
-from habitus.evaluation.metrics import Ranking, calibration_bins, measure
+from habitus.evaluation.metrics import Ranking, calibration_bins, calibration_error, measure
 from habitus.evaluation.results import Estimate, MetricsRow
 from habitus.instants import format_instant
 from habitus.prediction.ensemble.links import Link
@@ -103,9 +103,7 @@ def analyse(trials: Sequence[Trial]) -> TaskBacktest:
         "metric": _compare(metrics),
         "pretraining": pretraining,
         "uses_vectors": any("learned" in trial.fitted.blocks for trial in trials),
-        "calibration_error": None
-        if task.is_regression
-        else float(np.abs(bins[0] - bins[1]) @ bins[2] / len(labels)),
+        "calibration_error": None if task.is_regression else calibration_error(bins),
         "interval_held": float(np.concatenate(held).mean()) if held else None,
         "cutoffs": [
             _cutoff_result(trial, _at(measures, index), _at(metrics, index))

@@ -18,7 +18,7 @@ from habitus.io.logs import Log, ReadOptions, TableLike
 from habitus.model.trained import Model, as_model
 from habitus.outputs import PathLike
 from habitus.progress import console
-from habitus.tasks import TaskSpec, check_specs, make_task, open_context
+from habitus.tasks import TaskSpec, check_specs, make_task, name_of, open_context
 from habitus.tasks.base import UserTask
 from habitus.tasks.context import TaskContext, as_list
 from habitus.tasks.given import GivenTask, Labels
@@ -89,10 +89,6 @@ def backtest(
     return tested
 
 
-def _name(spec: TaskSpec) -> str:
-    return spec if isinstance(spec, str) else "labels"
-
-
 def _check_can_backtest(specs: Sequence[TaskSpec]) -> None:
     for spec, task in zip(specs, check_specs(specs), strict=True):
         if not issubclass(task, UserTask | Labels):
@@ -100,8 +96,6 @@ def _check_can_backtest(specs: Sequence[TaskSpec]) -> None:
             raise HabitusError(
                 f"{spec} cannot be backtested, since its label {why}. Test it with `evaluate`."
             )
-    if len(set(map(_name, specs))) < len(specs):
-        raise HabitusError("A task is named twice.")
 
 
 def _run(
@@ -116,7 +110,7 @@ def _run(
         earliest = min(periods[-1].cutoff for _, periods in plans)
         model.check_fair(store, earliest, remedy=" Or leave out --model, or give fewer --cutoffs.")
         model.check_matches(HistoryWindow.before(store, context.cutoff))
-    trials: dict[str, list[Trial]] = {_name(spec): [] for spec in specs}
+    trials: dict[str, list[Trial]] = {name_of(spec): [] for spec in specs}
     notes = []
     for plan in plans:
         found, its_notes = _run_plan(context, plan, count, model, device)
@@ -161,7 +155,7 @@ def _run_plan(
 ) -> tuple[list[Trial], list[str]]:
     """The trials, latest first, and why there are not more."""
     (specs, periods), trials, notes = plan, [], []
-    names = ", ".join(map(_name, specs))
+    names = ", ".join(map(name_of, specs))
     if len(periods) < count:
         notes.append(
             f"{names}: the log allows {len(periods)} of the {count} cutoffs. Each needs a horizon "
@@ -182,7 +176,7 @@ def _run_plan(
         tested = {trial.task.name for trial in found}
         notes += [
             f"{name}: the cutoff {when} is left out, since no user was eligible."
-            for name in map(_name, specs)
+            for name in map(name_of, specs)
             if name not in tested
         ]
     return trials, notes

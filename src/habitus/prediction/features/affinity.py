@@ -19,7 +19,7 @@ from habitus.prediction.features.events import Events
 from habitus.prediction.features.named import Features, Topic
 from habitus.prediction.features.rates import visit_length
 from habitus.prediction.fitted import Array, Fitted
-from habitus.ranges import starts_run
+from habitus.ranges import first_ranges, starts_run
 from habitus.store.parts import index_in
 from habitus.tasks.context import TaskContext
 
@@ -181,8 +181,8 @@ class Population:
         """`order` has the store's users, in a random order."""
         self.store, history = context.store, HistoryWindow.before(context.store, cutoff, order)
         lately = history.since(history.cutoffs - POPULATION_HORIZONS * context.windows.horizon)
-        history = history[lately.lengths > 0][:POPULATION_USERS]
-        history = history[history.lengths.cumsum() - history.lengths < POPULATION_EVENTS]
+        history = history[lately.lengths > 0]
+        history = history[first_ranges(history.lengths, POPULATION_USERS, POPULATION_EVENTS)]
         self.visits = visits = ItemVisits.of(context, history)
         every = np.append(-1, np.arange(1, len(self.store.names("item")) + 1))
 

@@ -33,6 +33,7 @@ from habitus.prediction.features.forecasts import has_forecast, make_question
 from habitus.prediction.features.named import Feature, Features, Topic
 from habitus.prediction.features.rates import Visits, activity_rates, visit_counts, visit_summary
 from habitus.prediction.fitted import Fitted
+from habitus.ranges import first_ranges
 from habitus.tasks.base import LabelTable, Task, UserTask
 from habitus.tasks.context import TaskContext
 from habitus.tasks.items import ItemTask
@@ -138,8 +139,8 @@ class PredictorFeatures(FeatureBuilder):
     def btyd(self, cutoff: int) -> BuyTillYouDie:
         if cutoff not in self._btyd:
             history = HistoryWindow.before(self.context.store, cutoff, np.argsort(self.priorities))
-            history = history[history.lengths > 0][:BTYD_USERS]
-            history = history[history.lengths.cumsum() - history.lengths < BTYD_EVENTS]
+            history = history[history.lengths > 0]
+            history = history[first_ranges(history.lengths, BTYD_USERS, BTYD_EVENTS)]
             visits = by_chunks(
                 lambda e: visit_counts(Visits.of(self._active(e), self.counts.horizon))
             )
