@@ -53,6 +53,35 @@ def test_dated_labels_are_used_only_once_they_are_settled(steady_store, labels):
         habitus.predict(steady_store, known, **options | {"horizon": "30d"})
 
 
+@pytest.mark.parametrize(
+    ("column", "later"),
+    [("busy", "maybe"), ("band", "rare"), ("rate", "unknown"), ("is_busy", 0.5)],
+)
+def test_labels_that_are_not_settled_decide_neither_classes_nor_type(
+    steady_store, labels, column, later
+):
+    labels = labels.assign(is_busy=1.0 * (labels.rate > 1))
+    labels.loc[:2, "band"] = "rare"
+    known = pd.DataFrame({"user": labels.user, "at": END - 2 * WEEK, "label": labels[column]})[:150]
+    unsettled = known[:20].assign(at=END - WEEK / 2, label=later)
+    both = pd.concat([known, unsettled]).astype({"label": str})
+    alone, with_later = (
+        habitus.predict(steady_store, table, users=list(range(50)), at=END, horizon="7d")
+        for table in (known, both)
+    )
+    assert alone.equals(with_later)
+
+
+def test_a_backtest_learns_at_each_cutoff_the_classes_known_by_then(steady_store, labels):
+    weeks = [labels[["user"]].assign(at=END - n * WEEK, label=labels.band)[:150] for n in range(4)]
+    weeks[1].loc[:20, "label"] = "new"
+    weeks[3].loc[weeks[3].label == "low", "label"] = "high"
+    tested = habitus.backtest(steady_store, pd.concat(weeks), horizon="7d")
+    classes = tested.predictions.to_pandas().groupby("at")["class"].nunique()
+    assert classes.tolist() == [3, 4]
+    assert "settled then ask: Whose label is “{mid}”" in tested.results["notes"][0]
+
+
 def test_labelled_users_who_are_not_in_the_log_teach_what_no_history_means(steady_store, labels):
     absent = pd.DataFrame({"user": range(-100, 0), "busy": "yes"})
     table = (

@@ -94,14 +94,12 @@ class TrainingSet:
         """At a stated cutoff, only those whose outcomes were known by then."""
         context, rows = task.context, task.rows
         horizon = context.windows.horizon
-        if context.is_dated and (rows.cutoffs != context.cutoff).any():
-            rows = rows[rows.cutoffs + horizon <= context.cutoff]
-            if not len(rows):
-                raise HabitusError(
-                    f"No label of {task.name} is settled by {format_instant(context.cutoff)}: each "
-                    f"takes {format_days(horizon / DAY)} from its cutoff. Give earlier labels, "
-                    "or a later cutoff."
-                )
+        if not len(rows := rows[task.is_settled(rows.cutoffs)]):
+            raise HabitusError(
+                f"No label of {task.name} is settled by {format_instant(context.cutoff)}: each "
+                f"takes {format_days(horizon / DAY)} from its cutoff. Give earlier labels, "
+                "or a later cutoff."
+            )
         rows = rows[
             np.argsort(context.users.hash_uniform(rows.users, "sample"), kind="stable")[
                 :MAX_GIVEN_ROWS

@@ -1,5 +1,7 @@
 """The tasks whose labels are given: a profile's attribute, or a table of labels."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -7,17 +9,22 @@ import pyarrow.compute as pc
 from habitus.errors import HabitusError
 from habitus.history.window import HistoryWindow
 from habitus.io.logs import TableLike
+from habitus.io.parsing.attributes import number_or_text
+from habitus.io.sql import connect
 from habitus.progress import console
 from habitus.ranges import latest_as_of
+from habitus.store.parts import index_in
 from habitus.tasks.base import LabelTable, Task, TaskType
 from habitus.tasks.context import TaskContext
 
 MAX_CLASSES, MAX_NUMBERED_CLASSES, MIN_IN_CLASS = 100, 10, 5
+RARE = "(rare classes)"
+NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 MIN_WITH_EARLIER_LABEL = 0.25  # the fraction of rows, for that label to be the simple rule
 
 
 class GivenTask(Task):
-    """The labels' values decide its type."""
+    """The values of the labels that it may learn from decide its type and classes."""
 
     def __init__(
         self,
@@ -31,8 +38,20 @@ class GivenTask(Task):
         is_given = labels.is_valid().to_numpy(zero_copy_only=False)
         if not is_given.all():
             console.print(f"{name}: {(~is_given).sum():,} rows have no label, and are left out.")
-        self.classes, codes = _encode(name, labels.drop_null())
-        rows = LabelTable.of(users[is_given], np.broadcast_to(cutoffs, len(users))[is_given], codes)
+        cutoffs, labels = np.broadcast_to(cutoffs, len(users))[is_given], labels.drop_null()
+        is_settled = self.is_settled(cutoffs)
+        if is_settled.all() or not is_settled.any():  # with none, it is refused when fitted
+            is_settled[:] = True
+        elif not pa.types.is_floating(labels.type):
+            labels = _as_numbers_if_those_are(labels, is_settled)
+            is_settled &= labels.is_valid().to_numpy(zero_copy_only=False)
+        self.classes = _classes(name, labels.filter(is_settled))
+        rows = LabelTable.of(users[is_given], cutoffs, _encode(labels, self.classes))
+        if unfit := int(np.isnan(rows.labels).sum()):
+            console.print(
+                f"{name}: {unfit:,} labels are unlike the settled ones, and are left out."
+            )
+            rows = rows[~np.isnan(rows.labels)]
         self.rows = self.only_among(rows[np.lexsort((rows.labels, rows.cutoffs, rows.users))])
         if not len(self.rows):
             raise HabitusError(f"{name}: no user with a label meets --among.")
@@ -47,6 +66,19 @@ class GivenTask(Task):
                 self.task_type = TaskType.MULTICLASS
                 self.question = f"Which of {len(self.classes)} classes is each user in?"
                 self.outcomes = "are in other classes", "are in this class"
+
+    def is_settled(self, cutoffs: np.ndarray) -> np.ndarray:
+        """Which labels with these cutoffs a fit may know: at a stated cutoff, those whose outcomes
+        have run. `evaluate` divides the rows itself, and undated ones are traits."""
+        context = self.context
+        if context.is_tested or not context.is_dated or (cutoffs == context.cutoff).all():
+            return np.ones(len(cutoffs), bool)
+        return cutoffs + context.windows.horizon <= context.cutoff
+
+    def check_like(self, later: Task) -> None:
+        """Whether the two can be scored as one task."""
+        if self.task_type != later.task_type or (self.is_binary and self.classes != later.classes):
+            raise HabitusError(f"The labels that were settled then ask: {self.describe_scores()}")
 
     def describe_scores(self) -> str:
         if self.is_binary:
@@ -111,8 +143,27 @@ class Labels(GivenTask):
         super().__init__(name, context, users, cutoffs, table.columns["label"])
 
 
-def _encode(task: str, labels: pa.Array) -> tuple[list[str], np.ndarray]:
-    """The classes, of which measurements have none, and each row's class or number."""
+def _as_numbers_if_those_are(labels: pa.Array, is_settled: np.ndarray) -> pa.Array:
+    """One word among the later labels has made text of them all."""
+    with connect() as db, console.capture():
+        settled = number_or_text(db, labels.filter(is_settled), "label")
+    if not pa.types.is_floating(settled.type):
+        return labels
+    known = settled.take(pc.index_in(labels, labels.filter(is_settled)))
+    plain = pc.if_else(pc.match_substring_regex(labels, NUMBER), labels, None)
+    return pc.coalesce(known, plain.cast(pa.float64()))
+
+
+def _encode(labels: pa.Array, classes: Sequence[str]) -> np.ndarray:
+    """Each row's class or number; NaN if it has neither."""
+    if not classes:
+        return labels.to_numpy(zero_copy_only=False)
+    codes = index_in(labels.cast(pa.string()), pa.array(classes, pa.string()))
+    return np.where(codes >= 0, codes, len(classes) - 1 if classes[-1] == RARE else np.nan)
+
+
+def _classes(task: str, labels: pa.Array) -> list[str]:
+    """Measurements have none."""
     levels = labels.unique().sort()
     if pa.types.is_floating(labels.type) and len(levels) > 2:
         numbers = labels.to_numpy()
@@ -121,7 +172,7 @@ def _encode(task: str, labels: pa.Array) -> tuple[list[str], np.ndarray]:
                 raise HabitusError(
                     f"{task} needs {2 * MIN_IN_CLASS} labels, and has {len(numbers)}."
                 )
-            return [], numbers
+            return []
     codes, names = pc.index_in(labels, levels).to_numpy(), levels.cast(pa.string()).to_pylist()
     counts = np.bincount(codes, minlength=len(names))
     if len(names) > MAX_CLASSES:
@@ -137,10 +188,9 @@ def _encode(task: str, labels: pa.Array) -> tuple[list[str], np.ndarray]:
         )
     if is_rare.any():
         console.print(f"{task}: {is_rare.sum()} classes of under {MIN_IN_CLASS} rows are pooled.")
-        codes = np.where(is_rare, (~is_rare).sum(), np.cumsum(~is_rare) - 1)[codes]
-        return [*np.array(names)[~is_rare].tolist(), "(rare classes)"], codes
+        return [*np.array(names)[~is_rare].tolist(), RARE]
     # Of two, the higher number or "yes" is the positive one, and otherwise the rarer.
     is_ordered = pa.types.is_floating(labels.type) or names[-1].casefold() in ("yes", "y")
     if len(names) == 2 and not is_ordered and counts[0] < counts[1]:
-        return names[::-1], 1 - codes
-    return names, codes
+        return names[::-1]
+    return names

@@ -210,7 +210,6 @@ def _bottom(trials: Sequence[Trial]) -> dict[str, float]:
 
 def _calibration(trials: Sequence[Trial], labels: np.ndarray) -> np.ndarray:
     """For classes, that of the likeliest."""
-    scores = np.concatenate([trial.scores for trial in trials])
-    if scores.shape[1] > 1:
-        labels = 1.0 * (scores.argmax(axis=1) == labels)
-    return calibration_bins(labels, scores.max(axis=1))
+    if trials[0].scores.shape[1] > 1:  # and each cutoff has the classes that were known by then
+        labels = 1.0 * (np.concatenate([t.scores.argmax(axis=1) for t in trials]) == labels)
+    return calibration_bins(labels, np.concatenate([t.scores.max(axis=1) for t in trials]))

@@ -166,7 +166,10 @@ def _run_plan(
         when, then = format_instant(period.cutoff), _at(context, period.cutoff)
         console.print(f"Fitting at {when} ({number} of {len(periods)})")
         try:
-            found = run_trials([make_task(spec, then) for spec in specs], period, model, device)
+            tasks = [make_task(spec, then) for spec in specs]
+            if trials and isinstance(tasks[0], GivenTask):
+                tasks[0].check_like(trials[0].task)
+            found = run_trials(tasks, period, model, device)
         except HabitusError as error:
             if number == 1:
                 raise
