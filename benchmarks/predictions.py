@@ -10,6 +10,7 @@ import argparse
 import json
 import sys
 from datetime import datetime
+from importlib import import_module
 from pathlib import Path
 from statistics import mean, median
 from tempfile import TemporaryDirectory
@@ -23,16 +24,27 @@ from habitus.evaluation.metrics import measure
 RIVALS = ("rule", "analyst")
 
 
-def run_once(test, scratch):
-    """Each family's score for each contestant, and Habitus's calibration and seconds."""
-    history, users, scores = (scratch / f"{name}.parquet" for name in ("log", "users", "scores"))
+def import_backtest(shared):
+    sys.dont_write_bytecode = True  # nothing is written among the data
+    sys.path.insert(0, str(shared / "yardstick"))
+    return import_module("backtest")
+
+
+def write_inputs(test, scratch):
+    """Writes the history and the cohort. Returns the arguments that put the question to Habitus."""
+    history, users = scratch / "log.parquet", scratch / "users.parquet"
     test.now.everyone.drop("age").write_parquet(history)
     pl.DataFrame({"user": test.now.users}).write_parquet(users)
-    horizon = f"{test.now.days}d"
+    at = datetime.isoformat(test.cutoff)
+    return [history, "--at", at, "--horizon", f"{test.now.days}d", "--users", users]
+
+
+def run_once(test, scratch):
+    """Each family's score for each contestant, and Habitus's calibration and seconds."""
+    scores = scratch / "scores.parquet"
     done = habitus(
-        "predict", history, "--task", *test.tasks, "--at", datetime.isoformat(test.cutoff),
-        "--horizon", horizon, "--users", users, "--lapse", horizon, "--memory", "5000d",
-        "--where", "true", "-o", scores,
+        "predict", *write_inputs(test, scratch), "--task", *test.tasks,
+        "--lapse", f"{test.now.days}d", "--memory", "5000d", "--where", "true", "-o", scores,
     )  # fmt: skip
     table, errors = test.table(str(scores)), {}
     for task in test.tasks:
@@ -79,15 +91,12 @@ def main():
     parser.add_argument("--logs", nargs="+")
     parser.add_argument("--back", nargs="+", type=int, default=[0, 1, 2])
     args = parser.parse_args()
-    sys.dont_write_bytecode = True  # nothing is written among the data
-    sys.path.insert(0, str(args.shared / "yardstick"))
-    from backtest import Backtest
-
+    backtest = import_backtest(args.shared)
     data, results = args.shared / "data", {}
     for log in args.logs or sorted(suite.parent.name for suite in data.glob("*/suite.json")):
         for back in args.back:
             with TemporaryDirectory() as scratch:
-                found = run_once(Backtest(data / log, back, lists=False), Path(scratch))
+                found = run_once(backtest.Backtest(data / log, back, lists=False), Path(scratch))
             print(json.dumps({"log": log, "back": back} | found), file=sys.stderr, flush=True)
             results.setdefault(log, []).append(found)
     report(results)
