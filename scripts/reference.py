@@ -16,7 +16,7 @@ from habitus.cli.commands import app
 # Of a store, users need only these. Its other members give Habitus's own packages the columns.
 STORE_MEMBERS = ("__init__", "summary")
 # Public signatures mention these, but users neither make nor read them.
-INTERNAL_TYPES = ("Checkpoint",)
+INTERNAL_TYPES = ("Checkpoint", "SegmentFit")
 
 
 def _public() -> dict[str, object]:

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from habitus.evaluation.evaluate import evaluate as evaluate
     from habitus.evaluation.evaluation import Evaluation as Evaluation
     from habitus.evaluation.predictor import Predictor as Predictor
+    from habitus.evaluation.segmenting.run import segment as segment
+    from habitus.evaluation.segmenting.segmentation import Segmentation as Segmentation
     from habitus.inspection import inspect as inspect
     from habitus.io.forgetting import forget as forget
     from habitus.io.ingestion.ingest import ingest as ingest
@@ -43,6 +45,7 @@ _HOMES = {
     "HabitusError": "errors",
     "Model": "model.trained",
     "Predictor": "evaluation.predictor",
+    "Segmentation": "evaluation.segmenting.segmentation",
     "Store": "store.store",
     "audience": "prediction.audiences",
     "backtest": "evaluation.backtesting.run",
@@ -61,6 +64,7 @@ _HOMES = {
     "predict": "prediction.predict",
     "pretrain": "model.pretraining",
     "register_method": "methods",
+    "segment": "evaluation.segmenting.run",
     "serve": "serving.server",
     "similar": "prediction.similarity",
     "simulate": "datasets.simulator",

@@ -32,9 +32,7 @@ Ray = Annotated[
 ]
 TASK_HELP = (
     "churn, comeback, events, spend, adopt:ITEM, adopt-new:ITEM, return:ITEM, use:ITEM, "
-    "'sql:AGGREGATE', 'convert:ACTION>ACTION', attribute:COLUMN or labels:FILE. "
-    "The tasks about an item also take a set: adopt-category:CATEGORY, adopt-any:ITEM,ITEM, or "
-    "just adopt for the events that meet --where."
+    "'sql:AGGREGATE', 'convert:ACTION>ACTION', attribute:COLUMN or labels:FILE."
 )
 Task = Annotated[str, Option("--task", help=TASK_HELP)]
 Tasks = Annotated[list[str], Option("--task", metavar="TASK...", help=TASK_HELP)]
@@ -93,6 +91,7 @@ LISTS = {
     "compare": (1, ("--task", "--method", "--action", "--passive")),
     "finetune": (2, ("--action", "--passive")),
     "audience": (2, ("--action", "--passive")),
+    "segment": (1, ("--action", "--passive")),
     "similar": (1, ("--to",)),
 }
 

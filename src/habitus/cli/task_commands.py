@@ -6,7 +6,14 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option, Typer
 
 import habitus
-from habitus.cli.display import backtest_text, evaluation_text, scores_text, show, table
+from habitus.cli.display import (
+    backtest_text,
+    evaluation_text,
+    scores_text,
+    segments_text,
+    show,
+    table,
+)
 from habitus.cli.options import (
     READING,
     SCORING,
@@ -27,14 +34,6 @@ from habitus.key_values import parse_pairs
 
 app = Typer()
 Category = Annotated[str | None, Option(help="The category of an item that is not in the log yet.")]
-Targets = Annotated[
-    Path | None,
-    Option(metavar="FILE", help="Items, categories or lists, for --task adopt or the like."),
-]
-Top = Annotated[int | None, Option(help="Keep only the best so many users for each task.")]
-Assign = Annotated[
-    bool, Option("--assign", help="Give each user at most one target, within their capacities.")
-]
 
 
 def _show_evaluation(evaluation: "habitus.Evaluation", output: Path, as_json: bool) -> None:
@@ -49,9 +48,6 @@ def predict(
     output: Output,
     tasks: Annotated[list[str] | None, Option("--task", metavar="TASK...", help=TASK_HELP)] = None,
     reasons: Annotated[int, Option(help="Give so many reasons for each score, in words.")] = 0,
-    targets: Targets = None,
-    top: Top = None,
-    assign: Assign = False,
     users: Annotated[
         Path | None, Option(metavar="FILE", help="Who is wanted, perhaps each with a cutoff `at`.")
     ] = None,
@@ -76,7 +72,7 @@ def predict(
     scores = habitus.predict(
         log, tasks or (), output=output, reasons=reasons, users=users, save=save, model=model,
         predictor=predictor, allow_later_model=allow_later_model, category=category, device=device,
-        targets=targets, top=top, assign=assign, **options,
+        **options,
     )  # fmt: skip
     summary = {"output": str(output), "rows": len(scores), **read_metadata(scores)}
     show(summary, as_json, scores_text(summary, scores))
@@ -201,13 +197,8 @@ def audience(
     model: Path,
     log: Log,
     output: Output,
-    task: Annotated[
-        str,
-        Option(help="Such as churn, adopt:ITEM, return-category:CATEGORY or use-any:ITEM,ITEM."),
-    ],
-    top: Top = None,
-    targets: Targets = None,
-    assign: Assign = False,
+    task: Annotated[str, Option(help="adopt:ITEM, adopt-new:ITEM, return:ITEM or churn.")],
+    top: Annotated[int | None, Option(help="Keep only the best so many.")] = None,
     category: Category = None,
     device: Device = None,
     as_json: Json = False,
@@ -217,10 +208,44 @@ def audience(
     from habitus.prediction.audiences import rank_audience
 
     ranked = rank_audience(
-        model, log, task, top=top, targets=targets, assign=assign, category=category,
-        output=output, device=device, **options,
-    )  # fmt: skip
+        model, log, task, top=top, category=category, output=output, device=device, **options
+    )
     show({"output": str(output), **ranked.summary}, as_json)
+
+
+@app.command()
+@with_options({name: TASKS[name] for name in ("actions", "passive", "where", "horizon")}, READING)
+def segment(
+    log: Log,
+    output: Output,
+    model: Annotated[
+        Path | None, Option(help="A pre-trained model, whose vectors help to group the users.")
+    ] = None,
+    at: Annotated[
+        str | None, Option(metavar="TIME", help="The cutoff; by default, the end of the log.")
+    ] = None,
+    segments: Annotated[
+        int | None, Option(metavar="N", help="How many to make. By default, it is chosen.")
+    ] = None,
+    saved: Annotated[
+        Path | None,
+        Option(metavar="FOLDER", help="An earlier output: keep its segments, and show who moved."),
+    ] = None,
+    predictions: Annotated[
+        bool, Option(help="Predict churn and spend, which takes most of the time.")
+    ] = True,
+    allow_later_model: AllowLaterModel = False,
+    device: Device = None,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Group users by behaviour, describe each group in words, and write a report with a map."""
+    found = habitus.segment(
+        log, output=output, model=model, at=at, segments=segments, saved=saved,
+        predictions=predictions, allow_later_model=allow_later_model, device=device, **options,
+    )  # fmt: skip
+    summary = {"output": str(output), "report": str(output / "report.html"), **found.summary()}
+    show(summary, as_json, segments_text(summary))
 
 
 @app.command()

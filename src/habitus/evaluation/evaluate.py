@@ -12,7 +12,7 @@ from habitus.evaluation.analysis import task_results
 from habitus.evaluation.evaluation import EVALUATION, Evaluation
 from habitus.evaluation.results import Results
 from habitus.evaluation.scoring import FeatureSets, fit_audiences, score_task
-from habitus.evaluation.segments import find_segments
+from habitus.evaluation.user_map import map_users
 from habitus.history.window import HistoryWindow
 from habitus.instants import Duration, Instant, format_instant
 from habitus.io.logs import Log, ReadOptions, TableLike
@@ -196,7 +196,7 @@ def run_evaluation(
             }
             for name, model in models.items()
         },
-        "segments": find_segments(features, next(iter(sources))) if sources else None,
+        "user_map": map_users(features, next(iter(sources))) if sources else None,
     }
     return Evaluation(results, metrics, pa.concat_tables(predictions))
 

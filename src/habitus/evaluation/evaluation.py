@@ -15,7 +15,7 @@ from habitus.outputs import FileSet, PathLike
 
 EVALUATION = FileSet("evaluation", NAMES)
 # What only the report needs.
-DETAILS = {"segments", "models", "shown_metrics", "by_label_count", "by_history"}
+DETAILS = {"user_map", "models", "shown_metrics", "by_label_count", "by_history"}
 DETAILS |= {"gain_fractions", "recall", "calibration"}
 
 

@@ -72,4 +72,4 @@ class Results(TypedDict):
     as_papers: bool  # from `compare`
     tasks: list[TaskResult]
     models: dict[str, dict[str, object]]
-    segments: dict[str, object] | None
+    user_map: dict[str, object] | None

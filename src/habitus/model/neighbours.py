@@ -8,10 +8,14 @@ def directions(vectors: np.ndarray) -> np.ndarray:
     units = np.where(np.isnan(vectors), 0, vectors)  # the one copy: the rest is done in place
     units -= units.mean(axis=0, dtype=float)
     std = np.sqrt(np.einsum("ij,ij->j", units, units, dtype=float) / len(units))
-    # A dimension that hardly varies is not blown up to the size of the others.
-    units /= std + 0.25 * std.mean() + 1e-12
+    units /= damped(std)
     units /= np.sqrt(np.einsum("ij,ij->i", units, units))[:, None] + 1e-12
     return units
+
+
+def damped(std: np.ndarray) -> np.ndarray:
+    """Scales by which a dimension that hardly varies is not blown up to the size of the others."""
+    return std + 0.25 * std.mean() + 1e-12
 
 
 def nearest(units: np.ndarray, seeds: np.ndarray, top: int) -> tuple[np.ndarray, np.ndarray]:

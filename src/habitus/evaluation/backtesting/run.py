@@ -154,9 +154,7 @@ def _run_plan(
     context: TaskContext, plan: Plan, count: int, model: Model | None, device: str | None
 ) -> tuple[list[Trial], list[str]]:
     """The trials, latest first, and why there are not more."""
-    specs, periods = plan
-    trials: list[Trial] = []
-    notes = []
+    (specs, periods), trials, notes = plan, [], []
     names = ", ".join(map(name_of, specs))
     if len(periods) < count:
         notes.append(

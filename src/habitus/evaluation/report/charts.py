@@ -6,16 +6,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 from markupsafe import Markup
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import Formatter, FuncFormatter, MaxNLocator, PercentFormatter
+from scipy.spatial.distance import cdist
 
 from habitus.evaluation.report.tables import amount, moment
 
 # Okabe and Ito's colours, which most colour-blind readers can tell apart.
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#8c6d31")
+MORE_COLOURS = ("#333333", "#a6c83a", "#b2182b", "#999999")
 GREYS = ("#b5b5b5", "#858585", "#333333")
 RULE = "#a6845c"
 STYLE: Any = {
@@ -118,11 +121,27 @@ def training(checks: list[list[Any]]) -> Markup:
     return chart.svg
 
 
-def user_map(points: list[list[float]]) -> Markup:
-    x, y, clusters = zip(*points, strict=True)
+def colour(index: int) -> str:
+    colours = PALETTE + MORE_COLOURS
+    return colours[index % len(colours)]
+
+
+def user_map(points: list[list[float]], is_numbered: bool = False) -> Markup:
+    """From each user's x, y and group. A group's number stands on its most central user."""
+    table = np.array(points)
+    places, groups = table[:, :2], table[:, 2].astype(int)
     with _chart("", "", (5, 4.2)) as chart:
-        chart.axes.scatter(x, y, 14, [PALETTE[int(c)] for c in clusters], linewidths=0)
+        chart.axes.scatter(
+            places[:, 0], places[:, 1], 14, [colour(group) for group in groups], linewidths=0
+        )
         chart.axes.set_axis_off()
+        for group in np.unique(groups) if is_numbered else ():
+            own = places[groups == group]
+            x, y = own[cdist(own, own).sum(axis=1).argmin()]
+            ring = {"boxstyle": "circle", "facecolor": "white", "edgecolor": colour(group)}
+            chart.axes.text(
+                x, y, str(group + 1), ha="center", va="center", bbox=ring, in_layout=False
+            )
     return chart.svg
 
 

@@ -11,7 +11,7 @@ from habitus.evaluation.results import Results
 
 
 def render(results: Results) -> str:
-    timelines: Any = (results["segments"] or {}).get("timelines", [])
+    timelines: Any = (results["user_map"] or {}).get("timelines", [])
     return render_template(
         "report/page.html",
         **results,

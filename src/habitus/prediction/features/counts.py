@@ -112,11 +112,6 @@ class CountFeatures:
             self.by_action(events.where(is_item)),
         ])  # fmt: skip
 
-    def of_set(self, own: Events) -> Features:
-        """From the events with a set of items: its use in all, and by action."""
-        in_all = self._use(own, np.zeros(len(own.rows), int), ["this item"])
-        return Features.join([in_all, self.by_action(own)])
-
     def by_action(self, of_item: Events) -> Features:
         subjects = [f"{name} of this item" for name in self.subjects["action"]]
         return self._use(of_item, self.columns(of_item, "action"), subjects)
@@ -148,7 +143,7 @@ class CountFeatures:
         ages, days, times = events.ages, events.ages // 1, events.times
         mean, square, hour, weekend = (
             events.total(x) / events.total()
-            for x in (ages, ages**2, times % DAY * 24 // DAY, (times // DAY + 3) % 7 > 4)
+            for x in (ages, ages**2, times % DAY * 24 // DAY, events.is_weekend)
         )
         gaps = np.append(-np.diff(days), 0)[: len(days)] * ~events.ends_run()
         yield RECENCY(last_event=events.newest(ages))

@@ -9,7 +9,7 @@ import numpy as np
 
 from habitus.history.window import HistoryWindow
 from habitus.instants import DAY
-from habitus.ranges import starts_run
+from habitus.ranges import expand_ranges, starts_run
 from habitus.store.store import Store
 
 
@@ -26,7 +26,10 @@ class Events:
     @classmethod
     def among(cls, history: HistoryWindow, rows: np.ndarray) -> Self:
         """Only those among some sorted rows."""
-        return cls(history, *history.among(rows))
+        firsts, counts = np.searchsorted(rows, history.starts), history.count(rows)
+        return cls(
+            history, rows[expand_ranges(firsts, counts)], np.arange(len(history)).repeat(counts)
+        )
 
     @property
     def size(self) -> int:
@@ -44,6 +47,10 @@ class Events:
     def ages(self) -> np.ndarray:
         """In days."""
         return (self.history.cutoffs[self.segment_ids] - self.times) / DAY
+
+    @property
+    def is_weekend(self) -> np.ndarray:
+        return (self.times // DAY + 3) % 7 > 4
 
     @cached_property
     def values(self) -> np.ndarray:

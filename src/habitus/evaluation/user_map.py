@@ -11,15 +11,15 @@ from habitus.history.window import HistoryWindow
 from habitus.instants import DAY
 from habitus.model.neighbours import directions, nearest
 from habitus.prediction.features.builder import FeatureBuilder
-from habitus.ranges import expand_ranges
+from habitus.prediction.segmenting.typical_items import typical_items
 from habitus.tasks.base import LabelTable
 from habitus.tasks.context import TaskContext
 
-SAMPLED_USERS, MAPPED_USERS, MIN_USERS = 4000, 900, 30
-CLUSTERS, MARKS, NEIGHBOURS, TIMELINE_EVENTS = 8, 3, 3, 300
+SAMPLED_USERS, MAPPED_USERS, MIN_USERS, MIN_POINTS = 4000, 900, 30, 5
+CLUSTERS, NEIGHBOURS, TIMELINE_EVENTS = 8, 3, 300
 
 
-def find_segments(features: FeatureBuilder, source: str) -> dict[str, Any] | None:
+def map_users(features: FeatureBuilder, source: str) -> dict[str, Any] | None:
     """None if the vectors are too few, or too alike, to draw."""
     context = features.context
     users = np.flatnonzero(HistoryWindow.before(context.store, context.cutoff).lengths)
@@ -32,18 +32,14 @@ def find_segments(features: FeatureBuilder, source: str) -> dict[str, Any] | Non
     history = context.users.history(users, context.cutoff)
     reduced = PCA(min(24, *units.shape), random_state=0).fit_transform(units)
     cluster = KMeans(CLUSTERS, n_init=2, random_state=0).fit_predict(reduced)
-    layout = TSNE(perplexity=min(30, len(users) / 4), max_iter=400, random_state=0)
-    points = layout.fit_transform(reduced[:MAPPED_USERS])
     # A user with enough history to look at, but no outlier.
     subject = np.argsort(history.lengths, kind="stable")[[len(users) * 4 // 5]]
     others, scores = nearest(units, subject, NEIGHBOURS)
     return {
         "source": source,
         "sampled": len(users),
-        "points": [
-            [*xy, c] for xy, c in zip(points.round(1).tolist(), cluster.tolist(), strict=False)
-        ],
-        "clusters": _clusters(history, cluster),
+        "points": lay_out(reduced[:MAPPED_USERS], cluster[:MAPPED_USERS]),
+        "clusters": _clusters(context, history, cluster),
         "timelines": [
             _timeline(context, int(users[index]), score)
             for index, score in zip([*subject, *others], [None, *scores.tolist()], strict=True)
@@ -51,25 +47,26 @@ def find_segments(features: FeatureBuilder, source: str) -> dict[str, Any] | Non
     }
 
 
-def _clusters(history: HistoryWindow, cluster: np.ndarray) -> list[dict[str, Any]]:
-    """An item marks a cluster by how many more of its users have it than of everyone."""
-    names, lengths = history.store.names("item"), np.minimum(history.lengths, 1000)
-    items = history.store.column("item")[expand_ranges(history.stops - lengths, lengths)]
-    pairs = np.unique((np.repeat(np.arange(len(history)), lengths) << 32 | items)[items > 0])
-    segment_ids, items = pairs >> 32, pairs & 0xFFFF_FFFF
-    overall = np.bincount(items, minlength=len(names) + 1) / len(history)
-    described = []
-    for members in (cluster == c for c in range(cluster.max() + 1)):
-        inside = np.bincount(items[members[segment_ids]], minlength=len(overall)) / members.sum()
-        marking = inside * np.log((inside + 0.01) / (overall + 0.01))
-        marks = [
-            {"item": names[item - 1].as_py(), "fraction": inside[item], "overall": overall[item]}
-            for item in np.argsort(-marking, kind="stable")[:MARKS]
-            if inside[item] > 1.2 * overall[item]
-        ]
-        events = int(np.median(history.lengths[members]))
-        described.append({"fraction": members.mean(), "median_events": events, "marks": marks})
-    return described
+def lay_out(points: np.ndarray, groups: np.ndarray) -> list[list[float]]:
+    """Each point's x, y and group, on a plane; or nothing, if they are too few to draw."""
+    if len(np.unique(points, axis=0)) < MIN_POINTS:
+        return []
+    layout = TSNE(perplexity=min(30, len(points) / 4), max_iter=400, random_state=0)
+    return np.column_stack([layout.fit_transform(points).round(1), groups]).tolist()
+
+
+def _clusters(
+    context: TaskContext, history: HistoryWindow, cluster: np.ndarray
+) -> list[dict[str, Any]]:
+    typical = typical_items(history, context.activity, cluster, cluster.max() + 1)
+    return [
+        {
+            "fraction": (cluster == index).mean(),
+            "median_events": int(np.median(history.lengths[cluster == index])),
+            "marks": [item for item in items if item["stands_out"]],
+        }
+        for index, items in enumerate(typical)
+    ]
 
 
 def _timeline(context: TaskContext, user: int, similarity: float | None) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""Groups users by behaviour, and puts each group into words."""
