@@ -66,3 +66,22 @@ def steady_shop(users=1500, weeks=WEEKS + 4):
         }
     )
     return log, pd.DataFrame({"rate": rate, "spend": rate * basket})
+
+
+def with_tastes(users=600):
+    """Each user buys mostly from one of four aisles, whose items range from common to rare. The
+    log, which runs a week past `END`, and each user's aisle."""
+    rng = np.random.default_rng(0)
+    aisles = np.arange(users) % 4
+    user = np.arange(users).repeat(rng.poisson(22, users))
+    aisle = np.where(rng.random(len(user)) < 0.96, aisles[user], rng.integers(4, size=len(user)))
+    rank = rng.choice(20, len(user), p=(weights := 1 / np.arange(3, 23)) / weights.sum())
+    log = pd.DataFrame(
+        {
+            "user": user,
+            "time": _times(rng.random(len(user)) * (WEEKS + 1)),
+            "item": [f"{'abcd'[a]}{r}" for a, r in zip(aisle, rank, strict=True)],
+            "category": [f"aisle {'abcd'[a]}" for a in aisle],
+        }
+    )
+    return log, pd.Series(list("abcd"))[aisles].reset_index(drop=True)

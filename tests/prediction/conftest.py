@@ -1,5 +1,7 @@
+from types import SimpleNamespace
+
 import pytest
-from planted import END, steady_shop
+from planted import END, WEEK, steady_shop, with_tastes
 
 import habitus
 
@@ -22,3 +24,12 @@ def steady_predictor(steady_store):
 @pytest.fixture(scope="session")
 def steady_scores(steady_predictor, steady_store):
     return steady_predictor.predict(steady_store, at=END, reasons=5)
+
+
+@pytest.fixture(scope="session")
+def tastes(tmp_path_factory):
+    """The log, its store, a model, and each user's aisle."""
+    log, aisles = with_tastes()
+    store = habitus.ingest(log, tmp_path_factory.mktemp("store"))
+    model = habitus.pretrain(store, until=END - 2 * WEEK, examples=6000)
+    return SimpleNamespace(log=log, store=store, model=model, aisles=aisles)

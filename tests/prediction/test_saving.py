@@ -63,7 +63,7 @@ def replace_in(file, old, new):
         (lambda f: (f / "fitted.json").unlink(), "fitted.json is missing"),
         (lambda f: replace_in(f / "fitted.json", b"churn", b"chorn"), "fitted.json is damaged"),
         (lambda f: (f / "predictor.json").write_text("{"), "predictor.json is damaged"),
-        (lambda f: replace_in(f / "predictor.json", b'"version": 1', b'"version": 9'), "Upgrade"),
+        (lambda f: replace_in(f / "predictor.json", b'"version": 2', b'"version": 9'), "Upgrade"),
         (lambda f: shutil.rmtree(f / "model"), "not a Habitus model"),
         (lambda f: (f / "predictor.json").unlink(), "not a Habitus predictor"),
     ],

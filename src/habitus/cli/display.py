@@ -18,7 +18,7 @@ from habitus.progress import printable
 if TYPE_CHECKING:
     import pyarrow as pa
 
-SHOWN_USERS = 5
+SHOWN_USERS, SHOWN_TARGETS = 5, 20
 
 
 def show(summary: Mapping[str, Any], as_json: bool, text: str | None = None) -> None:
@@ -62,13 +62,17 @@ def backtest_text(summary: Mapping[str, Any]) -> str:
 
 def scores_text(summary: Mapping[str, Any], scores: "pa.Table") -> str:
     """Each task's question and total, and the head of its list."""
-    parts, names = [], scores["task"].to_numpy()
-    for task in summary["tasks"]:
+    import pyarrow.compute as pc
+
+    parts = []
+    for task in (task for task in summary["tasks"] if "target" not in task):
         lines = [printable(f"{task['task']}: {task['question']}"), _expected(task)]
         shown = [
             name for name in ("user", "score", "class", "reason_1") if name in scores.column_names
         ]
-        head = scores.filter(names == task["task"]).select(shown)[:SHOWN_USERS].to_pylist()
+        head = (
+            scores.filter(pc.field("task") == task["task"]).select(shown)[:SHOWN_USERS].to_pylist()
+        )
         rows = [
             [
                 "",
@@ -80,6 +84,14 @@ def scores_text(summary: Mapping[str, Any], scores: "pa.Table") -> str:
             for row in head
         ]
         parts.append("\n".join(lines + [table([["", *shown], *rows])] * bool(rows)))
+    if many := [task for task in summary["tasks"] if "target" in task]:
+        parts.append(_audiences(many))
+    if assigned := summary.get("assignment"):
+        total, bound = assigned["expected_total"], assigned["upper_bound"]
+        parts.append(
+            f"{assigned['users']:,} users have an offer, and about {total:,.1f} are expected to "
+            f"take it up. No assignment gives over {bound:,.1f}."
+        )
     return "\n\n".join([*parts, f"Scores: {summary['output']}"])
 
 
@@ -104,6 +116,19 @@ def segments_text(summary: Mapping[str, Any]) -> str:
         )
     notes += [*summary["notes"], f"Report: {summary['report']}"]
     return "\n\n".join([*parts, "\n".join(map(printable, notes))])
+
+
+def _audiences(tasks: Sequence[Mapping[str, Any]]) -> str:
+    """A row for each of the first few targets."""
+    titles = {"eligible": "eligible", "expected_total": "expected"}
+    if "kept" in tasks[0]:
+        titles |= {"kept": "kept", "expected_of_kept": "expected of those"}
+    rows = [
+        [printable(t["task"]), *(f"{t[key]:,}" for key in titles)] for t in tasks[:SHOWN_TARGETS]
+    ]
+    more = len(tasks) - len(rows)
+    rest = f"\nand {more:,} more, which --json lists." * (more > 0)
+    return table([["task", *titles.values()], *rows]) + rest
 
 
 def predictor_text(summary: Mapping[str, Any]) -> str:

@@ -32,7 +32,9 @@ Ray = Annotated[
 ]
 TASK_HELP = (
     "churn, comeback, events, spend, adopt:ITEM, adopt-new:ITEM, return:ITEM, use:ITEM, "
-    "'sql:AGGREGATE', 'convert:ACTION>ACTION', attribute:COLUMN or labels:FILE."
+    "'sql:AGGREGATE', 'convert:ACTION>ACTION', attribute:COLUMN or labels:FILE. "
+    "The tasks about an item also take a set: adopt-category:CATEGORY, adopt-any:ITEM,ITEM, or "
+    "just adopt for the events that meet --where."
 )
 Task = Annotated[str, Option("--task", help=TASK_HELP)]
 Tasks = Annotated[list[str], Option("--task", metavar="TASK...", help=TASK_HELP)]

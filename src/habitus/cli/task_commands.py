@@ -34,6 +34,14 @@ from habitus.key_values import parse_pairs
 
 app = Typer()
 Category = Annotated[str | None, Option(help="The category of an item that is not in the log yet.")]
+Targets = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="Items, categories or lists, for --task adopt or the like."),
+]
+Top = Annotated[int | None, Option(help="Keep only the best so many users for each task.")]
+Assign = Annotated[
+    bool, Option("--assign", help="Give each user at most one target, within their capacities.")
+]
 
 
 def _show_evaluation(evaluation: "habitus.Evaluation", output: Path, as_json: bool) -> None:
@@ -48,6 +56,9 @@ def predict(
     output: Output,
     tasks: Annotated[list[str] | None, Option("--task", metavar="TASK...", help=TASK_HELP)] = None,
     reasons: Annotated[int, Option(help="Give so many reasons for each score, in words.")] = 0,
+    targets: Targets = None,
+    top: Top = None,
+    assign: Assign = False,
     users: Annotated[
         Path | None, Option(metavar="FILE", help="Who is wanted, perhaps each with a cutoff `at`.")
     ] = None,
@@ -72,7 +83,7 @@ def predict(
     scores = habitus.predict(
         log, tasks or (), output=output, reasons=reasons, users=users, save=save, model=model,
         predictor=predictor, allow_later_model=allow_later_model, category=category, device=device,
-        **options,
+        targets=targets, top=top, assign=assign, **options,
     )  # fmt: skip
     summary = {"output": str(output), "rows": len(scores), **read_metadata(scores)}
     show(summary, as_json, scores_text(summary, scores))
@@ -197,8 +208,13 @@ def audience(
     model: Path,
     log: Log,
     output: Output,
-    task: Annotated[str, Option(help="adopt:ITEM, adopt-new:ITEM, return:ITEM or churn.")],
-    top: Annotated[int | None, Option(help="Keep only the best so many.")] = None,
+    task: Annotated[
+        str,
+        Option(help="Such as churn, adopt:ITEM, return-category:CATEGORY or use-any:ITEM,ITEM."),
+    ],
+    top: Top = None,
+    targets: Targets = None,
+    assign: Assign = False,
     category: Category = None,
     device: Device = None,
     as_json: Json = False,
@@ -208,8 +224,9 @@ def audience(
     from habitus.prediction.audiences import rank_audience
 
     ranked = rank_audience(
-        model, log, task, top=top, category=category, output=output, device=device, **options
-    )
+        model, log, task, top=top, targets=targets, assign=assign, category=category,
+        output=output, device=device, **options,
+    )  # fmt: skip
     show({"output": str(output), **ranked.summary}, as_json)
 
 

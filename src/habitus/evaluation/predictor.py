@@ -7,6 +7,7 @@ from habitus.evaluation.backtesting.run import backtest
 from habitus.instants import Instant
 from habitus.io.logs import Log, ReadOptions, TableLike
 from habitus.prediction.predictor import BasePredictor
+from habitus.tasks import with_targets
 
 
 class Predictor(BasePredictor):
@@ -23,6 +24,8 @@ class Predictor(BasePredictor):
         where: A SQL condition on an event. Only those that meet it count as activity.
         among: A true-or-false SQL aggregate over a user's past, which says who is eligible.
         category: The category of an item that is not in the log yet, or "" if it has none.
+        targets: A table of items, categories and named lists, or just some items. A task with no
+            item, such as "adopt", is then asked of each, from one fit.
         device: "cpu", "cuda" or "cuda:N". By default, a GPU if there is one.
 
     Example:
@@ -64,7 +67,8 @@ class Predictor(BasePredictor):
             2
         """
         options: Any = self._options | {"at": at, "profile": profile, **reading}
+        specs = with_targets(self._specs, self._targets, reading)
         return backtest(
-            log, self._specs, cutoffs=cutoffs, model=self._model, category=self._category,
+            log, specs, cutoffs=cutoffs, model=self._model, category=self._category,
             device=self._device, **options,
         )  # fmt: skip

@@ -80,6 +80,11 @@ class HistoryWindow:
         """How many of some sorted rows each entry has."""
         return np.searchsorted(rows, self.stops) - np.searchsorted(rows, self.starts)
 
+    def among(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each entry's among some sorted rows, and the entry that each is of."""
+        firsts, counts = np.searchsorted(rows, self.starts), self.count(rows)
+        return rows[expand_ranges(firsts, counts)], np.arange(len(self)).repeat(counts)
+
     def sample_rows(self, limit: int = 1 << 16) -> np.ndarray:
         """Rows spread evenly over the entries' histories, from the first to the last."""
         ends = np.cumsum(self.lengths)

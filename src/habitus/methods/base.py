@@ -102,6 +102,7 @@ class Question(NamedTuple):
     codes: dict[str, int] | None  # the item's, and its category, source and action; 0 if unknown
     traits: list[float] | None = None  # from `Method.item_traits`
     users: int = 0  # how many have used it
+    is_of_category: bool = False  # whether any item of the category will do
 
 
 class Method(nn.Module, ABC):
@@ -147,6 +148,10 @@ class Method(nn.Module, ABC):
     def forecaster(self, questions: Sequence[Question]) -> Callable[[Batch], Tensor] | None:
         """If the method can answer, a function to [B, questions] log-odds, up to a constant."""
         return None
+
+    def knows_item(self, code: int) -> bool:
+        """Whether `forecaster` needs no `item_traits` for the item with this code."""
+        return False
 
     def item_traits(self, first_users: Batch) -> list[float] | None:
         """What `forecaster` can learn of an item from the histories of some who have used it."""

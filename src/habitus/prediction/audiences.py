@@ -13,10 +13,12 @@ from habitus.io.logs import Log, ReadOptions, TableLike
 from habitus.model.trained import Model, as_model
 from habitus.outputs import PathLike, check_table_replaceable, read_metadata, write_table
 from habitus.prediction.predict import predict
+from habitus.prediction.shortlists import check_top
 from habitus.prediction.summaries import PredictorSummary
 from habitus.tasks import check_specs
 from habitus.tasks.base import Task, TaskType, UserTask
 from habitus.tasks.context import TaskOptions
+from habitus.tasks.targets import Targets
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ def audience(
     task: str,
     *,
     top: int | None = None,
+    targets: Targets | None = None,
+    assign: bool = False,
     category: str | None = None,
     output: PathLike | None = None,
     at: Instant | None = None,
@@ -53,14 +57,18 @@ def audience(
     Args:
         model: A model, or its folder. It must not have been trained past the cutoff.
         log: The events. None from the cutoff on is used.
-        task: "adopt:ITEM", "adopt-new:ITEM", "return:ITEM" or "churn".
+        task: "adopt:ITEM", "adopt-new:ITEM", "return:ITEM" or "churn"; or one about a set, such as
+            "adopt-category:CATEGORY".
         top: Keep only the best so many.
+        targets: Items, categories and named lists, for a task such as "adopt" to be asked of each.
+        assign: Give each user at most one of the targets, within their capacities.
         category: The category of an item that is not in the log yet, or "" if it has none.
         output: A file to write the result to as well.
         at: The cutoff. By default, the end of the log.
 
     Returns:
-        `user` and `score`, the probability of the outcome within the horizon, best first.
+        `user` and `score`, the probability of the outcome within the horizon, best first. With
+        `targets`, each one's audience in turn, with its name in `target`.
 
     Examples:
         >>> import habitus
@@ -72,6 +80,7 @@ def audience(
     """
     return rank_audience(
         model, log, task, top=top, category=category, output=output, device=device, at=at,
+        targets=targets, assign=assign,
         horizon=horizon, lapse=lapse, memory=memory, actions=actions, passive=passive,
         where=where, among=among, profile=profile, **reading,
     ).table  # fmt: skip
@@ -83,6 +92,8 @@ def rank_audience(
     spec: str,
     *,
     top: int | None = None,
+    targets: Targets | None = None,
+    assign: bool = False,
     category: str | None = None,
     output: PathLike | None = None,
     device: str | None = None,
@@ -90,31 +101,35 @@ def rank_audience(
 ) -> Audience:
     """As `audience`, with the summary that the command prints."""
     if output:
-        check_table_replaceable(Path(output), "audience", inputs=[log, options.get("profile")])
-    if top is not None and top < 1:
-        raise HabitusError("--top must be at least 1.")
+        check_table_replaceable(Path(output), "audience", [log, options.get("profile"), targets])
+    check_top(top)
     if not issubclass(check_specs([spec])[0], UserTask):
         raise _not_an_audience(spec)
     model = as_model(model)
-    scores = predict(log, spec, model=model, category=category, device=device, **options)
+    scores = predict(
+        log, spec, model=model, category=category, device=device, targets=targets, top=top,
+        assign=assign, **options,
+    )  # fmt: skip
     found = read_metadata(scores)
-    (about,) = found["tasks"]
+    about = found["tasks"][0]
     if about["type"] != TaskType.BINARY:
         raise _not_an_audience(spec)
-    if not len(scores):
+    if not (eligible := sum(each["eligible"] for each in found["tasks"])):
         raise HabitusError(f"No user is eligible for {spec} at {found['at']}.")
-    table = scores.select(["user", "score"]).replace_schema_metadata()[:top]
+    columns = ["target"] * (targets is not None) + ["user", "score"]
+    table = scores.select(columns).replace_schema_metadata()
     metadata = {"task": spec, "at": found["at"], "model": model.id}
     if output:
         write_table(Path(output), "audience", table, metadata)
     has_forecast = about["weights"].get("forecast", 0) > 0
     return Audience(table, metadata | {
         "windows": found["windows"],
-        "eligible": about["eligible"],
+        "eligible": eligible,
         "users": len(table),
         "expected_positives": round(float(table["score"].to_numpy().sum()), 1),
         "scored_by": "forecast and head" if has_forecast else "head",
         **{name: about[name] for name in ("examples", "earlier_positives", "calibrated")},
+        **({} if targets is None else {"targets": len(found["tasks"])}),
         # How the log was read.
         **{k: v for k, v in found.items() if k not in PredictorSummary.__annotations__},
     })  # fmt: skip

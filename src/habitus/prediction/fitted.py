@@ -1,5 +1,7 @@
 """The base of all that is fitted and saved: plain data, which JSON holds exactly."""
 
+from base64 import b64decode, b64encode
+from io import BytesIO
 from typing import Annotated
 
 import numpy as np
@@ -10,6 +12,21 @@ Array = Annotated[
     PlainValidator(lambda numbers: np.array(numbers, float)),
     PlainSerializer(np.ndarray.tolist),
 ]
+
+
+def _pack(array: np.ndarray) -> str:
+    np.save(file := BytesIO(), array, allow_pickle=False)
+    return b64encode(file.getbuffer()).decode()
+
+
+def _unpack(given: np.ndarray | str) -> np.ndarray:
+    return (
+        np.load(BytesIO(b64decode(given)), allow_pickle=False) if isinstance(given, str) else given
+    )
+
+
+# For millions of numbers: NumPy's own format, in Base64.
+Packed = Annotated[np.ndarray, PlainValidator(_unpack), PlainSerializer(_pack)]
 
 
 class Fitted(BaseModel):

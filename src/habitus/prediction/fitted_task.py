@@ -13,8 +13,9 @@ from habitus.prediction.ensemble.blend import Blend, Design
 from habitus.prediction.ensemble.links import Link
 from habitus.prediction.ensemble.members import Examples
 from habitus.prediction.extrapolation import Extrapolation
+from habitus.prediction.features.affinity import CATEGORY, OWN
 from habitus.prediction.features.builder import LEARNED, FeatureTable
-from habitus.prediction.features.named import Feature
+from habitus.prediction.features.named import Feature, Topic
 from habitus.prediction.features.predictor_features import (
     EXPECTED_AMOUNT,
     GROWTH,
@@ -32,6 +33,7 @@ from habitus.tasks.base import LabelTable, Task, TaskType, UserTask
 from habitus.tasks.context import TaskContext
 from habitus.tasks.given import GivenTask
 from habitus.tasks.items import ItemTask
+from habitus.tasks.targets import Target, TargetSpec
 
 REFERENCE_USERS, EXPLAINED_USERS, DRIVERS = 2000, 250, 10
 
@@ -51,6 +53,8 @@ class FittedTask(Fitted):
     bounds: tuple[float, float]  # of a score: it has the sign that all the labels had
     attribute: str | None
     is_from_log: bool  # whether `make_task` can make it again, from a log alone
+    target: Target | None = None  # of a task about items
+    shared_verb: str | None = None  # such as "adopt", if it was fitted with a table of targets
     blocks: list[str]
     blends: list[Blend]  # one; or with over two classes, one for each
     extrapolation: Extrapolation | None = None
@@ -68,7 +72,17 @@ class FittedTask(Fitted):
         cls, features: PredictorFeatures, task: Task, pooled: PooledModels | None, has_vectors: bool
     ) -> Self:
         blocks = features.blocks_for(task) + ["learned"] * has_vectors
-        training = TrainingSet.for_task(features, task, blocks)
+        return cls.fit_to(TrainingSet.for_task(features, task, blocks), features, task, pooled)
+
+    @classmethod
+    def fit_to(
+        cls,
+        training: TrainingSet,
+        features: PredictorFeatures,
+        task: Task,
+        pooled: PooledModels | None,
+    ) -> Self:
+        blocks = list(training.table.blocks)
         x, labels = training.table.matrix(blocks), training.labels
         weights = training.weights / training.weights.mean()
         link = Link.for_numbers(labels, weights) if task.is_regression else Link.LOGIT
@@ -91,7 +105,7 @@ class FittedTask(Fitted):
         fitted = cls(
             name=task.name, question=task.describe(), task_type=task.task_type,
             classes=list(task.classes), attribute=task.attribute, outcomes=task.outcomes,
-            bounds=_bounds(labels),
+            bounds=_bounds(labels), target=task.target if isinstance(task, ItemTask) else None,
             is_from_log=isinstance(task, UserTask), blocks=blocks, blends=blends, rows=len(labels),
             positives=int(np.count_nonzero(labels)),
             is_calibrated=bool(np.ptp(labels[training.windows == 0])),
@@ -100,19 +114,24 @@ class FittedTask(Fitted):
             fitted.extrapolation = Extrapolation.fit(features, task, link)
         if isinstance(task, UserTask) and task.is_binary:
             blends[0].intercept += task.log_odds_shift()
-        if not isinstance(task, GivenTask) and len(now := eligible_rows(task)):
-            now = now[np.argsort(features.priorities[now.users])[:REFERENCE_USERS]]
-        else:
+        if isinstance(task, GivenTask) or not len(now := reference_rows(features, task)):
             now = training.table.rows[training.latest][:REFERENCE_USERS]
         table = features.table(task, now, blocks)
-        fitted._keep_rate(task, table)
+        fitted.keep_rate(task, table)
         fitted._describe_users(table)
         return fitted
+
+    @property
+    def spec(self) -> str:
+        """What `make_task` makes it from."""
+        if self.shared_verb and self.target:
+            return TargetSpec.of(self.shared_verb, self.target)
+        return self.name
 
     def task_in(self, context: TaskContext) -> Task:
         """Labels that were given are not needed again: anyone with a history is then eligible."""
         if self.is_from_log:
-            return make_task(self.name, context)
+            return make_task(self.spec, context)
         task = Task(self.name, context)
         task.attribute = self.attribute
         return task
@@ -136,6 +155,8 @@ class FittedTask(Fitted):
     def explain(self, table: FeatureTable, classes: np.ndarray | None = None) -> Explanation:
         """How far each topic moves each row's z from a usual user's; for a row's own class."""
         x, names = table.matrix(self.blocks), table.names(self.blocks)
+        if self.target and self.target.kind != "item":
+            names = [name._replace(topic=_reworded(name.topic, self.target)) for name in names]
         classes = np.zeros(len(x), int) if classes is None else classes
         topics, summing = by_topic(names)
         parts = np.zeros((len(x), len(topics)))
@@ -145,7 +166,7 @@ class FittedTask(Fitted):
             parts[at] -= self.usual[index] if self.usual.size else 0
         return Explanation(topics, parts, x, names, classes)
 
-    def _keep_rate(self, task: Task, now: FeatureTable) -> None:
+    def keep_rate(self, task: Task, now: FeatureTable) -> None:
         """Since a gap, everyone looks less active than they were. So their mean score is held at
         the mean label of the last window before it."""
         context, blend = task.context, self.blends[0]
@@ -187,6 +208,20 @@ def eligible_rows(task: Task) -> LabelTable:
     context = task.context
     users = np.flatnonzero(is_eligible(task, HistoryWindow.before(context.store, context.cutoff)))
     return LabelTable.of(users, context.cutoff, np.full(len(users), np.nan), task.item)
+
+
+def reference_rows(features: PredictorFeatures, task: Task) -> LabelTable:
+    """A sample of the `eligible_rows`."""
+    rows = eligible_rows(task)
+    return rows[np.argsort(features.priorities[rows.users])[:REFERENCE_USERS]]
+
+
+def _reworded(topic: Topic, target: Target) -> Topic:
+    if not (topic in (OWN, CATEGORY) or topic.subject.endswith(" of this item")):
+        return topic
+    texts = topic.title, topic.phrase, topic.subject, topic.absent, topic.otherwise
+    title, phrase, subject, absent, otherwise = map(target.reworded, texts)
+    return Topic(title, phrase, subject, absent, topic.is_watched, otherwise)
 
 
 def _bounds(labels: np.ndarray) -> tuple[float, float]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -16,6 +17,7 @@ from habitus.prediction.features.forecasts import has_forecast
 from habitus.prediction.features.predictor_features import FeatureSpec, PredictorFeatures
 from habitus.prediction.fitted_task import FittedTask
 from habitus.prediction.pooling import PooledModels
+from habitus.prediction.sharing import fit_together
 from habitus.progress import console, progress_bar
 from habitus.tasks import make_task
 from habitus.tasks.activity import Activity
@@ -23,6 +25,7 @@ from habitus.tasks.base import LabelTable, Task, TimedTask, UserTask
 from habitus.tasks.context import TaskContext
 from habitus.tasks.given import GivenTask
 from habitus.tasks.items import ItemTask
+from habitus.tasks.targets import TargetSpec
 from habitus.tasks.windows import Windows
 from habitus.training.devices import one_thread
 
@@ -56,20 +59,35 @@ def fit_tasks(tasks: Sequence[Task], model: Model | None, device: str | None) ->
         check_some_activity(context.activity, HistoryWindow.before(context.store, context.cutoff))
         tasks = _with_learnable_horizon(tasks)
         context = tasks[0].context
+    if all(isinstance(task, ItemTask) and task.target.kind == "where" for task in tasks):
+        context = context.widened()  # or those who might adopt it would have no activity to go by
+        tasks = [make_task(task.name, context) for task in tasks]
     if not model and any(map(has_forecast, tasks)):
         model = _pretrain(context, device)
     features = PredictorFeatures.fit(tasks, model, device, asked / context.windows.horizon)
     pooled = next((PooledModels(features, t) for t in tasks if isinstance(t, ItemTask)), None)
     unasked = [task for task in tasks if task.name not in features.spec.questions]
-    with_vectors, fitted = _with_fair_vectors(unasked, model) if model and is_given else [], []
+    with_vectors = _with_fair_vectors(unasked, model) if model and is_given else []
+    fitted: list[FittedTask] = []
     with progress_bar() as bar, threadpool_limits(1, "blas"):  # members are fitted side by side
-        for task, question in bar.track(
-            list(zip(tasks, questions, strict=True)), description="Fitting"
-        ):
-            fitted.append(FittedTask.fit(features, task, pooled, task in with_vectors))
-            fitted[-1].question = question
+        progress = bar.add_task("Fitting", total=len(tasks))
+        for verb, group in groupby(tasks, _shared_verb):
+            alike = list(group)
+            if verb:
+                assert pooled
+                found = fit_together(features, alike, pooled, alike[0] in with_vectors)
+            else:
+                found = (FittedTask.fit(features, t, pooled, t in with_vectors) for t in alike)
+            for each in found:
+                each.question = questions[len(fitted)]
+                fitted.append(each)
+                bar.advance(progress)
     is_used = any({"forecast", "learned"} & set(task.blocks) for task in fitted)
     return Fit(fitted, features.spec, context.windows, model if is_used else None)
+
+
+def _shared_verb(task: Task) -> str | None:
+    return task.name.verb if isinstance(task.name, TargetSpec) else None
 
 
 def check_some_activity(activity: Activity, history: HistoryWindow) -> None:
@@ -119,8 +137,9 @@ def _with_fair_vectors(tasks: Sequence[Task], model: Model) -> list[Task]:
         for task in tasks
     }
     if seen := {task.name: cutoff for task, cutoff in cutoffs.items() if model.saw(cutoff)}:
+        names = dict.fromkeys(_shared_verb(t) or t.name for t in tasks if t.name in seen)
         console.print(
-            f"{', '.join(seen)}: the model has seen the outcomes that are learned from, so its "
+            f"{', '.join(names)}: the model has seen the outcomes that are learned from, so its "
             f"vectors are not used. To use them, pre-train with --until "
             f"{format_instant(min(seen.values()))}."
         )

@@ -3,4 +3,4 @@
 from habitus.outputs import FolderFormat
 
 MODEL, FITTED = "model", "fitted.json"
-PREDICTOR_FORMAT = FolderFormat("predictor", version=1, subfolders=(MODEL,))
+PREDICTOR_FORMAT = FolderFormat("predictor", version=2, subfolders=(MODEL,))

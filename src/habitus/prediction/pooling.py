@@ -93,9 +93,7 @@ class PooledModels:
             affinity = population.affinity(
                 store.names("item").take(peers - 1).to_pylist(), categories
             )
-            pairs = affinity.features(
-                context, ItemVisits.of(context, context.users.history(users, cutoff))
-            )
+            pairs = affinity.features(context, context.users.history(users, cutoff))
             future = ItemVisits.of(context, self._task.future(cutoff)[users])
             labels = [
                 np.bincount(future.users[future.items == p], minlength=len(users)) > 0

@@ -21,10 +21,12 @@ from habitus.outputs import (
     write_table,
 )
 from habitus.prediction.folder import PREDICTOR_FORMAT
-from habitus.prediction.predictor import SCORES, BasePredictor, check_reasons
+from habitus.prediction.predictor import SCORES, BasePredictor, check_once_each, check_reasons
+from habitus.prediction.shortlists import check_offers, check_top
 from habitus.progress import console
-from habitus.tasks import TaskSpec, check_specs
+from habitus.tasks import TaskSpec, check_specs, target_of, with_targets
 from habitus.tasks.context import as_list
+from habitus.tasks.targets import Targets
 
 
 def predict(
@@ -36,6 +38,9 @@ def predict(
     horizon: Duration | None = None,
     users: Users | None = None,
     reasons: int = 0,
+    targets: Targets | None = None,
+    top: int | None = None,
+    assign: bool = False,
     save: PathLike | None = None,
     predictor: BasePredictor | PathLike | None = None,
     allow_later_model: bool = False,
@@ -62,6 +67,9 @@ def predict(
         at: The cutoff. By default, the end of the log.
         users: Who is wanted. If each has a cutoff `at`, it fits at the earliest.
         reasons: How many reasons to give for each score.
+        targets: Items, categories and named lists, for a task such as "adopt" to be asked of each.
+        top: Keep only the best so many eligible users for each task.
+        assign: Give each user at most one of the targets, within their capacities.
         save: A folder to keep the fitted predictor in.
         predictor: A fitted predictor or its folder, in place of `tasks` and their settings.
 
@@ -75,32 +83,34 @@ def predict(
         >>> scores.column_names, scores.num_rows
         (['task', 'user', 'score', 'low', 'high', 'reason_1'], 200)
     """
-    specs, inputs = as_list(tasks), [log, users, profile, model, predictor]
+    specs, inputs = as_list(tasks), [log, users, profile, model, predictor, targets]
     settings: dict[str, Any] = {
         "model": model, "horizon": horizon, "lapse": lapse, "memory": memory, "actions": actions,
         "passive": passive, "where": where, "among": among, "category": category,
     }  # fmt: skip
     check_reasons(reasons)
+    check_top(top)
     if output:
         check_table_replaceable(Path(output), SCORES, inputs)
     if save:
         check_not_input(Path(save), [*inputs, output])
         PREDICTOR_FORMAT.check_replaceable(Path(save))
     if predictor:
-        given = [
-            name for name, value in (settings | {"task": specs, "save": save}).items() if value
-        ]
+        others = {"task": specs, "save": save, "targets": targets is not None}
+        given = [name for name, value in (settings | others).items() if value]
         if given:
             option = given[0].replace("actions", "action")
             raise HabitusError(f"A saved predictor is already fitted, so leave out --{option}.")
         if not isinstance(predictor, BasePredictor):
             predictor = BasePredictor.load(predictor, device=device)
         scores = predictor.predict(
-            log, at=at, users=users, reasons=reasons, profile=profile,
+            log, at=at, users=users, reasons=reasons, top=top, assign=assign, profile=profile,
             allow_later_model=allow_later_model, **reading,
         )  # fmt: skip
     else:
-        check_specs(specs)
+        check_specs(specs := with_targets(specs, targets, reading))
+        if assign:
+            check_offers(list(map(target_of, specs)))
         if allow_later_model:
             raise HabitusError("--allow-later-model is for a saved --predictor. Leave it out.")
         if model is not None:
@@ -112,11 +122,15 @@ def predict(
                 select_users(store, at, users, reading),
                 BasePredictor(specs, device=device, **settings),
             )
+            if assign:
+                check_once_each(selection)
             if not isinstance(selection.cutoffs, int):
                 at = format_instant(int(np.min(selection.cutoffs)))
                 console.print("Fitting at the earliest of the users' cutoffs.")
             fitted.fit(store, at=at, profile=profile, **reading)
-            scores = fitted._predict(store, selection, reasons, profile, False, reading)
+            scores = fitted._predict(
+                store, selection, reasons, profile, False, reading, top, assign
+            )
         if save:
             fitted.save(save)
     if output:

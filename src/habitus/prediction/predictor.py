@@ -1,12 +1,12 @@
 """From a log to answers: fits tasks at a cutoff, and scores users then or later."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, Unpack
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from habitus.errors import HabitusError
 from habitus.history.window import HistoryWindow
@@ -20,17 +20,20 @@ from habitus.outputs import PathLike, encode_metadata
 from habitus.prediction.fitted_task import FittedTask
 from habitus.prediction.fitting import Fit, fit_tasks
 from habitus.prediction.saving import Definition, load_fit, save_fit
-from habitus.prediction.scoring import TaskScores, score_users
+from habitus.prediction.scoring import BEST_FIRST, TaskScores, score_users
+from habitus.prediction.shortlists import assigned_users, best_users, check_top
 from habitus.prediction.summaries import PredictorSummary, summarise
 from habitus.progress import console
 from habitus.store.store import Store
-from habitus.tasks import TaskSpec, make_task, open_context
+from habitus.tasks import TaskSpec, make_task, open_context, with_targets
 from habitus.tasks.context import TaskContext, TaskOptions, as_list
+from habitus.tasks.targets import Targets
 from habitus.tasks.users import Profile
 
 SCORES, MAX_REASONS = "scores", 20  # the kind of table
-COLUMNS = ("task", "user", "at", "eligible", "score", "low", "high", "class")  # and then reasons
-SHOWN_DRIFTS = 3
+# Reasons follow these.
+COLUMNS = ("task", "target", "user", "at", "eligible", "score", "low", "high", "class")
+SHOWN_DRIFTS, SHOWN_TASKS = 3, 5
 
 
 class BasePredictor:
@@ -49,6 +52,7 @@ class BasePredictor:
         where: str | None = None,
         among: str | None = None,
         category: str | None = None,
+        targets: Targets | None = None,
         device: str | None = None,
     ) -> None:
         self._specs, self._model, self._category, self._device = (
@@ -61,6 +65,7 @@ class BasePredictor:
             horizon=horizon, lapse=lapse, memory=memory, actions=actions, passive=passive,
             where=where, among=among,
         )  # fmt: skip
+        self._targets = targets
         self._fitted: tuple[Fit, Definition] | None = None
 
     def fit(
@@ -93,20 +98,20 @@ class BasePredictor:
         options: Any = self._options | {"at": at, "profile": profile, **reading}
         if model:
             options.setdefault("has_items", model.vocabulary.size("item") > 0)
-        with open_context(log, self._specs, False, self._category, **options) as context:
+        specs = with_targets(self._specs, self._targets, reading)
+        with open_context(log, specs, False, self._category, **options) as context:
             history = HistoryWindow.before(context.store, context.cutoff)
             if model:
                 model.check_fair(context.store, context.cutoff)
                 model.check_matches(history)
-            tasks = [make_task(spec, context) for spec in self._specs]
+            tasks = [make_task(spec, context) for spec in specs]
             fit = fit_tasks(tasks, model, self._device)
             definition = Definition(
                 windows=context.windows, actions=as_list(options["actions"]),
                 passive=as_list(options["passive"]), where=options["where"], among=options["among"],
                 last_event=context.store.time[history.stops[history.lengths > 0] - 1].max(),
             )  # fmt: skip
-        for task in fit.tasks:
-            _warn_if_rough(task)
+        _warn_if_rough(fit.tasks)
         self._fitted = fit, definition
         return self
 
@@ -117,6 +122,8 @@ class BasePredictor:
         at: Instant | None = None,
         users: Users | None = None,
         reasons: int = 0,
+        top: int | None = None,
+        assign: bool = False,
         profile: TableLike | None = None,
         allow_later_model: bool = False,
         **reading: Unpack[ReadOptions],
@@ -128,6 +135,9 @@ class BasePredictor:
             at: The cutoff. By default, the end of the log.
             users: Who is wanted, eligible or not; a table of them may have a cutoff `at` for each.
             reasons: How many reasons to give for each score.
+            top: Keep only the best so many eligible users for each task.
+            assign: Give each user at most one of the targets, for the highest expected take-up
+                within their capacities. `top` is the capacity of one that has none.
             profile: As for `fit`, if that had one.
             allow_later_model: Score at a cutoff that it was fitted past. That is fair only for
                 users whom it was not fitted on.
@@ -137,7 +147,7 @@ class BasePredictor:
             `task`, `user` and `score`: for each task its eligible users, highest first; or the
             rows of `users`, with `eligible`. A score is a probability or an expected number. A
             number has an 80% interval from `low` to `high`, and several classes the likeliest
-            `class`. Then come `reason_1` and so on.
+            `class`. Then come `reason_1` and so on. With `targets`, `target` has their names.
 
         Example:
             >>> import habitus
@@ -149,7 +159,9 @@ class BasePredictor:
         reading.setdefault("has_items", bool(self._fit.spec.names["item"]))
         with open_log(log, **reading) as store:
             selection = select_users(store, at, users, reading)
-            return self._predict(store, selection, reasons, profile, allow_later_model, reading)
+            return self._predict(
+                store, selection, reasons, profile, allow_later_model, reading, top, assign
+            )
 
     def save(self, folder: PathLike) -> None:
         """Writes the predictor as a folder, with no code and no user ids in it.
@@ -188,7 +200,7 @@ class BasePredictor:
             for name in ("horizon", "lapse", "memory")
         }
         predictor = cls(
-            [task.name for task in fit.tasks], actions=definition.actions,
+            [task.spec for task in fit.tasks], actions=definition.actions,
             passive=definition.passive, where=definition.where, among=definition.among,
             device=device, **lengths,
         )  # fmt: skip
@@ -242,8 +254,11 @@ class BasePredictor:
         profile: TableLike | None,
         allow_later_model: bool,
         reading: ReadOptions,
+        top: int | None = None,
+        assign: bool = False,
     ) -> pa.Table:
         check_reasons(reasons)
+        check_top(top)
         fit, cutoffs = self._fit, selection.history.cutoffs
         if not allow_later_model:
             self._check_fair(int(cutoffs.min()))
@@ -255,18 +270,28 @@ class BasePredictor:
             elif gap := context.windows.gap_before(context.span, context.cutoff):
                 console.print(f"At the latest cutoffs everyone looks lapsed, because of {gap}.")
         users = context.users.find(selection.keys)
-        found = score_users(
-            fit, context, users, cutoffs, not selection.is_listed, reasons, self._device
-        )
-        _warn_of_drift(found, selection.is_listed)
         summary: Any = self.summary() | store.accounting() | {"kind": SCORES}
+        is_cut = assign or top is not None
+        is_listed = selection.is_listed and not is_cut  # so every row is wanted, in its order
+        score = partial(
+            score_users, fit, context, users, cutoffs, not is_listed, device=self._device
+        )
+        if assign:
+            check_once_each(selection)
+            found, summary["assignment"] = assigned_users(score, fit.tasks, len(users), top)
+        else:
+            found = best_users(score, top) if top else score(reasons)
+        if is_cut and reasons:  # which take far longer than scores
+            explained = score(reasons, wanted=[each.table["row"].to_numpy() for each in found])
+            found = [a._replace(table=b.table) for a, b in zip(found, explained, strict=True)]
+        _warn_of_drift(found, selection.is_listed)
         summary["at"] = (
             format_instant(context.cutoff) if isinstance(selection.cutoffs, int) else "per row"
         )
         tables = []
-        for about, scores in zip(summary["tasks"], found, strict=True):
-            about |= _describe(about["task"], scores)
-            tables.append(_with_users(about["task"], scores.table, selection))
+        for about, task, scores in zip(summary["tasks"], fit.tasks, found, strict=True):
+            about |= _describe(task, scores, is_cut)
+            tables.append(_with_users(task, scores.table, selection.ids, is_listed))
         table = pa.concat_tables(tables, promote_options="default")
         names = table.column_names
         table = table.select(
@@ -332,16 +357,28 @@ def check_reasons(reasons: int) -> None:
         raise HabitusError(f"--reasons is from 0 to {MAX_REASONS}.")
 
 
-def _warn_if_rough(task: FittedTask) -> None:
-    if not task.is_calibrated:
+def check_once_each(selection: Selection) -> None:
+    if len(selection.keys.unique()) < len(selection.keys):
+        raise HabitusError("--assign gives a user one offer, so list each user once in --users.")
+
+
+def _warn_if_rough(tasks: Sequence[FittedTask]) -> None:
+    """Once for those that were fitted together."""
+    found: dict[tuple[str, str], list[str]] = {}
+    for task in tasks:
+        if not task.is_calibrated:
+            why = "every user had the same outcome in the last horizon, so the scores are a guess"
+        elif not any(blend.is_validated for blend in task.blends):
+            why = (
+                "there are too few earlier outcomes to test the models on, so the scores are rough"
+            )
+        else:
+            continue
+        found.setdefault((task.shared_verb or task.name, why), []).append(task.name)
+    for (_, why), names in found.items():
+        more = len(names) - SHOWN_TASKS
         console.print(
-            f"{task.name}: every user had the same outcome in the last horizon, so the scores are "
-            "a guess."
-        )
-    elif not any(blend.is_validated for blend in task.blends):
-        console.print(
-            f"{task.name}: there are too few earlier outcomes to test the models on, so the scores "
-            "are rough."
+            f"{', '.join(names[:SHOWN_TASKS])}{f' and {more:,} more' * (more > 0)}: {why}."
         )
 
 
@@ -356,19 +393,23 @@ def _warn_of_drift(found: Sequence[TaskScores], is_listed: bool) -> None:
         )
 
 
-def _describe(task: str, scores: TaskScores) -> dict[str, Any]:
-    eligible = scores.table.filter(pc.field("eligible"))
-    if not len(eligible):
-        console.print(f"No user is eligible for {task}.")
-    total = round(float(eligible["score"].to_numpy().sum()), 1)
-    return {"eligible": len(eligible), "expected_total": total, "drift": scores.drift}
+def _describe(task: FittedTask, scores: TaskScores, is_cut: bool) -> dict[str, Any]:
+    if not (scores.eligible or task.shared_verb):
+        console.print(f"No user is eligible for {task.name}.")
+    about = {"eligible": scores.eligible, "expected_total": round(scores.expected_total, 1)}
+    if is_cut:
+        kept = scores.table["score"].to_numpy()
+        about |= {"kept": len(kept), "expected_of_kept": round(float(kept.sum()), 1)}
+    return about | {"drift": scores.drift}
 
 
-def _with_users(task: str, scores: pa.Table, selection: Selection) -> pa.Table:
-    if not selection.is_listed:
-        scores = scores.sort_by([("score", "descending"), ("row", "ascending")]).drop("eligible")
-    ids = selection.ids.take(scores["row"])
-    columns = {
-        name: table[name] for table in (ids, scores.drop("row")) for name in table.column_names
-    }
-    return pa.table({"task": pa.repeat(task, len(scores)), **columns})
+def _with_users(task: FittedTask, scores: pa.Table, ids: pa.Table, is_listed: bool) -> pa.Table:
+    if not is_listed:
+        scores = scores.sort_by(BEST_FIRST).drop("eligible")
+    names = {"task": task.name}
+    if task.shared_verb and task.target:
+        names["target"] = task.target.name
+    columns = {key: pa.repeat(name, len(scores)) for key, name in names.items()}
+    for table in (ids.take(scores["row"]), scores.drop("row")):
+        columns |= {name: table[name] for name in table.column_names}
+    return pa.table(columns)

@@ -1,5 +1,6 @@
 """A fitted predictor as a folder: versioned JSON, and the model if it uses one."""
 
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -12,6 +13,7 @@ from habitus.prediction.fitted import Fitted
 from habitus.prediction.fitted_task import FittedTask
 from habitus.prediction.fitting import Fit
 from habitus.prediction.folder import FITTED, MODEL, PREDICTOR_FORMAT
+from habitus.prediction.reasons import Associations
 from habitus.tasks.windows import Windows
 
 
@@ -33,14 +35,32 @@ class _Saved(Fitted):
     windows: Windows
 
 
+def _with_models_of(task: FittedTask, other: FittedTask | None) -> FittedTask:
+    """Tasks that were fitted together share their models, which only the first is saved with."""
+    members = other.blends[0].members if other else {}
+    associations = other.associations if other else Associations(lifts=[], alike=[], related=[])
+    blend = task.blends[0].model_copy(update={"members": members})
+    return task.model_copy(update={"blends": [blend], "associations": associations})
+
+
+def _with_firsts(tasks: Sequence[FittedTask]) -> Iterator[tuple[FittedTask, FittedTask | None]]:
+    """Each task, and the earlier one whose models it shares."""
+    firsts: dict[str, FittedTask] = {}
+    for task in tasks:
+        first = firsts.setdefault(task.shared_verb, task) if task.shared_verb else task
+        yield task, None if first is task else first
+
+
 def save_fit(fit: Fit, definition: Definition, folder: Path) -> None:
-    saved = _Saved(definition=definition, tasks=fit.tasks, spec=fit.spec, windows=fit.windows)
+    tasks = [_with_models_of(t, None) if first else t for t, first in _with_firsts(fit.tasks)]
+    saved = _Saved(definition=definition, tasks=tasks, spec=fit.spec, windows=fit.windows)
     save_fitted(PREDICTOR_FORMAT, folder, saved, fit.model, tasks=[t.name for t in fit.tasks])
 
 
 def load_fit(folder: Path) -> tuple[Fit, Definition]:
     saved, model = load_fitted(PREDICTOR_FORMAT, folder, _Saved)
-    return Fit(saved.tasks, saved.spec, saved.windows, model), saved.definition
+    tasks = [_with_models_of(t, first) if first else t for t, first in _with_firsts(saved.tasks)]
+    return Fit(tasks, saved.spec, saved.windows, model), saved.definition
 
 
 def save_fitted(

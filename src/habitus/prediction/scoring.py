@@ -1,10 +1,15 @@
 """A fit's table of scores for some users, a part at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from itertools import batched
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from joblib import cpu_count
 
 from habitus.instants import DAY
 from habitus.prediction.drift import drifted
@@ -16,12 +21,17 @@ from habitus.progress import progress_bar
 from habitus.tasks.base import LabelTable
 from habitus.tasks.context import TaskContext
 
-ROWS_AT_ONCE, DRIFT_USERS = 20_000, 2000
+ROWS_AT_ONCE, DRIFT_USERS, MAX_THREADS = 20_000, 2000, 4
+BEST_FIRST = [("score", "descending"), ("row", "ascending")]
+# From a task's index and its scores so far, those to hold on to.
+type Keep = Callable[[int, pa.Table], pa.Table]
 
 
 class TaskScores(NamedTuple):
     table: pa.Table  # `row`, among those asked for; `eligible`, `score`, and so on
     drift: dict[str, float]
+    eligible: int
+    expected_total: float  # of the eligible users' scores, whether they were kept or not
 
 
 def score_users(
@@ -32,46 +42,87 @@ def score_users(
     only_eligible: bool,
     reasons: int = 0,
     device: str | None = None,
+    *,
+    keep: Keep | None = None,
+    wanted: Sequence[np.ndarray] | None = None,
 ) -> list[TaskScores]:
-    """For each task. `users` are indices in the context's `UserIndex`."""
+    """For each task. `users` are indices in the context's `UserIndex`, and `wanted` has the only
+    rows to score for each task."""
     features = fit.features(context, device)
     tasks = [fitted.task_in(features.context) for fitted in fit.tasks]
     tables: list[list[pa.Table]] = [[] for _ in tasks]
     samples: list[list[np.ndarray]] = [[] for _ in tasks]
+    totals = np.zeros((len(tasks), 2))
     step = 1 + len(users) // (10 * DRIFT_USERS)
-    for first in _firsts(len(users)):
-        features.clear_cache()
-        some = np.arange(first, min(first + ROWS_AT_ONCE, len(users)))
-        history = context.users.history(users[some], cutoffs[some])
-        for index, (task, fitted) in enumerate(zip(tasks, fit.tasks, strict=True)):
-            eligible = is_eligible(task, history)
-            asked, eligible = (
-                (some[eligible], eligible[eligible]) if only_eligible else (some, eligible)
-            )
-            if len(asked):
-                rows = LabelTable.of(
-                    users[asked], cutoffs[asked], np.full(len(asked), np.nan), task.item
-                )
-                table = features.table(task, rows, fitted.blocks)
-                columns = dict(_columns(fitted, table, reasons, fit.windows.horizon / DAY))
-                tables[index].append(pa.table({"row": asked, "eligible": eligible} | columns))
-                samples[index].append(table[eligible & (asked % step == 0)].matrix(fitted.blocks))
+    firsts = range(0, len(users), ROWS_AT_ONCE)
+
+    def rows_of(asked: np.ndarray, item: int = 0) -> LabelTable:
+        return LabelTable.of(users[asked], cutoffs[asked], np.full(len(asked), np.nan), item)
+
+    def parts() -> Iterator[_Part]:
+        for first in firsts:
+            some = np.arange(first, min(first + ROWS_AT_ONCE, len(users)))
+            history = context.users.history(users[some], cutoffs[some])
+            is_eligible_for = np.array([is_eligible(task, history) for task in tasks])
+            is_asked = is_eligible_for | (not only_eligible)
+            if wanted is not None:
+                is_asked &= [np.isin(some, rows) for rows in wanted]
+            features.clear_cache()
+            features.expect(rows_of(some[is_asked.any(axis=0)]))
+            for index, (task, at) in enumerate(zip(tasks, is_asked, strict=True)):
+                if at.any():
+                    blocks = fit.tasks[index].blocks
+                    table = features.table(task, rows_of(some[at], task.item), blocks)
+                    yield _Part(index, some[at], is_eligible_for[index, at], table)
+                advance()
+
+    def scored(part: _Part) -> pa.Table:
+        columns = _columns(fit.tasks[part.task], part.table, reasons, fit.windows.horizon / DAY)
+        return pa.table({"row": part.rows, "eligible": part.is_eligible, **dict(columns)})
+
+    threads = min(cpu_count(), len(tasks), MAX_THREADS)
+    with _progress(len(firsts), len(tasks)) as advance, ThreadPoolExecutor(threads) as pool:
+        for batch in batched(parts(), threads):
+            for part, table in zip(batch, pool.map(scored, batch), strict=True):
+                index, fitted = part.task, fit.tasks[part.task]
+                scores = table["score"].to_numpy()[part.is_eligible]
+                totals[index] += len(scores), scores.sum()
+                tables[index].append(table)
+                if keep:
+                    tables[index] = [keep(index, pa.concat_tables(tables[index]))]
+                if fitted.references:
+                    sampled = part.table[part.is_eligible & (part.rows % step == 0)]
+                    samples[index].append(sampled.matrix(fitted.blocks))
     return [
-        TaskScores(pa.concat_tables(parts), drifted(fitted.references, np.vstack(sample)))
-        if parts
-        else TaskScores(_nobody(fitted, reasons), {})
-        for fitted, parts, sample in zip(fit.tasks, tables, samples, strict=True)
+        TaskScores(
+            pa.concat_tables(own) if own else _nobody(fitted, reasons),
+            drifted(fitted.references, np.vstack(sample)) if sample else {},
+            int(count),
+            total,
+        )
+        for fitted, own, sample, (count, total) in zip(
+            fit.tasks, tables, samples, totals.tolist(), strict=True
+        )
     ]
 
 
-def _firsts(count: int) -> Iterator[int]:
-    """Where each part starts. One part alone, as a server has, needs no progress bar."""
-    firsts = range(0, count, ROWS_AT_ONCE)
-    if len(firsts) < 2:
-        yield from firsts
+class _Part(NamedTuple):
+    """Some users' features for one task."""
+
+    task: int
+    rows: np.ndarray
+    is_eligible: np.ndarray
+    table: FeatureTable
+
+
+@contextmanager
+def _progress(parts: int, tasks: int) -> Iterator[Callable[[], None]]:
+    """One part alone, as a server has, needs no progress bar."""
+    if parts < 2:
+        yield lambda: None
         return
     with progress_bar() as bar:
-        yield from bar.track(firsts, description="Scoring")
+        yield partial(bar.advance, bar.add_task("Scoring", total=parts * tasks))
 
 
 def _columns(

@@ -1,12 +1,13 @@
 """What a predictor says about itself."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from habitus.prediction.fitted_task import FittedTask
 
 
 class TaskSummary(TypedDict):
     task: str
+    target: NotRequired[str]  # its name in the table of targets
     question: str
     type: str  # "binary", "multiclass" or "regression"
     examples: int
@@ -29,7 +30,7 @@ class PredictorSummary(TypedDict):
 
 
 def summarise(task: FittedTask) -> TaskSummary:
-    return {
+    summary: TaskSummary = {
         "task": task.name,
         "question": task.question,
         "type": task.task_type.value,
@@ -41,3 +42,6 @@ def summarise(task: FittedTask) -> TaskSummary:
         "weights": {name: round(weight, 2) for name, weight in task.blends[0].weights.items()},
         "drivers": {title: round(fraction, 3) for title, fraction in task.drivers.items()},
     }
+    if task.shared_verb and task.target:
+        summary["target"] = task.target.name
+    return summary

@@ -62,19 +62,26 @@ class TrainingSet:
         cutoffs = {*earlier_cutoffs(context, isinstance(task, ItemTask)), *season}
         for index, cutoff in enumerate(sorted(cutoffs, reverse=True)):
             if len(rows := task.label_table(cutoff)):
-                draws = (features.priorities[rows.users] + GOLDEN * index) % 1
-                parts.append(_sample(rows[np.argsort(draws, kind="stable")], task))
+                parts.append(sample(shuffled(rows, features, index), task))
         if not parts:
-            remedy = "Loosen --among" if context.among else "Give a shorter --horizon or --lapse"
-            raise HabitusError(
-                f"No user was eligible for {task.name} a horizon or more before the cutoff, so "
-                f"there is nothing to learn from. {remedy}."
-            )
+            raise nobody_to_learn_from(task.name, context)
         sampled, weights, offsets = zip(*parts, strict=True)
-        rows, windows = (
-            LabelTable.concatenate(sampled),
-            np.arange(len(parts)).repeat(list(map(len, sampled))),
-        )
+        table = features.table(task, LabelTable.concatenate(sampled), blocks)
+        sampling = np.concatenate(weights), np.repeat(offsets, list(map(len, sampled)))
+        return cls.of_windows(context, table, *sampling, season)
+
+    @classmethod
+    def of_windows(
+        cls,
+        context: TaskContext,
+        table: FeatureTable,
+        weights: np.ndarray,
+        offsets: np.ndarray,
+        season: Sequence[int] = (),
+    ) -> Self:
+        """Each of the rows' cutoffs starts a window. `season` has those of a year before."""
+        rows = table.rows
+        windows = np.unique(-rows.cutoffs, return_inverse=True)[1]
         ages = (rows.cutoffs.max() - rows.cutoffs) / context.windows.horizon
         older, latest = ages >= 1, windows == 0
         seasonal = [int(windows[rows.cutoffs == at][0]) for at in season if at in rows.cutoffs]
@@ -83,9 +90,7 @@ class TrainingSet:
         if not older.any():
             older = ~_is_held_out(context, rows, latest)
             latest = latest & ~older
-        table = features.table(task, rows, blocks)
-        sampling = np.concatenate(weights), np.array(offsets)[windows]
-        return cls(table, windows, ages, *sampling, older, latest, seasonal)
+        return cls(table, windows, ages, weights, offsets, older, latest, seasonal)
 
     @classmethod
     def _from_given_labels(
@@ -152,7 +157,22 @@ def _is_held_out(context: TaskContext, rows: LabelTable, wanted: np.ndarray) -> 
     return (draws < LATEST_FRACTION) | (draws == draws[wanted].min())
 
 
-def _sample(rows: LabelTable, task: Task) -> tuple[LabelTable, np.ndarray, float]:
+def nobody_to_learn_from(name: str, context: TaskContext) -> HabitusError:
+    remedy = "Loosen --among" if context.among else "Give a shorter --horizon or --lapse"
+    return HabitusError(
+        f"No user was eligible for {name} a horizon or more before the cutoff, so there is "
+        f"nothing to learn from. {remedy}."
+    )
+
+
+def shuffled(rows: LabelTable, features: PredictorFeatures, turn: int) -> LabelTable:
+    """Each turn starts from other users."""
+    return rows[np.argsort((features.priorities[rows.users] + GOLDEN * turn) % 1, kind="stable")]
+
+
+def sample(
+    rows: LabelTable, task: Task, limit: int | None = None, min_common: int = MIN_COMMON
+) -> tuple[LabelTable, np.ndarray, float]:
     """The first rows of each class, their weights, and what the sampling adds to the log-odds.
 
     For numbers, the classes are zero, the largest few, and the rest.
@@ -162,11 +182,12 @@ def _sample(rows: LabelTable, task: Task) -> tuple[LabelTable, np.ndarray, float
         strata = 1 * (rows.labels != 0)
         strata[np.argsort(-np.abs(rows.labels), kind="stable")[:LARGEST]] = 2
     classes, stratum, counts = np.unique(strata, return_inverse=True, return_counts=True)
-    kept, room = counts.copy(), MAX_ROWS_PER_WINDOW
+    limit = limit or MAX_ROWS_PER_WINDOW
+    kept, room = counts.copy(), limit
     for left, index in zip(range(len(counts), 0, -1), np.argsort(counts), strict=True):
         most = room // left
         if left == 1 and not task.is_regression:  # more of the commonest class would add little
-            most = min(most, max(MIN_COMMON, COMMON_PER_RARE * (MAX_ROWS_PER_WINDOW - room)))
+            most = min(most, max(min_common, COMMON_PER_RARE * (limit - room)))
         kept[index] = min(counts[index], most)
         room -= kept[index]
     chosen = np.concatenate([np.flatnonzero(stratum == s)[:n] for s, n in enumerate(kept)])

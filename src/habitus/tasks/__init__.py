@@ -15,7 +15,8 @@ from habitus.tasks.churn import Churn, Comeback
 from habitus.tasks.context import TaskContext, TaskOptions
 from habitus.tasks.convert import Convert
 from habitus.tasks.given import Attribute, Labels
-from habitus.tasks.items import Adopt, AdoptNew, Return, Use
+from habitus.tasks.items import Adopt, AdoptNew, ItemTask, Return, Use
+from habitus.tasks.targets import Target, Targets, TargetSpec, as_target, read_targets
 
 __all__ = ["TaskSpec", "TaskType", "UserTask", "make_task", "open_context", "register_task"]
 
@@ -27,6 +28,9 @@ _BUILT_IN: tuple[type[Task], ...] = (
     Labels,
 )  # fmt: skip
 _TASKS = {task.form: task for task in _BUILT_IN}
+# Any text after "adopt:" may be an item's name, so a set is marked before the colon.
+_VERBS = {task.form.partition(":")[0]: task for task in (Adopt, AdoptNew, Return, Use)}
+_SET = re.compile(rf"({'|'.join(_VERBS)})(?:-(category|any):(.+))?", re.DOTALL)
 
 
 def register_task[T: Task](task: type[T]) -> type[T]:
@@ -44,6 +48,30 @@ def make_task(spec: TaskSpec, context: TaskContext) -> Task:
         return Labels(name_of(spec), context, spec)
     task, arguments = _parse(spec)
     return task(spec, context, *arguments)
+
+
+def target_of(spec: TaskSpec) -> Target | None:
+    """If it is a task about items."""
+    task, arguments = _parse(spec) if isinstance(spec, str) else (Labels, ())
+    return as_target(arguments[0]) if issubclass(task, ItemTask) else None
+
+
+def with_targets(
+    specs: Sequence[TaskSpec], targets: Targets | None, reading: ReadOptions
+) -> list[TaskSpec]:
+    """A verb on its own, such as "adopt", becomes a task for each of the targets."""
+    if targets is None:
+        return list(specs)
+    if not any(name_of(spec) in _VERBS for spec in specs):
+        raise HabitusError(
+            f"--targets needs a task with no item of its own: {', '.join(_VERBS)}. For example, "
+            "--task adopt."
+        )
+    found, expanded = read_targets(targets, reading), list[TaskSpec]()
+    for spec in specs:
+        verb = name_of(spec)
+        expanded += [TargetSpec.of(verb, each) for each in found] if verb in _VERBS else [spec]
+    return expanded
 
 
 def check_specs(specs: Sequence[TaskSpec]) -> list[type[Task]]:
@@ -72,11 +100,18 @@ def open_context(
         yield TaskContext(store, options, is_tested, is_timed, follows_rhythm, category)
 
 
-def _parse(spec: str) -> tuple[type[Task], tuple[str, ...]]:
+def _parse(spec: str) -> tuple[type[Task], tuple[Any, ...]]:
     """The task whose form fits, and what was typed for the form's capitals."""
+    if isinstance(spec, TargetSpec):
+        return _VERBS[spec.verb], (spec.target,)
     for form, task in _TASKS.items():
         if found := re.fullmatch(re.sub("[A-Z]+", "(.+?)", re.escape(form)), spec, re.DOTALL):
             return task, found.groups()
+    if found := _SET.fullmatch(spec):
+        verb, kind, text = found.groups()
+        if kind == "any":
+            return _VERBS[verb], (Target.typed_list(text),)
+        return _VERBS[verb], (Target("category", text) if kind else Target("where", ""),)
     raise HabitusError(
         f"There is no task {spec!r}. The tasks are {_forms()}. In a shell, put a task in quotes."
     )
@@ -84,4 +119,5 @@ def _parse(spec: str) -> tuple[type[Task], tuple[str, ...]]:
 
 def _forms() -> str:
     *others, last = _TASKS
-    return f"{', '.join(others)} and {last}"
+    sets = "and for a set of items, such as adopt-category:CATEGORY or use-any:ITEM,ITEM"
+    return f"{', '.join(others)} and {last}; {sets}"

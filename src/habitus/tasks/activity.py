@@ -105,8 +105,9 @@ class Activity:
         """[entries, half-lives]: the logarithm of a count of events, among some sorted rows or else
         the entry's activity, in which each event decays with its age."""
         parts = []
-        for some, rows, segment_ids in history.chunks():
-            counts = self.is_active(rows) if only is None else np.isin(rows, only)
+        chunks = history.chunks() if only is None else [(history, *history.among(only))]
+        for some, rows, segment_ids in chunks:
+            counts = self.is_active(rows) if only is None else 1
             ages = some.cutoffs[segment_ids] - self.store.time[rows]
             weights = (counts * 0.5 ** (ages / half_life) for half_life in half_lives)
             parts.append(np.column_stack([np.bincount(segment_ids, w, len(some)) for w in weights]))
@@ -136,10 +137,20 @@ class Activity:
         return self.store.column("source")[rows], self.store.column("action")[rows]
 
     @cached_property
+    def rows(self) -> np.ndarray:
+        """The store's that count."""
+        return self._rows_that(are_active=True)
+
+    @cached_property
     def _inactive(self) -> np.ndarray:
         is_everything = self._is_active.all() and self._meets_where is None
-        firsts = [] if is_everything else range(0, len(self.store), CHUNK_ROWS)
-        parts = [n + np.flatnonzero(~self.is_active(slice(n, n + CHUNK_ROWS))) for n in firsts]
+        return np.zeros(0, np.int64) if is_everything else self._rows_that(are_active=False)
+
+    def _rows_that(self, are_active: bool) -> np.ndarray:
+        parts = [
+            first + np.flatnonzero(self.is_active(slice(first, first + CHUNK_ROWS)) == are_active)
+            for first in range(0, len(self.store), CHUNK_ROWS)
+        ]
         return np.concatenate([np.zeros(0, np.int64), *parts])
 
 

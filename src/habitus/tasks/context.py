@@ -78,6 +78,13 @@ class TaskContext:
         vars(other).pop("train_cutoffs", None)
         return other
 
+    def widened(self) -> Self:
+        """For tasks whose target is `--where`: activity is then what it would be without it."""
+        other = copy(self)
+        actions, passive = (as_list(self.options.get(name)) for name in ("actions", "passive"))
+        other.activity = Activity(self.store, actions, passive, is_strict=False)
+        return other
+
     def _set_up(
         self, store: Store, options: TaskOptions, is_tested: bool, is_scoring: bool
     ) -> None:
@@ -85,6 +92,7 @@ class TaskContext:
         self.is_tested, self.is_scoring = is_tested, is_scoring
         actions, passive = as_list(options.get("actions")), as_list(options.get("passive"))
         self.activity = Activity(store, actions, passive, options.get("where"), not is_scoring)
+        self.where_activity = self.activity  # which `widened` leaves as it is
         self.among = None
         if (among := options.get("among")) is not None:
             self.among = Among(store, among, is_strict=not is_scoring)
@@ -142,8 +150,13 @@ class TaskContext:
         self, users: np.ndarray, cutoffs: np.ndarray, only: np.ndarray | None = None
     ) -> np.ndarray:
         """[users, 2]: how often, and how lately, each was active; or had one of the rows `only`."""
+        return self.recent_activity_in(self.users.history(users, cutoffs), only)
+
+    def recent_activity_in(
+        self, history: HistoryWindow, only: np.ndarray | None = None
+    ) -> np.ndarray:
         half_lives = self.windows.horizon, self.windows.horizon / 8
-        return self.activity.decayed_counts(self.users.history(users, cutoffs), half_lives, only)
+        return self.activity.decayed_counts(history, half_lives, only)
 
     @cached_property
     def item_categories(self) -> np.ndarray:

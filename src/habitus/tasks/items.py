@@ -1,32 +1,43 @@
-"""Who will use one item: for the first time, again after a lapse, or at all."""
+"""Who will use an item, or any of a set: for the first time, again after a lapse, or at all."""
 
 import numpy as np
 
+from habitus.errors import HabitusError
 from habitus.history.action_roles import is_usual_name
 from habitus.history.window import HistoryWindow
 from habitus.instants import DAY, format_days, format_instant
 from habitus.progress import console
 from habitus.tasks.base import LabelTable, UserTask
 from habitus.tasks.context import TaskContext
-from habitus.tasks.names import refuse_category, unknown_name
+from habitus.tasks.names import find_code, refuse_category, unknown_name
+from habitus.tasks.targets import Target, as_target
 
 
 class ItemTask(UserTask):
-    forecast_sign = 1
-    outcomes = "do not go on to use this item", "go on to use this item"
+    """Its `target` is an item or a set. To use a set is to use any of it."""
 
-    def __init__(self, name: str, context: TaskContext, item: str) -> None:
-        super().__init__(name, context, item)
+    forecast_sign = 1
+
+    def __init__(self, name: str, context: TaskContext, target: str | Target) -> None:
+        self.target = target = as_target(target)
+        super().__init__(name, context, target.name)
+        self.question = target.reworded(self.question)
+        do = target.reworded("go on to use this item")
+        self.outcomes = f"do not {do}", do
         store, activity = context.store, context.activity
-        self.item = store.code("item", item)
-        if not (self.item or context.is_scoring):
-            refuse_category(store, name.partition(":")[0], item)
-            remedy = "" if context.is_tested else " If it is not released yet, give its --category."
-            if context.new_item_category is None:
-                raise unknown_name(store, "item", item, remedy)
-        # Sorted rows of the store: all the item's, those that use it, and those that show that a
+        self.items = [store.code("item", item) for item in target.items]  # 0 if not in the log
+        self.item = self.items[0] if target.kind == "item" else 0
+        if not context.is_scoring:
+            self._check_target()
+        # Sorted rows of the store: all the target's, those that use it, and those that show that a
         # user has had it, as an uninstall or a snapshot does.
-        self.events = store.rows_with("item", [self.item or -1])
+        if target.kind == "where":
+            self.events = self.uses = self.had = context.where_activity.rows
+            return
+        if target.kind == "category":
+            self.events = store.rows_with("category", [self.category or -1])
+        else:
+            self.events = store.rows_with("item", [code or -1 for code in self.items])
         is_use = is_had = activity.is_active(self.events)
         if not activity.is_selective:
             names = store.names("action").to_pylist()
@@ -35,9 +46,37 @@ class ItemTask(UserTask):
             is_had = ~activity.is_passive(self.events)
         self.uses, self.had = self.events[is_use], self.events[is_had]
 
+    def _check_target(self) -> None:
+        context, target, store = self.context, self.target, self.context.store
+        verb = self.form.partition(":")[0]
+        if target.kind == "category":
+            find_code(store, "category", target.name)
+        if target.kind == "where" and context.options.get("where") is None:
+            raise HabitusError(
+                f"{verb} needs a target: {verb}:ITEM, {verb}-category:CATEGORY, "
+                f"{verb}-any:ITEM,ITEM, the events that meet --where, or a file of --targets."
+            )
+        for item in (name for name, code in zip(target.items, self.items, strict=True) if not code):
+            refuse_category(store, verb, item)
+            if target.category:
+                find_code(store, "category", target.category)
+            elif context.new_item_category is None:
+                remedy = " If it is not released yet, give its --category."
+                raise unknown_name(store, "item", item, "" if context.is_tested else remedy)
+
     @property
     def category(self) -> int:
-        return int(self.context.item_categories[self.item]) or self.context.new_item_category or 0
+        """The one that all of the target is in, or 0."""
+        if self.target.kind == "category":
+            return self.context.store.code("category", self.target.name)
+        categories = set(map(self.category_of, self.items))
+        return categories.pop() if len(categories) == 1 else 0
+
+    def category_of(self, item: int) -> int:
+        context, given = self.context, self.target.category
+        known = int(context.item_categories[item])
+        stated = context.store.code("category", given) if given else context.new_item_category
+        return known or stated or 0
 
     def is_eligible_after(self, idle: np.ndarray) -> np.ndarray:
         """For the same question about any item: from the time since its last use, or NaN."""
@@ -67,13 +106,13 @@ class Adopt(ItemTask):
 class AdoptNew(Adopt):
     form = "adopt-new:ITEM"
 
-    def __init__(self, name: str, context: TaskContext, item: str) -> None:
-        super().__init__(name, context, item)
+    def __init__(self, name: str, context: TaskContext, target: str | Target) -> None:
+        super().__init__(name, context, target)
         released = context.store.time[self.events].min(initial=context.cutoff)
         if released < context.cutoff - context.windows.recent and not context.is_scoring:
             console.print(
-                f"{name}: the item is not new. It is in the log from {format_instant(released)}, "
-                f"over {format_days(context.windows.recent / DAY)} ago."
+                f"{name}: {self.target.reworded('the item')} is not new. It is in the log from "
+                f"{format_instant(released)}, over {format_days(context.windows.recent / DAY)} ago."
             )
 
 

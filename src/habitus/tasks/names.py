@@ -30,6 +30,6 @@ def refuse_category(store: Store, task: str, name: str) -> None:
         for category in store.names("category").to_pylist():
             if category.casefold() == name.casefold():
                 raise HabitusError(
-                    f"{category!r} is a category, and {task} takes an item. Name one of its items, "
-                    "or read the categories as the items: --column item=NAME_OF_THEIR_COLUMN."
+                    f"{category!r} is a category, and not an item. Ask about all its items with "
+                    f"{f'{task}-category:{category}'!r}, or in the column `category` of --targets."
                 )

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from habitus.history.window import HistoryWindow
 from habitus.prediction.features import affinity
-from habitus.prediction.features.affinity import CATEGORY, OWN, RELATED, ItemVisits, Population
+from habitus.prediction.features.affinity import CATEGORY, OWN, RELATED, Population
 from habitus.tasks import open_context
 
 AT, HORIZON = START + pd.Timedelta(days=100), 10
@@ -19,8 +19,7 @@ def features_of(log, item, category):
     with open_context(log, ["churn"], False, at=AT, horizon=f"{HORIZON}d") as context:
         history = HistoryWindow.before(context.store, context.cutoff)
         population = Population(context, context.cutoff, np.arange(len(history)))
-        visits = ItemVisits.of(context, history)
-        (found,) = population.affinity([item], [category]).features(context, visits)
+        (found,) = population.affinity([item], [category]).features(context, history)
         ids = context.store.users["user"].to_pylist()
     return lambda *name: pd.Series(found.column(*name), ids).sort_index()
 

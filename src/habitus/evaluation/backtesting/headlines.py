@@ -17,11 +17,11 @@ def positives_in_words(task: Task) -> str:
         case Comeback():
             return "those who came back"
         case Adopt():
-            return "those who adopted the item"
+            return task.target.reworded("those who adopted the item")
         case Return():
-            return "those who returned to the item"
+            return task.target.reworded("those who returned to the item")
         case Use():
-            return "those who used the item"
+            return task.target.reworded("those who used the item")
         case AmountTask():
             return f"all {task.name}"
         case GivenTask() if task.is_binary:

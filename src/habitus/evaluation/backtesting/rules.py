@@ -51,7 +51,7 @@ def _basis(task: Task, rows: LabelTable) -> tuple[str, np.ndarray, bool]:
     if isinstance(task, Sql):
         return "the last horizon's outcome", x, True
     if isinstance(task, Use):
-        return "recent use of the item", x, False
+        return task.target.reworded("recent use of the item"), x, False
     if np.array_equal(x, Task.rule_features(task, rows)):
         return "recent activity", x, False
     if isinstance(task, GivenTask):

@@ -154,7 +154,9 @@ def _run_plan(
     context: TaskContext, plan: Plan, count: int, model: Model | None, device: str | None
 ) -> tuple[list[Trial], list[str]]:
     """The trials, latest first, and why there are not more."""
-    (specs, periods), trials, notes = plan, [], []
+    specs, periods = plan
+    trials: list[Trial] = []
+    notes = []
     names = ", ".join(map(name_of, specs))
     if len(periods) < count:
         notes.append(

@@ -280,20 +280,28 @@ class Forecast(Method):
         ]
 
     def forecaster(self, questions: Sequence[Question]) -> Callable[[Batch], Tensor]:
-        items = [self._candidate_for(q) if q.codes else None for q in questions]
+        about_items = [question for question in questions if question.codes]
+        candidates = map(self._candidate_for, about_items)
+        columns = [torch.cat(column) for column in zip(*candidates, strict=True)]
 
         def logits(batch: Batch) -> Tensor:
             state, device, answers = self.encode(batch), batch.ages.device, []
-            for question, item in zip(questions, items, strict=True):
-                if item:
-                    answers.append(
-                        self.item_logits(state, Candidates(*(x.to(device) for x in item)))[0]
-                    )
+            if columns:  # all at once, since each pass reads every event
+                items = Candidates(*(column.to(device) for column in columns))
+                z_category = self.category_logits(state, items.categories).logits
+                z_item = self.item_logits(state, items, z_category).logits
+                pairs = zip(z_item.split(1, dim=1), z_category.split(1, dim=1), strict=True)
+            for question in questions:
+                if question.codes:
+                    answers.append(next(pairs)[question.is_of_category])
                 else:
                     answers.append(-state.activity[:, :, 0] @ self._blend(question.days).to(device))
             return torch.cat(answers, dim=1)
 
         return logits
+
+    def knows_item(self, code: int) -> bool:
+        return bool(self.topics.item_row[code])
 
     def _blend(self, days: float) -> Tensor:
         """[H, 1]: weights that interpolate between two horizons."""

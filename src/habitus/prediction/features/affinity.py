@@ -7,10 +7,12 @@ point to it, as one column of EASE would (Steck, 2019).
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import batched
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
+from joblib import Parallel, cpu_count, delayed
 from scipy import sparse
 
 from habitus.history.window import HistoryWindow
@@ -18,13 +20,16 @@ from habitus.instants import DAY
 from habitus.prediction.features.events import Events
 from habitus.prediction.features.named import Features, Topic
 from habitus.prediction.features.rates import visit_length
-from habitus.prediction.fitted import Array, Fitted
+from habitus.prediction.fitted import Array, Fitted, Packed
 from habitus.ranges import first_ranges, starts_run
 from habitus.store.parts import index_in
+from habitus.tasks.activity import Activity
 from habitus.tasks.context import TaskContext
+from habitus.tasks.targets import Target, as_target
 
 MAX_ITEMS, MIN_USERS = 8192, 3  # of a profile, and of an item in it
 POPULATION_USERS, POPULATION_EVENTS, POPULATION_HORIZONS = 10_000, 1_500_000, 3
+TARGETS_AT_ONCE = 64  # so that memory does not grow with users x targets
 LASTING, RECENT, LATEST = 8, 2, 0.3  # the profiles' time scales, in horizons
 # The features: a profile's time scale, and the regression that it is put through.
 SCORES = (
@@ -70,11 +75,14 @@ class ItemVisits:
     days: np.ndarray  # the exact age of the visit's last event with the item
 
     @classmethod
-    def of(cls, context: TaskContext, history: HistoryWindow) -> Self:
+    def of(
+        cls, context: TaskContext, history: HistoryWindow, activity: Activity | None = None
+    ) -> Self:
+        """Of the events that count in `activity`, which is by default the context's."""
         horizon, parts, first = context.windows.horizon / DAY, [], 0
         length = visit_length(horizon)
         for events in Events.in_chunks(history):
-            events = events.where(context.activity.is_active(events.rows))
+            events = events.where((activity or context.activity).is_active(events.rows))
             items, steps = events.codes("item"), np.ceil(events.ages / length)
             visit = np.cumsum(starts_run(events.segment_ids, steps))
             kept = len(items) - 1 - np.unique((visit << 32 | items)[::-1], return_index=True)[1]
@@ -90,6 +98,23 @@ class ItemVisits:
             )
             first += events.size
         return cls(len(history), *map(np.concatenate, zip(*parts, strict=True)))
+
+    def with_target(
+        self, context: TaskContext, history: HistoryWindow, target: str | Target
+    ) -> Self:
+        """Those of the visits in `history` that are to an item or a set."""
+        store, target = context.store, as_target(target)
+        if target.kind == "where":
+            return self.of(context, history, context.where_activity)
+        if target.kind == "category":
+            is_own = self.categories == (store.code("category", target.name) or -1)
+        elif target.kind == "item":
+            is_own = self.items == (store.code("item", target.name) or -1)
+        else:
+            is_own = np.isin(self.items, [store.code("item", name) or -1 for name in target.items])
+        at = np.flatnonzero(is_own)
+        columns = self.users, self.items, self.categories, self.ages, self.days
+        return type(self)(self.size, *(column[at] for column in columns))
 
     def matrix(self, columns: np.ndarray, width: int, weights: np.ndarray) -> sparse.csr_array:
         """[users, width]: summed weights. `columns` has one for each item code, or -1."""
@@ -129,27 +154,34 @@ class ItemVisits:
 
 
 class Affinity(Fitted):
-    """What all users' histories, at one cutoff, say about some target items."""
+    """What all users' histories, at one cutoff, say about some targets."""
 
     items: list[str]  # those in a profile
     idf: Array
     momentum: Array  # the log of how many more users each had lately than a horizon before
-    targets: list[str]
+    targets: list[str | Target]  # a name is an item's
     categories: list[str]  # each target's, or ''
-    weights: Array  # [regressions, items, targets]
+    weights: Packed  # [regressions, items, targets]
 
-    def features(self, context: TaskContext, visits: ItemVisits) -> list[Features]:
+    def part(self, some: slice) -> Self:
+        """For some of the targets."""
+        weights = np.reshape(self.weights, (5, len(self.items), len(self.targets)))[:, :, some]
+        own = {"targets": self.targets[some], "categories": self.categories[some]}
+        return self.model_copy(update=own | {"weights": weights})
+
+    def features(self, context: TaskContext, history: HistoryWindow) -> list[Features]:
         """For each target."""
+        visits = ItemVisits.of(context, history)
         store, horizon = context.store, context.windows.horizon / DAY
         columns = np.append(-1, index_in(store.names("item"), pa.array(self.items, pa.string())))
         profiles = {s: visits.profiles(columns, self.idf, s) for s in (LASTING, RECENT, LATEST)}
-        weights = self.weights.reshape(-1 if self.items else 5, len(self.items), len(self.targets))
-        scores = np.stack([profiles[scale] @ weights[n] for scale, n in SCORES], axis=2)
+        scores = np.stack([profiles[scale] @ self.weights[n] for scale, n in SCORES], axis=2)
         rising = RISING(momentum=profiles[LASTING] @ self.momentum)
         every = visits.use(np.ones(len(visits.users), bool))
 
-        def described(topic: Topic, is_wanted: np.ndarray) -> Features:
-            use = visits.use(is_wanted)
+        def described(topic: Topic, target: str | Target) -> Features:
+            own = visits.with_target(context, history, target)
+            use = own.use(np.ones(len(own.users), bool))
             gap = (use["first"] - use["last"]) / (use["visits"] - 1)
             return topic(
                 visits=use["visits"], rate=use["rate"], recency=use["days"],
@@ -162,15 +194,14 @@ class Affinity(Fitted):
         targets = zip(self.targets, self.categories, strict=True)
         with np.errstate(invalid="ignore", divide="ignore"):
             by_category = {
-                name: described(CATEGORY, visits.categories == (store.code("category", name) or -1))
-                for name in set(self.categories)
+                name: described(CATEGORY, Target("category", name)) for name in set(self.categories)
             }
             return [
                 Features.join([
                     RELATED(affinity=scores[:, index]), rising, by_category[category],
-                    described(OWN, visits.items == (store.code("item", item) or -1)),
+                    described(OWN, target),
                 ])
-                for index, (item, category) in enumerate(targets)
+                for index, (target, category) in enumerate(targets)
             ]  # fmt: skip
 
 
@@ -183,6 +214,7 @@ class Population:
         lately = history.since(history.cutoffs - POPULATION_HORIZONS * context.windows.horizon)
         history = history[lately.lengths > 0]
         history = history[first_ranges(history.lengths, POPULATION_USERS, POPULATION_EVENTS)]
+        self._context, self._history = context, history
         self.visits = visits = ItemVisits.of(context, history)
         every = np.append(-1, np.arange(1, len(self.store.names("item")) + 1))
 
@@ -190,8 +222,7 @@ class Population:
             return (visits.matrix(every, len(every), at) > 0).tocsc()
 
         ages = visits.ages
-        self._ever, self._late, self._early = map(users_of, (ages > 0, ages <= 1, ages > 1))
-        users, self.late_users = self._ever.sum(axis=0), self._late.sum(axis=0)
+        users, self.late_users = (users_of(at).sum(axis=0) for at in (ages > 0, ages <= 1))
         commonest = np.argsort(-users, kind="stable")[:MAX_ITEMS]
         self.items = np.sort(commonest[users[commonest] >= MIN_USERS])
         self._columns = np.full(len(every), -1)
@@ -200,24 +231,39 @@ class Population:
         before = users_of((ages > 1) & (ages <= 2)).sum(axis=0)
         self._momentum = np.log((self.late_users + 1) / (before + 1))[self.items]
 
-    def affinity(self, targets: Sequence[str], categories: Sequence[str]) -> Affinity:
-        codes = [self.store.code("item", name) for name in targets]
-        ever, late, early = (m[:, codes].toarray() for m in (self._ever, self._late, self._early))
+    def affinity(self, targets: Sequence[str | Target], categories: Sequence[str]) -> Affinity:
         now = self.visits.profiles(self._columns, self._idf, LASTING)
         then = self.visits.profiles(self._columns, self._idf, RECENT, lag=1)
-        is_other, everyone = self.items[:, None] != codes, np.ones_like(ever)
-        weights = [
-            _ridge(now, ever, everyone, is_other, 3),
-            _ridge(now, ever, everyone, is_other, 100, steps=2),
-            _ridge(now, late, everyone, is_other, 10),
-            _ridge(then, late, everyone, is_other, 10),  # what led to using it,
-            _ridge(then, late, ~early, is_other, 10),  # and to taking it up
-        ]
+        weights = []
+        for some in batched(targets, TARGETS_AT_ONCE):
+            ever, late, early, is_other = self._outcomes(some)
+            everyone, ridge = np.ones_like(ever), delayed(_ridge)
+            weights.append(Parallel(min(cpu_count(), 5), prefer="threads")([
+                ridge(now, ever, everyone, is_other, 3),
+                ridge(now, ever, everyone, is_other, 100, steps=2),
+                ridge(now, late, everyone, is_other, 10),
+                ridge(then, late, everyone, is_other, 10),  # what led to using it,
+                ridge(then, late, ~early, is_other, 10),  # and to taking it up
+            ]))  # fmt: skip
         return Affinity(
             items=self.store.names("item").take(self.items - 1).to_pylist(), idf=self._idf,
             momentum=self._momentum, targets=list(targets), categories=list(categories),
-            weights=np.array(weights),
+            weights=np.concatenate(weights, axis=2, dtype=np.float32),
         )  # fmt: skip
+
+    def _outcomes(self, targets: Sequence[str | Target]) -> tuple[np.ndarray, ...]:
+        """[users, targets]: who has used each ever, in the last horizon, and before it. Then
+        [items, targets]: the items that are mostly not part of it, and so may point to it."""
+        marks = np.zeros((3, self.visits.size, len(targets)), bool)
+        is_other = np.zeros((len(self.items), len(targets)), bool)
+        totals = np.bincount(self.visits.items, minlength=len(self._columns))[self.items]
+        for index, target in enumerate(targets):
+            own = self.visits.with_target(self._context, self._history, target)
+            for mark, at in zip(marks, (own.ages > 0, own.ages <= 1, own.ages > 1), strict=True):
+                mark[own.users[at], index] = True
+            counts = np.bincount(own.items, minlength=len(self._columns))[self.items]
+            is_other[:, index] = 2 * counts <= totals
+        return *marks, is_other
 
 
 def _ridge(

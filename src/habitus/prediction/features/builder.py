@@ -23,6 +23,7 @@ from habitus.prediction.features.events import Events
 from habitus.prediction.features.named import Feature, Features, Topic
 from habitus.tasks.base import LabelTable, Task
 from habitus.tasks.context import TaskContext
+from habitus.tasks.items import ItemTask
 
 type Source = Model | EmbeddingTable  # of vectors
 ROWS_AT_ONCE = 8192
@@ -69,7 +70,7 @@ class FeatureBuilder:
     ) -> None:
         self.context, self.sources, self.device = context, sources, device
         self._counts: dict[int, CountFeatures] = {}
-        self._cache: dict[Hashable, tuple[np.ndarray, Features]] = {}
+        self._cache: dict[tuple[Hashable, int], tuple[np.ndarray, Features]] = {}
 
     def table(
         self, task: Task, rows: LabelTable, blocks: Iterable[str], train_cutoff: int | None = None
@@ -91,6 +92,9 @@ class FeatureBuilder:
 
     def clear_cache(self) -> None:
         self._cache.clear()
+
+    def _forget(self, *keys: Hashable) -> None:
+        self._cache = {entry: kept for entry, kept in self._cache.items() if entry[0] not in keys}
 
     def _block(self, name: str, task: Task, rows: LabelTable, train_cutoff: int | None) -> Features:
         match name.split(":", 1):
@@ -132,6 +136,9 @@ class FeatureBuilder:
             self._counts[train_cutoff] = CountFeatures(store, names, horizon, store.has("value"))
         counts = self._counts[train_cutoff]
         of_users = self._cached(counts, by_chunks(counts.of_users), rows)
+        if isinstance(task, ItemTask) and task.target.kind != "item":
+            own = Events.among(self._history(rows), task.events)
+            return Features.join([of_users, counts.of_set(own)])
         if not (task.is_pairwise or task.item):
             return of_users
         parts, left = [], rows.items
@@ -144,11 +151,23 @@ class FeatureBuilder:
         return self.context.users.history(rows.users, rows.cutoffs)
 
     def _cached(
-        self, key: Hashable, compute: Callable[[HistoryWindow], Features], rows: LabelTable
+        self,
+        key: Hashable,
+        compute: Callable[[HistoryWindow], Features],
+        rows: LabelTable,
+        part: int = 0,
+        parts: int = 1,
     ) -> Features:
+        """One of so many equal `parts` of the columns."""
+
+        def wanted_part(table: Features) -> Features:
+            width = len(table.names) // parts
+            columns = slice(part * width, (part + 1) * width)
+            return Features(table.matrix[:, columns], table.names[columns])
+
         cutoffs = np.unique(rows.cutoffs)
         if not 0 < len(cutoffs) <= MAX_CACHED_CUTOFFS:
-            return compute(self._history(rows))
+            return wanted_part(compute(self._history(rows)))
         matrix = None
         for cutoff in cutoffs.tolist():
             wanted = rows.users[at := rows.cutoffs == cutoff]
@@ -159,6 +178,7 @@ class FeatureBuilder:
                 table = made if table is None else Features.stack([table, made])
                 self._cache[key, cutoff] = known, table
             assert table is not None
+            table = wanted_part(table)
             if matrix is None:
                 matrix = np.empty((len(rows), len(table.names)), np.float32)
             sorter = np.argsort(known)

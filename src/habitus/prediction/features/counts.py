@@ -112,6 +112,11 @@ class CountFeatures:
             self.by_action(events.where(is_item)),
         ])  # fmt: skip
 
+    def of_set(self, own: Events) -> Features:
+        """From the events with a set of items: its use in all, and by action."""
+        in_all = self._use(own, np.zeros(len(own.rows), int), ["this item"])
+        return Features.join([in_all, self.by_action(own)])
+
     def by_action(self, of_item: Events) -> Features:
         subjects = [f"{name} of this item" for name in self.subjects["action"]]
         return self._use(of_item, self.columns(of_item, "action"), subjects)

@@ -9,7 +9,7 @@ import numpy as np
 
 from habitus.history.window import HistoryWindow
 from habitus.instants import DAY
-from habitus.ranges import expand_ranges, starts_run
+from habitus.ranges import starts_run
 from habitus.store.store import Store
 
 
@@ -26,10 +26,7 @@ class Events:
     @classmethod
     def among(cls, history: HistoryWindow, rows: np.ndarray) -> Self:
         """Only those among some sorted rows."""
-        firsts, counts = np.searchsorted(rows, history.starts), history.count(rows)
-        return cls(
-            history, rows[expand_ranges(firsts, counts)], np.arange(len(history)).repeat(counts)
-        )
+        return cls(history, *history.among(rows))
 
     @property
     def size(self) -> int:

@@ -1,5 +1,7 @@
 """Puts a task to a model, in the terms of its method's `forecaster`."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from habitus.history.window import HistoryWindow
@@ -9,25 +11,51 @@ from habitus.model.trained import Model
 from habitus.tasks.base import Task, UserTask
 from habitus.tasks.items import ItemTask
 
-MAX_FIRST_USERS = 512
+MAX_FIRST_USERS, MAX_MEMBERS = 512, 16
 
 
 def has_forecast(task: Task) -> bool:
+    if isinstance(task, ItemTask):
+        return task.target.kind != "where"
     return isinstance(task, UserTask) and task.forecast_sign != 0
 
 
-def make_question(model: Model, task: Task) -> Question:
+def make_questions(model: Model, task: Task) -> list[Question]:
+    """One; or for a list, one for each of its most used items."""
     context, store = task.context, task.context.store
-    days = context.windows.horizon / DAY
     if not isinstance(task, ItemTask):
-        return Question(days, None)
-    codes = {"item": task.item, "category": task.category, "source": 0, "action": 0}
-    users = np.flatnonzero(HistoryWindow.before(store, context.cutoff).count(task.uses))
-    traits = None
-    if len(users):
-        history = HistoryWindow.before(store, context.cutoff, users[-MAX_FIRST_USERS:])
-        last = task.uses[np.searchsorted(task.uses, history.stops[-1]) - 1]
-        codes |= {field: int(store.column(field)[last]) for field in ("source", "action")}
-        traits = model.method.item_traits(model.batch(history))
+        return [Question(context.windows.horizon / DAY, None)]
+    if task.target.kind == "category":
+        question = _about_item(model, task, 0, task.category, task.uses[:0])
+        return [question._replace(is_of_category=True)]
+    uses = task.uses[store.time[task.uses] < context.cutoff]
+    used = store.column("item")[uses]
+    counts = np.bincount(used, minlength=max(task.items) + 1)
+    members = sorted(task.items, key=lambda item: -counts[item])[:MAX_MEMBERS]
+    return [_about_item(model, task, i, task.category_of(i), uses[used == i]) for i in members]
+
+
+def answers(
+    model: Model, asked: Sequence[Sequence[Question]], history: HistoryWindow, device: str | None
+) -> np.ndarray:
+    """[entries, tasks]. Each item's log-odds are known only up to a constant, so they cannot be
+    summed as probabilities. A list's are their mean, weighted by the items' users."""
+    forecaster = model.method.forecaster([question for own in asked for question in own])
+    each = np.split(model.apply(history, device, forecaster), np.cumsum([*map(len, asked)]), 1)
+    return np.column_stack([
+        np.average(logits, axis=1, weights=[question.users + 1 for question in own])
+        for logits, own in zip(each, asked, strict=False)
+    ])  # fmt: skip
+
+
+def _about_item(model: Model, task: Task, item: int, category: int, uses: np.ndarray) -> Question:
+    """`uses` are the item's rows before the cutoff."""
+    context, store = task.context, task.context.store
+    codes = {"item": item, "category": category}
+    codes |= {f: int(store.column(f)[uses[-1]]) if len(uses) else 0 for f in ("source", "action")}
     known = {f: int(model.vocabulary.translation(store, f)[code]) for f, code in codes.items()}
-    return Question(days, known, traits, len(users))
+    users, traits = np.unique(store.users_of(uses)), None
+    if len(users) and not model.method.knows_item(known["item"]):
+        history = HistoryWindow.before(store, context.cutoff, users[-MAX_FIRST_USERS:])
+        traits = model.method.item_traits(model.batch(history))
+    return Question(context.windows.horizon / DAY, known, traits, len(users))

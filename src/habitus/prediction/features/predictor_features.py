@@ -7,20 +7,26 @@ forecast     the model's own log-odds for the task
 learned      the model's vectors, where it has not seen what followed the row's cutoff
 """
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from typing import Annotated
 
 import numpy as np
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 from scipy.special import logit
 
 from habitus.history.window import HistoryWindow
 from habitus.instants import parse_instant
 from habitus.methods.base import Question
 from habitus.model.trained import Model
-from habitus.prediction.features.affinity import OWN, Affinity, ItemVisits, Population
+from habitus.prediction.features.affinity import OWN, TARGETS_AT_ONCE, Affinity, Population
 from habitus.prediction.features.btyd import BuyTillYouDie
-from habitus.prediction.features.builder import LEARNED, FeatureBuilder, by_chunks
+from habitus.prediction.features.builder import (
+    LEARNED,
+    MAX_CACHED_CUTOFFS,
+    FeatureBuilder,
+    by_chunks,
+)
 from habitus.prediction.features.counts import (
     FREQUENCY,
     RECENCY,
@@ -29,7 +35,7 @@ from habitus.prediction.features.counts import (
     commonest_names,
 )
 from habitus.prediction.features.events import Events
-from habitus.prediction.features.forecasts import has_forecast, make_question
+from habitus.prediction.features.forecasts import answers, has_forecast, make_questions
 from habitus.prediction.features.named import Feature, Features, Topic
 from habitus.prediction.features.rates import Visits, activity_rates, visit_counts, visit_summary
 from habitus.prediction.fitted import Fitted
@@ -37,11 +43,20 @@ from habitus.ranges import first_ranges
 from habitus.tasks.base import LabelTable, Task, UserTask
 from habitus.tasks.context import TaskContext
 from habitus.tasks.items import ItemTask
+from habitus.tasks.targets import Target, as_target
 
 MODEL, BTYD_USERS, BTYD_EVENTS = "model", 4000, 1_000_000
 RETURN_ODDS, EXPECTED_VISITS = Feature(RECENCY, "log_odds"), Feature(FREQUENCY, "expected")
 EXPECTED_AMOUNT = "expected_amount"  # a key of `outcome_topic`
 GROWTH = Feature(FREQUENCY, "growth")  # the log of the visits expected in the full horizon, over it
+
+
+def _as_questions(given: list) -> list:
+    """Format 1 has one question where there is now a list."""
+    return [given] if isinstance(given[0], int | float) else given
+
+
+type Questions = Annotated[list[Question], BeforeValidator(_as_questions)]
 
 
 class FeatureSpec(Fitted):
@@ -54,7 +69,8 @@ class FeatureSpec(Fitted):
     profile: dict[str, list[str] | None]
     btyd: BuyTillYouDie | None = None
     affinity: Affinity | None = None
-    questions: dict[str, Question] = Field(default={})  # for the model, by task
+    questions: dict[str, Questions] = Field(default={})  # for the model, by task
+    is_widened: bool = False  # whether `--where` is the tasks' target, and narrows no feature
 
 
 class PredictorFeatures(FeatureBuilder):
@@ -63,13 +79,16 @@ class PredictorFeatures(FeatureBuilder):
     def __init__(
         self, context: TaskContext, spec: FeatureSpec, model: Model | None, device: str | None
     ) -> None:
+        context = context.widened() if spec.is_widened else context
         super().__init__(context, {MODEL: model} if model else {}, device)
         self.spec, self.model, self.is_fitting = spec, model, False
         horizon = context.windows.horizon
         self.counts = CountFeatures(context.store, spec.names, horizon, spec.has_value)
         self._btyd: dict[int, BuyTillYouDie] = {}
         self._populations: dict[int, Population] = {}
-        self._affinities: dict[int, Affinity] = {}
+        self._affinities: dict[tuple[int, int], Affinity] = {}
+        self._batches: dict[str, int] = {}  # of targets and of questions: the one that is cached
+        self._expected: LabelTable | None = None
 
     @classmethod
     def fit(
@@ -91,16 +110,17 @@ class PredictorFeatures(FeatureBuilder):
             names=names,
             has_value=store.has("value"),
             profile=profile,
+            is_widened=context.activity is not context.where_activity,
         )
         features = cls(context, spec, model, device)
         features.is_fitting = True
         if any(isinstance(task, UserTask) for task in tasks):
             spec.btyd = features.btyd(cutoff)
-        if targets := {t.arguments[0]: t.category for t in tasks if isinstance(t, ItemTask)}:
+        if targets := {t.target: t.category for t in tasks if isinstance(t, ItemTask)}:
             categories = features.category_names(list(targets.values()))
             spec.affinity = features.population(cutoff).affinity(list(targets), categories)
         if model and model.method.forecaster([Question(1, None)]):
-            spec.questions = {t.name: make_question(model, t) for t in tasks if has_forecast(t)}
+            spec.questions = {t.name: make_questions(model, t) for t in tasks if has_forecast(t)}
         return features
 
     @cached_property
@@ -121,6 +141,18 @@ class PredictorFeatures(FeatureBuilder):
                 else ["outcomes"] * (not has_forecast(task))
             )
         return blocks + ["forecast"] * (task.name in self.spec.questions)
+
+    def expect(self, rows: LabelTable | None) -> None:
+        """Says which rows the next tasks will ask about between them. A batch of targets then has
+        its features computed once, and not for the few new users of each task."""
+        self._expected = (
+            rows if rows and len(np.unique(rows.cutoffs)) <= MAX_CACHED_CUTOFFS else None
+        )
+        self._batches.clear()
+        self._forget("target", "forecast")
+        if self._expected:
+            self._cached("activity", by_chunks(self._activity), self._expected)
+            self._recent_activity(self._expected)
 
     def profile_levels(self) -> dict[str, list[str] | None]:
         return self.spec.profile
@@ -213,12 +245,14 @@ class PredictorFeatures(FeatureBuilder):
 
     def _rule(self, task: Task, rows: LabelTable) -> Features:
         """A table of labels is not at hand later, so its tasks go by activity."""
-        if not isinstance(task, UserTask):
-            return RECENCY(rule=Task.rule_features(task, rows))
-        if type(task).rule_features is Task.rule_features:
-            return RECENCY(rule=task.rule_features(rows))
+        if not isinstance(task, UserTask) or type(task).rule_features is Task.rule_features:
+            return self._recent_activity(rows)
         topic = OWN if isinstance(task, ItemTask) else outcome_topic(task)
         return topic(rule=task.rule_features(rows))
+
+    def _recent_activity(self, rows: LabelTable) -> Features:
+        recent = self.context.recent_activity_in
+        return self._cached("rule", lambda history: RECENCY(rule=recent(history)), rows)
 
     def _outcomes(self, task: UserTask, rows: LabelTable) -> Features:
         history, horizon = self._history(rows), self.context.windows.horizon
@@ -236,36 +270,58 @@ class PredictorFeatures(FeatureBuilder):
         assert self.spec.affinity
         affinity = self.spec.affinity
 
-        def every_target(history: HistoryWindow) -> Features:
-            cutoff, then = int(history.cutoffs[0]), affinity
+        def of_targets(some: slice, history: HistoryWindow) -> Features:
+            cutoff, then = int(history.cutoffs[0]), affinity.part(some)
             if self.is_fitting and cutoff < self.spec.cutoff:
-                if cutoff not in self._affinities:
+                if (key := (cutoff, some.start)) not in self._affinities:
                     fit = self.population(cutoff).affinity
-                    self._affinities[cutoff] = fit(affinity.targets, affinity.categories)
-                then = self._affinities[cutoff]
-            return Features.join(then.features(self.context, ItemVisits.of(self.context, history)))
+                    self._affinities[key] = fit(then.targets, then.categories)
+                then = self._affinities[key]
+            return Features.join(then.features(self.context, history))
 
-        every = self._cached("target", every_target, rows)
-        width = len(every.names) // len(affinity.targets)
-        own = slice(first := width * affinity.targets.index(task.arguments[0]), first + width)
+        index = self._target_indices[task.target]
+        own = self._one_of("target", of_targets, index, len(affinity.targets), rows)
         actions = self.counts.by_action(Events.among(self._history(rows), task.events))
-        return Features.join([Features(every.matrix[:, own], every.names[own]), actions])
+        return Features.join([own, actions])
+
+    @cached_property
+    def _target_indices(self) -> dict[Target, int]:
+        assert self.spec.affinity
+        return {as_target(target): n for n, target in enumerate(self.spec.affinity.targets)}
 
     def _forecast(self, task: UserTask, rows: LabelTable) -> Features:
         """While fitting, it is needed only for the latest examples."""
+        questions = self.spec.questions
 
-        def every_answer(history: HistoryWindow) -> Features:
+        def of_tasks(some: slice, history: HistoryWindow) -> Features:
             assert self.model
-            forecaster = self.model.method.forecaster(list(self.spec.questions.values()))
-            return LEARNED(answer=self.model.apply(history, self.device, forecaster))
+            asked = list(questions.values())[some]
+            return LEARNED(answer=answers(self.model, asked, history, self.device))
 
         is_needed = (rows.cutoffs == rows.cutoffs.max()) | (not self.is_fitting)
-        answers, found = (
-            self._cached("forecast", every_answer, rows[is_needed]),
-            np.full(len(rows), np.nan),
-        )
-        found[is_needed] = answers.matrix[:, list(self.spec.questions).index(task.name)]
+        index, found = list(questions).index(task.name), np.full(len(rows), np.nan)
+        own = self._one_of("forecast", of_tasks, index, len(questions), rows[is_needed])
+        found[is_needed] = own.matrix[:, 0]
         return LEARNED(forecast=task.forecast_sign * found)
+
+    def _one_of(
+        self,
+        name: str,
+        compute: Callable[[slice, HistoryWindow], Features],
+        index: int,
+        count: int,
+        rows: LabelTable,
+    ) -> Features:
+        """The features of one of so many targets. They are computed and kept a batch at a time."""
+        first = index - index % TARGETS_AT_ONCE
+        size = min(TARGETS_AT_ONCE, count - first)
+        of_batch = partial(compute, slice(first, first + size))
+        if self._batches.get(name) != first:
+            self._batches[name] = first
+            self._forget(name)
+            if self._expected:
+                self._cached(name, of_batch, self._expected, 0, size)
+        return self._cached(name, of_batch, rows, index - first, size)
 
 
 def outcome_topic(task: Task) -> Topic:
