@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from habitus.prediction.audiences import audience as audience
     from habitus.prediction.finetuning import finetune as finetune
     from habitus.prediction.predict import predict as predict
+    from habitus.prediction.recommending.recommend import recommend as recommend
+    from habitus.prediction.recommending.recommender import Recommender as Recommender
     from habitus.prediction.similarity import similar as similar
     from habitus.serving.server import serve as serve
     from habitus.store.store import Store as Store
@@ -45,6 +47,7 @@ _HOMES = {
     "HabitusError": "errors",
     "Model": "model.trained",
     "Predictor": "evaluation.predictor",
+    "Recommender": "prediction.recommending.recommender",
     "Segmentation": "evaluation.segmenting.segmentation",
     "Store": "store.store",
     "audience": "prediction.audiences",
@@ -63,6 +66,7 @@ _HOMES = {
     "onnx_inputs": "model.export",
     "predict": "prediction.predict",
     "pretrain": "model.pretraining",
+    "recommend": "prediction.recommending.recommend",
     "register_method": "methods",
     "segment": "evaluation.segmenting.run",
     "serve": "serving.server",

@@ -73,7 +73,9 @@ def test_the_numbers_are_those_that_pandas_finds(steady, steady_scores):
 @pytest.mark.parametrize(("index", "link"), [(0, logit), (2, np.log)])
 def test_contributions_add_up_to_the_score(steady_predictor, steady_store, index, link):
     fit = steady_predictor._fit
-    features = fit.features(steady_predictor._context(steady_store, parse_instant(END), {}), None)
+    features = fit.features(
+        steady_predictor._definition.context(steady_store, parse_instant(END), {}), None
+    )
     fitted = fit.tasks[index]
     task = fitted.task_in(features.context)
     table = features.table(task, eligible_rows(task)[:200], fitted.blocks)

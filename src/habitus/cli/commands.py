@@ -7,6 +7,7 @@ from typer import Argument, Option, Typer
 
 import habitus
 from habitus.cli.display import methods_text, predictor_text, show
+from habitus.cli.list_commands import app as list_app
 from habitus.cli.options import (
     READING,
     AllowLaterModel,
@@ -31,6 +32,7 @@ app = Typer(
     pretty_exceptions_enable=False,  # they would print users' data
 )
 app.add_typer(task_app)
+app.add_typer(list_app)
 
 
 def _runner(ray: str | None, workers: int | None = None) -> Any:

@@ -88,6 +88,7 @@ SCORING = _group(
 # For each command, its arguments' count, and the flags that take several values: --task a b.
 LISTS = {
     "predict": (1, ("--task", "--action", "--passive")),
+    "recommend": (1, ("--action", "--passive")),
     "backtest": (1, ("--task", "--action", "--passive")),
     "evaluate": (1, ("--task", "--model", "--embeddings", "--action", "--passive")),
     "compare": (1, ("--task", "--method", "--action", "--passive")),

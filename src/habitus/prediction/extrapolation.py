@@ -7,6 +7,7 @@ grow between half the shorter horizon and all of it: 1 for a sum, and near 0 for
 
 import numpy as np
 
+from habitus.errors import HabitusError
 from habitus.instants import DAY
 from habitus.prediction.ensemble.links import Link
 from habitus.prediction.features.predictor_features import PredictorFeatures
@@ -23,6 +24,11 @@ SAMPLED_USERS = 5000
 
 def learnable_horizon(context: TaskContext) -> int:
     span, horizon = context.span.last - context.span.first, context.windows.horizon
+    if not span:
+        raise HabitusError(
+            "All the events before the cutoff are at one time, so there is no earlier outcome to "
+            "learn from. Check the time column, and the cutoff."
+        )
     if span >= MIN_SPAN * horizon:
         return horizon
     shorter = rounded(span * FRACTION)

@@ -100,11 +100,6 @@ def check_some_activity(activity: Activity, history: HistoryWindow) -> None:
 
 def _with_learnable_horizon(tasks: Sequence[Task]) -> Sequence[Task]:
     context = tasks[0].context
-    if context.span.first == context.span.last:
-        raise HabitusError(
-            "All the events before the cutoff are at one time, so there is no earlier outcome to "
-            "learn from. Check the time column, and the cutoff."
-        )
     if (horizon := learnable_horizon(context)) == context.windows.horizon:
         return tasks
     for task in (task for task in tasks if not isinstance(task, UserTask)):

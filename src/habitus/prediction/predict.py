@@ -7,7 +7,6 @@ from typing import Any, Unpack
 import numpy as np
 import pyarrow as pa
 
-from habitus.errors import HabitusError
 from habitus.instants import Duration, Instant, format_instant
 from habitus.io.logs import Log, ReadOptions, TableLike, Users, for_tables
 from habitus.io.opening import open_log
@@ -20,6 +19,7 @@ from habitus.outputs import (
     read_metadata,
     write_table,
 )
+from habitus.prediction.definition import check_settings
 from habitus.prediction.folder import PREDICTOR_FORMAT
 from habitus.prediction.predictor import SCORES, BasePredictor, check_once_each, check_reasons
 from habitus.prediction.shortlists import check_offers, check_top
@@ -95,12 +95,9 @@ def predict(
     if save:
         check_not_input(Path(save), [*inputs, output])
         PREDICTOR_FORMAT.check_replaceable(Path(save))
+    others = {"task": specs, "save": save, "targets": targets is not None}
+    check_settings(predictor or None, "predictor", settings | others, allow_later_model)
     if predictor:
-        others = {"task": specs, "save": save, "targets": targets is not None}
-        given = [name for name, value in (settings | others).items() if value]
-        if given:
-            option = given[0].replace("actions", "action")
-            raise HabitusError(f"A saved predictor is already fitted, so leave out --{option}.")
         if not isinstance(predictor, BasePredictor):
             predictor = BasePredictor.load(predictor, device=device)
         scores = predictor.predict(
@@ -111,8 +108,6 @@ def predict(
         check_specs(specs := with_targets(specs, targets, reading))
         if assign:
             check_offers(list(map(target_of, specs)))
-        if allow_later_model:
-            raise HabitusError("--allow-later-model is for a saved --predictor. Leave it out.")
         if model is not None:
             settings["model"] = as_model(model)
             reading.setdefault("has_items", settings["model"].vocabulary.size("item") > 0)

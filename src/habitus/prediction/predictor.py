@@ -17,9 +17,10 @@ from habitus.io.user_tables import UserTable
 from habitus.model.trained import Model, as_model
 from habitus.model.vector_table import Selection, select_users
 from habitus.outputs import PathLike, encode_metadata
+from habitus.prediction.definition import Definition, check_columns
 from habitus.prediction.fitted_task import FittedTask
 from habitus.prediction.fitting import Fit, fit_tasks
-from habitus.prediction.saving import Definition, load_fit, save_fit
+from habitus.prediction.saving import load_fit, save_fit
 from habitus.prediction.scoring import BEST_FIRST, TaskScores, score_users
 from habitus.prediction.shortlists import assigned_users, best_users, check_top
 from habitus.prediction.summaries import PredictorSummary, summarise
@@ -100,17 +101,12 @@ class BasePredictor:
             options.setdefault("has_items", model.vocabulary.size("item") > 0)
         specs = with_targets(self._specs, self._targets, reading)
         with open_context(log, specs, False, self._category, **options) as context:
-            history = HistoryWindow.before(context.store, context.cutoff)
             if model:
                 model.check_fair(context.store, context.cutoff)
-                model.check_matches(history)
+                model.check_matches(HistoryWindow.before(context.store, context.cutoff))
             tasks = [make_task(spec, context) for spec in specs]
             fit = fit_tasks(tasks, model, self._device)
-            definition = Definition(
-                windows=context.windows, actions=as_list(options["actions"]),
-                passive=as_list(options["passive"]), where=options["where"], among=options["among"],
-                last_event=context.store.time[history.stops[history.lengths > 0] - 1].max(),
-            )  # fmt: skip
+            definition = Definition.of(context)
         _warn_if_rough(fit.tasks)
         self._fitted = fit, definition
         return self
@@ -242,10 +238,6 @@ class BasePredictor:
         assert self._fit and self._fitted
         return self._fitted[1]
 
-    def _context(self, store: Store, cutoff: int, options: TaskOptions) -> TaskContext:
-        given: Any = self._definition.model_dump(include={"actions", "passive", "where", "among"})
-        return TaskContext.for_scoring(store, self._definition.windows, options | given, cutoff)
-
     def _predict(
         self,
         store: Store,
@@ -261,8 +253,10 @@ class BasePredictor:
         check_top(top)
         fit, cutoffs = self._fit, selection.history.cutoffs
         if not allow_later_model:
-            self._check_fair(int(cutoffs.min()))
-        context = self._context(store, int(cutoffs.max()), {"profile": profile, **reading})
+            self._definition.check_fair(int(cutoffs.min()), "predictor")
+        context = self._definition.context(
+            store, int(cutoffs.max()), {"profile": profile, **reading}
+        )
         self._check_matches(context)
         if any(task.is_from_log for task in fit.tasks):
             if isinstance(selection.cutoffs, int):
@@ -299,27 +293,12 @@ class BasePredictor:
         )
         return table.replace_schema_metadata(encode_metadata(SCORES, summary))
 
-    def _check_fair(self, cutoff: int) -> None:
-        if cutoff <= self._definition.last_event:
-            last, first = map(format_instant, (self._definition.last_event, cutoff))
-            raise HabitusError(
-                f"The predictor was fitted on events up to {last}, so it has seen what follows the "
-                f"cutoff {first}. Give a later --at, or fit it at that cutoff. For users whom it "
-                "never saw, pass --allow-later-model."
-            )
-
     def _check_matches(self, context: TaskContext) -> None:
         store, fit = context.store, self._fit
         wanted = {"value": fit.spec.has_value} | {
             f: bool(fit.spec.names[f]) for f in ("item", "category", "action")
         }
-        if lacking := [
-            field for field, is_used in wanted.items() if is_used and not store.has(field)
-        ]:
-            raise HabitusError(
-                f"The predictor was fitted on a log with a column {lacking[0]}, which this one "
-                f"lacks. Name it with --column {lacking[0]}=NAME, or fit on this log."
-            )
+        check_columns(store, wanted, "predictor")
         if fit.model:
             fit.model.check_matches(HistoryWindow.before(store, context.cutoff))
 
@@ -343,8 +322,8 @@ class RequestScorer:
     ) -> dict[str, pa.Table]:
         """For each task, a row for each of the store's users."""
         if not self._allow_later_model:
-            self._predictor._check_fair(cutoff)
-        context = self._predictor._context(store, cutoff, {})
+            self._predictor._definition.check_fair(cutoff, "predictor")
+        context = self._predictor._definition.context(store, cutoff, {})
         context.profile = Profile(profile, context.users) if profile else None
         users = np.arange(len(context.users))
         cutoffs = np.full(len(users), cutoff)

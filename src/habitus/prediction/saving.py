@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from habitus.errors import HabitusError
 from habitus.model.trained import Model, load
 from habitus.outputs import FolderFormat
+from habitus.prediction.definition import Definition
 from habitus.prediction.features.predictor_features import FeatureSpec
 from habitus.prediction.fitted import Fitted
 from habitus.prediction.fitted_task import FittedTask
@@ -15,17 +16,6 @@ from habitus.prediction.fitting import Fit
 from habitus.prediction.folder import FITTED, MODEL, PREDICTOR_FORMAT
 from habitus.prediction.reasons import Associations
 from habitus.tasks.windows import Windows
-
-
-class Definition(Fitted):
-    """What the tasks meant, and what the fit has seen."""
-
-    windows: Windows  # with the horizon that was asked about
-    actions: list[str]
-    passive: list[str]
-    where: str | None
-    among: str | None
-    last_event: int
 
 
 class _Saved(Fitted):

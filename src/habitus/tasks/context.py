@@ -161,14 +161,7 @@ class TaskContext:
     @cached_property
     def item_categories(self) -> np.ndarray:
         """Each item's category, as far as it was known at the cutoff."""
-        store = self.store
-        found = np.zeros(len(store.names("item")) + 1, np.int64)
-        history = HistoryWindow.before(store, self.cutoff)
-        for rows in history.rows() if store.has("category") else ():
-            items, categories = (store.column(field)[rows] for field in ("item", "category"))
-            np.maximum.at(found, items, categories.astype(np.int64))
-        found[0] = 0
-        return found
+        return item_categories(self.store, self.cutoff)
 
     def _windows(self, is_timed: bool, follows_rhythm: bool) -> Windows:
         given: Any = {name: self.options.get(name) for name in ("horizon", "lapse", "memory")}
@@ -186,6 +179,15 @@ class TaskContext:
                 f"{format_days(windows.horizon / DAY)}; --horizon sets another."
             )
         return windows
+
+
+def item_categories(store: Store, cutoff: int) -> np.ndarray:
+    found = np.zeros(len(store.names("item")) + 1, np.int64)
+    for rows in HistoryWindow.before(store, cutoff).rows() if store.has("category") else ():
+        items, categories = (store.column(field)[rows] for field in ("item", "category"))
+        np.maximum.at(found, items, categories.astype(np.int64))
+    found[0] = 0
+    return found
 
 
 def as_list(given: Any) -> list[Any]:

@@ -160,8 +160,8 @@ class Trees(Fitted):
     @classmethod
     def fit(cls, examples: Examples, columns: list[int], rounds: int, **settings: float) -> Self:
         x = np.column_stack([examples.x.take(columns, axis=1), examples.ages.astype(np.float32)])
-        chosen = lightgbm_settings(x, seed=0) | examples.link.objective | settings
-        chosen["num_leaves"] = 12
+        chosen = lightgbm_settings(x, seed=0) | examples.link.objective | {"num_leaves": 12}
+        chosen |= settings
         start = examples.offsets + examples.levels()
         data = lightgbm.Dataset(x, examples.y, weight=examples.weights, init_score=start)
         return cls(columns=columns, text=lightgbm.train(chosen, data, rounds).model_to_string())

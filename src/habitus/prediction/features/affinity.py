@@ -153,6 +153,21 @@ class ItemVisits:
         return {"visits": visits, "rate": rates, "last": last, "first": first, "days": days}
 
 
+@np.errstate(invalid="ignore", divide="ignore")
+def described(
+    topic: Topic, use: dict[str, np.ndarray], every: dict[str, np.ndarray], horizon: float
+) -> Features:
+    """From `ItemVisits.use` of some visits, and of all of the same users'. `horizon` is in days."""
+    gap = (use["first"] - use["last"]) / (use["visits"] - 1)
+    return topic(
+        visits=use["visits"], rate=use["rate"], recency=use["days"],
+        first=use["first"] * horizon, gap=gap * horizon, overdue=use["last"] / gap,
+        fraction=use["visits"] / (every["visits"] + 1),
+        lately=use["rate"][:, 2] / (every["rate"][:, 2] + 0.3),
+        passed_over=use["last"] - every["last"],
+    )  # fmt: skip
+
+
 class Affinity(Fitted):
     """What all users' histories, at one cutoff, say about some targets."""
 
@@ -179,30 +194,18 @@ class Affinity(Fitted):
         rising = RISING(momentum=profiles[LASTING] @ self.momentum)
         every = visits.use(np.ones(len(visits.users), bool))
 
-        def described(topic: Topic, target: str | Target) -> Features:
+        def of(topic: Topic, target: str | Target) -> Features:
             own = visits.with_target(context, history, target)
-            use = own.use(np.ones(len(own.users), bool))
-            gap = (use["first"] - use["last"]) / (use["visits"] - 1)
-            return topic(
-                visits=use["visits"], rate=use["rate"], recency=use["days"],
-                first=use["first"] * horizon, gap=gap * horizon, overdue=use["last"] / gap,
-                fraction=use["visits"] / (every["visits"] + 1),
-                lately=use["rate"][:, 2] / (every["rate"][:, 2] + 0.3),
-                passed_over=use["last"] - every["last"],
-            )  # fmt: skip
+            return described(topic, own.use(np.ones(len(own.users), bool)), every, horizon)
 
         targets = zip(self.targets, self.categories, strict=True)
-        with np.errstate(invalid="ignore", divide="ignore"):
-            by_category = {
-                name: described(CATEGORY, Target("category", name)) for name in set(self.categories)
-            }
-            return [
-                Features.join([
-                    RELATED(affinity=scores[:, index]), rising, by_category[category],
-                    described(OWN, target),
-                ])
-                for index, (target, category) in enumerate(targets)
-            ]  # fmt: skip
+        by_category = {n: of(CATEGORY, Target("category", n)) for n in set(self.categories)}
+        return [
+            Features.join([
+                RELATED(affinity=scores[:, index]), rising, by_category[category], of(OWN, target)
+            ])
+            for index, (target, category) in enumerate(targets)
+        ]  # fmt: skip
 
 
 class Population:

@@ -1,0 +1,1 @@
+"""Which items each user will use next."""

@@ -1,0 +1,87 @@
+"""Fits a recommender's parts on one log, and keeps them in a folder."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+from joblib import Parallel, cpu_count, delayed
+
+from habitus.errors import HabitusError
+from habitus.instants import DAY, format_days
+from habitus.prediction.definition import Definition
+from habitus.prediction.extrapolation import learnable_horizon
+from habitus.prediction.features.counts import CountFeatures, Names, commonest_names
+from habitus.prediction.fitted import Fitted
+from habitus.prediction.recommending.catalogue import Catalogue, Embed
+from habitus.prediction.recommending.lists import THREADS
+from habitus.prediction.recommending.options import ListOptions
+from habitus.prediction.recommending.ranker import Ranker, Window, label_windows
+from habitus.prediction.recommending.space import ItemSpace
+from habitus.prediction.training_set import earlier_cutoffs
+from habitus.progress import console, progress_bar
+from habitus.tasks.context import TaskContext
+from habitus.tasks.windows import Windows
+
+WINDOWS = 4
+
+
+class ListFit(Fitted):
+    definition: Definition
+    windows: Windows  # with the horizon that was learned
+    names: Names
+    has_value: bool
+    catalogue: Catalogue
+    rankers: list[Ranker]  # of repeats, and of discoveries
+
+    @classmethod
+    def fit(cls, context: TaskContext, embed: Embed | None) -> Self:
+        if not context.store.has("item"):
+            raise HabitusError(
+                "The log has no items to recommend. Name their column with --column item=NAME."
+            )
+        context.check_no_gap()
+        definition, context = Definition.of(context), _with_learnable_horizon(context)
+        store, cutoff, horizon = context.store, context.cutoff, context.windows.horizon
+        names = commonest_names(store, cutoff, horizon)
+        counts = CountFeatures(store, names, horizon, store.has("value"))
+        cutoffs = earlier_cutoffs(context, is_about_item=True)[:WINDOWS]
+
+        def examples_at(index: int) -> tuple[Window, Window]:
+            catalogue = Catalogue.fit(context, cutoffs[index], counts)
+            space = ItemSpace(catalogue, context, counts, ListOptions())
+            return label_windows(space, index, (cutoffs[0] - cutoffs[index]) / horizon)
+
+        jobs: list[Callable[[], Any]] = [partial(Catalogue.fit, context, cutoff, counts, embed)]
+        catalogue, *windows = _run(jobs + [partial(examples_at, n) for n in range(len(cutoffs))])
+        if not catalogue.items:
+            raise HabitusError(
+                "No event before the cutoff counts as the use of an item. Check --action, --where "
+                "and --at."
+            )
+        rankers = [
+            Ranker.fit([both[side] for both in windows], side == 0, _run) for side in range(2)
+        ]
+        return cls(
+            definition=definition, windows=context.windows, names=names,
+            has_value=store.has("value"), catalogue=catalogue, rankers=rankers,
+        )  # fmt: skip
+
+    def counts(self, context: TaskContext) -> CountFeatures:
+        return CountFeatures(context.store, self.names, self.windows.horizon, self.has_value)
+
+
+def _with_learnable_horizon(context: TaskContext) -> TaskContext:
+    if (horizon := learnable_horizon(context)) == context.windows.horizon:
+        return context
+    asked, learned = (format_days(length / DAY) for length in (context.windows.horizon, horizon))
+    console.print(f"The log is too short to learn {asked} ahead. Ranking for {learned} ahead.")
+    return context.with_windows(replace(context.windows, horizon=horizon))
+
+
+def _run[T](jobs: Sequence[Callable[[], T]]) -> list[T]:
+    done = Parallel(min(cpu_count(), THREADS), prefer="threads", return_as="generator")
+    with progress_bar() as bar:
+        return list(
+            bar.track(done(delayed(job)() for job in jobs), len(jobs), description="Fitting")
+        )

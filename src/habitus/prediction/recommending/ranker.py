@@ -1,0 +1,151 @@
+"""Learns to rank candidates from what users went on to use at earlier cutoffs.
+
+Repeats and discoveries each have a `Blend` of a linear model and randomised trees. Both give
+log-odds, so how much a log's users repeat themselves is learned, and not set.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import fields, replace
+from functools import partial
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from habitus.history.window import HistoryWindow
+from habitus.prediction.ensemble.blend import MIN_FOR_TREES, MIN_TO_VALIDATE, Blend, Member
+from habitus.prediction.ensemble.links import Link
+from habitus.prediction.ensemble.members import Estimate, Examples, Linear, Trees
+from habitus.prediction.features.affinity import OWN, ItemVisits
+from habitus.prediction.features.named import Feature, Features
+from habitus.prediction.fitted import Fitted
+from habitus.prediction.recommending.candidates import discoveries, repeats
+from habitus.prediction.recommending.catalogue import MODEL, shuffled_users
+from habitus.prediction.recommending.pairs import POPULAR, SEASON, Pairs
+from habitus.prediction.recommending.space import ItemSpace
+from habitus.prediction.recommending.usage import find_sorted, split
+from habitus.ranges import first_ranges
+
+USERS, EVENTS, POSITIVES, NEGATIVES = 2500, 3_000_000, 15_000, 45_000  # of each earlier cutoff
+HALF_LIFE, PENALTY = 2, 100
+TREES = {
+    "learning_rate": 0.15, "num_leaves": 31, "feature_fraction": 0.3, "min_data_in_leaf": 50,
+    "max_bin": 63, "extra_trees": True,
+}  # fmt: skip
+# A user who has n items is worth n^-0.7 for each, since every user's list counts alike.
+EVENING, MOST_ITEMS = 0.7, 10
+# What is popular can change at any time, as no earlier window shows. So this much of a user's
+# chances of discoveries goes by what suits their lasting taste, and the time of year.
+HEDGE = 0.2
+# A model has seen what followed the earlier cutoffs, so its weight cannot be learned from them.
+MODEL_WEIGHT = 0.15
+
+
+class Window(NamedTuple):
+    """The examples of one earlier cutoff."""
+
+    examples: Examples
+    names: Sequence[Feature]
+
+
+def label_windows(space: ItemSpace, index: int, age: float) -> tuple[Window, Window]:
+    """The repeats and the discoveries of some users who were active in the horizon after the
+    catalogue's cutoff. The others say nothing about which items."""
+    context, cutoff = space.context, space.catalogue.cutoff
+    # Another seed than the catalogue's, whose own users it would know too well.
+    users = shuffled_users(context.store, cutoff, index + 1)
+    future = HistoryWindow.before(context.store, cutoff + context.windows.horizon, users)
+    rows = np.flatnonzero(context.activity.count(future.since(np.full(len(users), cutoff))))
+    future = future[rows[first_ranges(future.lengths[rows], USERS, EVENTS)]]
+    cutoffs = np.full(len(future), cutoff)
+    pairs, visits = (
+        Pairs(space, future.until(cutoffs)),
+        ItemVisits.of(context, future.since(cutoffs)),
+    )
+    used = np.unique((visits.users << 32 | space.of_code[visits.items])[visits.items > 0])
+    is_repeat, rng = find_sorted(pairs.usage.keys, used) >= 0, np.random.default_rng(index)
+
+    def window(keys: np.ndarray, are_repeats: bool) -> Window:
+        y = find_sorted(used, keys) >= 0
+        positives, negatives = (rng.permutation(np.flatnonzero(side)) for side in (y, ~y))
+        kept = np.sort(np.append(positives[:POSITIVES], negatives[:NEGATIVES]))
+        offset = np.log(max(1, len(negatives) / NEGATIVES) / max(1, len(positives) / POSITIVES))
+        counts = np.bincount(split(used[is_repeat == are_repeats])[0], minlength=pairs.size)
+        weights = counts[split(keys[kept])[0]].clip(1, MOST_ITEMS) ** -EVENING
+        x, names = pairs.features(keys[kept], are_repeats)
+        same = (np.full(len(kept), number) for number in (offset, index, age))
+        return Window(Examples(Link.LOGIT, x, 1.0 * y[kept], weights, *same), names)
+
+    return window(repeats(pairs), True), window(discoveries(pairs), False)
+
+
+class Ranker(Fitted):
+    blend: Blend
+    are_repeats: bool
+    examples: int
+    positives: int
+
+    @classmethod
+    def fit(
+        cls,
+        windows: Sequence[Window],
+        are_repeats: bool,
+        run: Callable[[Sequence[Callable[[], Member]]], list[Member]],
+    ) -> Self:
+        """With few positives it keeps to a rule: the user's own favourites, or what is popular.
+        `run` calls some functions side by side."""
+        stacked = (
+            np.concatenate([getattr(window.examples, field.name) for window in windows])
+            for field in fields(Examples)[1:]
+        )
+        examples, names = Examples(Link.LOGIT, *stacked), windows[0].names
+        if len(examples.y):
+            decay = 0.5 ** ((examples.ages - examples.ages.min()) / HALF_LIFE)
+            examples = replace(examples, weights=examples.weights / examples.weights.mean() * decay)
+        columns = list(range(len(names)))
+        fits: dict[str, Callable[[], Member]] = {}
+        if examples.informative >= MIN_FOR_TREES:
+            fits["trees"] = partial(Trees.fit, examples, columns, 100, **TREES)
+        if examples.informative >= MIN_TO_VALIDATE:
+            fits["linear"] = partial(Linear.fit, examples, columns, PENALTY)
+        elif are_repeats:
+            fits["rule"] = partial(Estimate, column=names.index(Feature(OWN, "rate_2")), floor=0.01)
+        else:
+            fits["rule"] = partial(Estimate, column=names.index(Feature(POPULAR, "users_2")))
+        blend = Blend(
+            link=Link.LOGIT, members=dict(zip(fits, run(list(fits.values())), strict=True)),
+            weights=dict.fromkeys(fits, 1 / len(fits)), intercept=0, is_validated=False,
+        )  # fmt: skip
+        if len(examples.y):
+            latest = examples[examples.groups == examples.groups.min()]
+            blend.intercept = float(latest.levels(blend.outputs(latest.x))[0])
+        positives = int(examples.y.sum())
+        return cls(
+            blend=blend, are_repeats=are_repeats, examples=len(examples.y), positives=positives
+        )
+
+    @property
+    def is_learned(self) -> bool:
+        return "rule" not in self.blend.members
+
+    def scores(self, pairs: Pairs, keys: np.ndarray, features: Features) -> np.ndarray:
+        """Of all of some users' candidates."""
+        chances = Link.LOGIT.mean(self.blend.outputs(features.matrix))
+        if self.are_repeats:
+            return chances
+        users = split(keys)[0]
+
+        def shared_out(scores: np.ndarray) -> np.ndarray:
+            """Each user's chances, in proportion to the scores."""
+            scores = np.nan_to_num(scores).clip(0)
+            factors = np.bincount(users, chances) / (np.bincount(users, scores) + 1e-9)
+            return (scores * factors[users]).clip(max=1)
+
+        season = np.exp(np.nan_to_num(features.column(SEASON, "season")).clip(-2, 2))
+        found = (1 - HEDGE) * chances + HEDGE * shared_out(pairs.score("together", keys) * season)
+        if MODEL in pairs.scores:
+            found += MODEL_WEIGHT * (shared_out(pairs.score(MODEL, keys)) - found)
+        return found
+
+    def contributions(self, x: np.ndarray) -> np.ndarray:
+        """The linear model's alone: the trees' would take longer than all else together."""
+        return self.blend.members["linear" if self.is_learned else "rule"].contributions(x)

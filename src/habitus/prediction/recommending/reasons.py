@@ -1,0 +1,52 @@
+"""Says why an item is in a user's list: the facts that raised its score most."""
+
+import numpy as np
+
+from habitus.prediction.features.affinity import CATEGORY, OWN
+from habitus.prediction.features.named import Features
+from habitus.prediction.phrases import Phrase, Wording, phrases_for
+from habitus.prediction.reasons import by_topic
+from habitus.prediction.recommending.pairs import POPULAR, RELATED, RISING, SEASON, SIMILAR, Pairs
+
+NOTABLE = 1.5  # a ratio to the usual, below which it is no reason
+POPULAR_PLACES = 100  # an item must be among so many to be called popular
+FILLER = "among the likeliest of the items that are left"
+
+
+def explain(
+    pairs: Pairs, keys: np.ndarray, features: Features, contributions: np.ndarray, wording: Wording
+) -> np.ndarray:
+    """[pairs, reasons] of text, with None where a pair has fewer. A repeat's first is its own
+    rhythm. After the first, only what raised the score is said."""
+    topics, sums = by_topic(features.names)
+    related, lately = pairs.related_items(keys), np.sort(pairs.catalogue.statistics["lately"])
+    holds = {
+        POPULAR: features.column(POPULAR, "lately") > 100.001 * lately[-POPULAR_PLACES - 1 :][0],
+        RISING: (features.column(RISING, "growth") >= NOTABLE)
+        & (features.column(POPULAR, "lately") > 0),
+        SEASON: features.column(SEASON, "season") >= np.log(2 * NOTABLE),
+        RELATED: related >= 0,
+        SIMILAR: features.column(SIMILAR, "next_2") >= NOTABLE,
+        CATEGORY: features.column(CATEGORY, "visits") > 0,
+    }
+    pushes = np.full((len(keys), len(topics)), -np.inf)
+    for column, (topic, push) in enumerate(zip(topics, (contributions @ sums).T, strict=True)):
+        if topic in holds:
+            pushes[:, column] = np.where(holds[topic], push, -np.inf)
+        elif topic == OWN:
+            pushes[:, column] = np.inf
+
+    phrases, names = (
+        phrases_for(features.names),
+        pairs.space.names.take(related.clip(0)).to_pylist(),
+    )
+    texts = np.full((len(keys), pairs.space.options.reasons), None, object)
+    texts[:, 0] = FILLER
+    for place, best in enumerate(np.argsort(-pushes, kind="stable").T[: texts.shape[1]]):
+        is_said = pushes[np.arange(len(keys)), best] > (0 if place else -np.inf)
+        for row in np.flatnonzero(is_said).tolist():
+            phrase = phrases[best[row]]
+            if topics[best[row]] == RELATED:
+                phrase = Phrase(RELATED._replace(subject=names[row]), {})
+            texts[row, place] = phrase.of(features.matrix[row], True, wording)
+    return texts

@@ -1,0 +1,87 @@
+"""Ridge regressions from what a user is like to each of many items, in closed form."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy import linalg, sparse
+
+from habitus.prediction.fitted import Fitted, Packed
+
+KEPT_WEIGHTS, PENALTY = 150, 10  # for each item, of those from other items
+
+
+class Matrix(Fitted):
+    """A sparse one, by rows."""
+
+    values: Packed
+    columns: Packed
+    offsets: Packed
+    width: int
+
+    @classmethod
+    def of(cls, matrix: sparse.csr_array) -> Self:
+        values, columns = matrix.data.astype(np.float32), matrix.indices.astype(np.int32)
+        return cls(values=values, columns=columns, offsets=matrix.indptr, width=matrix.shape[1])
+
+    @cached_property
+    def csr(self) -> sparse.csr_array:
+        shape = len(self.offsets) - 1, self.width
+        return sparse.csr_array((self.values, self.columns, self.offsets), shape)
+
+
+class Regression(Fitted):
+    """From a user's profile over some items, and perhaps other numbers, to each item."""
+
+    of_items: Matrix
+    of_numbers: Packed
+    intercepts: Packed
+    means: Packed  # of the outputs
+
+    @cached_property
+    def _dense(self) -> np.ndarray:
+        return self.of_items.csr.toarray()
+
+    def __call__(self, profiles: sparse.csr_array, numbers: np.ndarray) -> np.ndarray:
+        found = profiles @ self._dense
+        if len(self.of_numbers):
+            found += numbers.astype(np.float32) @ self.of_numbers
+        found += self.intercepts
+        return found
+
+
+def fit_regressions(
+    profiles: sparse.csr_array,
+    numbers: np.ndarray,
+    targets: Sequence[sparse.csr_array],
+    may_use_itself: bool,
+) -> list[Regression]:
+    """One for each [users, items] of `targets`. Unless an item `may_use_itself`, its weight from
+    its own column of the profiles is held at zero, as in EASE (Steck, 2019)."""
+    (users, width), numbers = profiles.shape, numbers.astype(np.float32)
+    sums = np.append(profiles.sum(axis=0), numbers.sum(axis=0))
+    means = sums.astype(np.float32) / max(1, users)
+
+    def crossed(y: sparse.csr_array) -> np.ndarray:
+        return np.vstack([(profiles.T @ y).toarray(), numbers.T @ y])
+
+    of_numbers = np.vstack([profiles.T @ numbers, numbers.T @ numbers])
+    gram = np.hstack([crossed(profiles), of_numbers]) - users * np.outer(means, means)
+    gram[np.diag_indices_from(gram)] += PENALTY
+    inverse, found = linalg.inv(gram, assume_a="pos"), []
+    for y in targets:
+        sums = y.sum(axis=0)
+        weights = inverse @ (crossed(y) - np.outer(means, sums))
+        if not may_use_itself:
+            weights -= inverse * (weights.diagonal() / inverse.diagonal())
+        of_items = weights[:width]
+        if width > KEPT_WEIGHTS:
+            least = np.partition(np.abs(of_items), -KEPT_WEIGHTS, axis=0)[-KEPT_WEIGHTS]
+            of_items *= np.abs(of_items) >= least
+        usual = sums / max(1, users)
+        found.append(Regression(
+            of_items=Matrix.of(sparse.csr_array(of_items)), of_numbers=weights[width:].copy(),
+            intercepts=usual - means @ weights, means=usual,
+        ))  # fmt: skip
+    return found

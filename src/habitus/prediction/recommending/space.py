@@ -1,0 +1,115 @@
+"""The items that one run may meet, and which of them its lists may hold."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from habitus.errors import HabitusError
+from habitus.prediction.features.counts import CountFeatures
+from habitus.prediction.recommending.catalogue import Catalogue, Embed
+from habitus.prediction.recommending.options import Choice, ListOptions
+from habitus.prediction.recommending.usage import ranks_within
+from habitus.store.parts import index_in
+from habitus.tasks.context import TaskContext
+
+
+class ItemSpace:
+    """Numbers the items: the catalogue's, and then any others of the store, which can be offered
+    only to those who have used them. Likewise the categories."""
+
+    def __init__(
+        self,
+        catalogue: Catalogue,
+        context: TaskContext,
+        counts: CountFeatures,
+        options: ListOptions,
+        embed: Embed | None = None,
+    ) -> None:
+        self.catalogue, self.context, self.counts, self.options = (
+            catalogue,
+            context,
+            counts,
+            options,
+        )
+        self.embed = embed
+        store = context.store
+        self.of_code, self.names, others = _numbered(store.names("item"), catalogue.item_names)
+        categories = pa.array(catalogue.category_names, pa.string())
+        self.category_of_code, self._category_names, _ = _numbered(
+            store.names("category"), categories
+        )
+        their_codes = context.item_categories[others + 1] if len(others) else others
+        self.categories = np.append(catalogue.categories, self.category_of_code[their_codes])
+        self.is_allowed = ~self._is_in(options.exclude)
+        if options.allow is not None:
+            self.is_allowed &= self._is_in(options.allow)
+
+    def ranks_in_category(
+        self, users: np.ndarray, items: np.ndarray, scores: np.ndarray
+    ) -> np.ndarray:
+        """From 0. An item with no category is in one of its own."""
+        categories = self.categories[items]
+        return ranks_within(users << 32 | categories + 1, scores) * (categories >= 0)
+
+    @cached_property
+    def charts(self) -> dict[str, np.ndarray]:
+        """The catalogue's allowed items, best first by each measure that is the same for all."""
+        taken_up = self.catalogue.statistics["new"][:-1]
+        measures = {
+            "popular": self.catalogue.popularity,
+            "taken_up": taken_up[:, 1:].sum(axis=1),
+            "rising": taken_up[:, 0],
+        }
+        allowed = np.flatnonzero(self.is_allowed[: len(taken_up)])
+        charts = {n: allowed[np.argsort(-m[allowed], kind="stable")] for n, m in measures.items()}
+        if cap := self.options.per_category:  # each category's best in turn, to fill any list
+            popular = charts["popular"]
+            ranks = self.ranks_in_category(popular * 0, popular, -np.arange(len(popular)))
+            charts["popular"] = popular[np.argsort(ranks // cap, kind="stable")]
+        return charts
+
+    def check_options(self) -> Iterator[str]:
+        """Refuses those that would leave nothing, or do nothing. Yields notices of the rest."""
+        if self.options.per_category and not self.catalogue.category_names:
+            raise HabitusError(
+                "--per-category needs the items' categories. Name their column with --column "
+                "category=NAME, or give a table of them with --categories."
+            )
+        known = {
+            "items": self.catalogue.item_names,
+            "categories": pa.array(self.catalogue.category_names, pa.string()),
+        }
+        for option, choice in {
+            "--allow": self.options.allow,
+            "--exclude": self.options.exclude,
+        }.items():
+            for kind, names in vars(choice or Choice()).items():
+                unknown = np.flatnonzero(index_in(pa.array(names, pa.string()), known[kind]) < 0)
+                if len(unknown):
+                    yield (
+                        f"{option}: nobody has used {len(unknown):,} of the {kind}, such as "
+                        f"{names[unknown[0]]!r}."
+                    )
+        if not self.is_allowed[: len(self.catalogue.items)].any():
+            raise HabitusError(
+                "--allow and --exclude leave no item that anybody has used. The log's items are "
+                f"like {self.catalogue.items[0]!r}."
+            )
+
+    def _is_in(self, choice: Choice | None) -> np.ndarray:
+        if not choice:
+            return np.zeros(len(self.names), bool)
+        categories = index_in(self._category_names, pa.array(choice.categories, pa.string()))
+        is_named = index_in(self.names, pa.array(choice.items, pa.string())) >= 0
+        return is_named | np.append(categories >= 0, False)[self.categories]
+
+
+def _numbered(names: pa.Array, known: pa.Array) -> tuple[np.ndarray, pa.Array, np.ndarray]:
+    """The number for each of a store's codes, or -1 for none; the name for each number; and which
+    of the store's names were not known."""
+    numbers = np.append(-1, index_in(names, known))
+    others = np.flatnonzero(numbers[1:] < 0)
+    numbers[others + 1] = len(known) + np.arange(len(others))
+    return numbers, pa.concat_arrays([known, names.take(others).cast(pa.string())]), others
