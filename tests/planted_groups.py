@@ -54,6 +54,7 @@ PLANTED = {
     "Four tastes, from 55% to 8% of users": (tastes(4), {"sizes": [0.55, 0.25, 0.12, 0.08]}),
     "Four tastes among 3,000 items": (tastes(4), {"items": 3000}),
     "Three levels of activity": ([Group(rate=rate) for rate in (0.3, 1.5, 8)], {"spread": 0.15}),
+    "Three levels that overlap": ([Group(rate=rate) for rate in (0.25, 1, 4)], {}),
     "Heavy, light, lapsed and new": (LIFE_STAGES, {}),
     "Two rates by two values": ([Group(r, value=v) for r in (0.7, 4) for v in (10, 100)], {}),
     "Three tastes by two rates": (tastes(3, rate=1) + tastes(3, rate=5), {}),
