@@ -13,7 +13,7 @@ import habitus
 from habitus import HabitusError
 from habitus.cli.commands import app
 from habitus.outputs import read_metadata
-from habitus.prediction import scoring, sharing
+from habitus.prediction import fitting, scoring, sharing
 from habitus.prediction.features import affinity, predictor_features
 
 ITEMS = ["a0", "b1", "c2", "d4", "a19", "b18"]
@@ -36,14 +36,10 @@ def small_batches():
         yield
 
 
-def fitted(tastes, log):
-    predictor = habitus.Predictor("adopt", targets=TARGETS, model=tastes.model, horizon="7d")
-    return predictor.fit(log, at=END)
-
-
 @pytest.fixture(scope="module")
 def predictor(tastes):
-    return fitted(tastes, tastes.store)
+    predictor = habitus.Predictor("adopt", targets=TARGETS, model=tastes.model, horizon="7d")
+    return predictor.fit(tastes.store, at=END)
 
 
 @pytest.fixture(scope="module")
@@ -73,9 +69,13 @@ def test_the_totals_are_about_right_and_a_new_item_is_taken_to_be_like_the_other
     assert 0.3 < new.score.mean() / known.score.mean() < 10
 
 
-def test_later_events_change_nothing(tastes, scores):
+def test_neither_later_events_nor_threads_change_a_score(tastes, scores, monkeypatch):
+    monkeypatch.setattr(fitting, "_pretrain", lambda *_: tastes.model)
+    monkeypatch.setattr(scoring, "cpu_count", lambda: 2)
+    monkeypatch.setattr(sharing, "cpu_count", lambda: 2)
     past = tastes.log[tastes.log.time < END]
-    assert fitted(tastes, past).predict(past, at=END, reasons=1).to_pandas().equals(scores)
+    found = habitus.predict(past, "adopt", targets=TARGETS, at=END, horizon="7d", reasons=1)
+    assert found.to_pandas().equals(scores)
 
 
 def test_the_top_is_the_head_of_each_audience_in_any_parts(tastes, predictor, scores, monkeypatch):

@@ -1,6 +1,7 @@
 """Fits several tasks on one log, with the features and the pre-trained model that they share."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import groupby
 
@@ -17,7 +18,7 @@ from habitus.prediction.features.forecasts import has_forecast
 from habitus.prediction.features.predictor_features import FeatureSpec, PredictorFeatures
 from habitus.prediction.fitted_task import FittedTask
 from habitus.prediction.pooling import PooledModels
-from habitus.prediction.sharing import fit_together
+from habitus.prediction.sharing import fit_together, prepare_together
 from habitus.progress import console, progress_bar
 from habitus.tasks import make_task
 from habitus.tasks.activity import Activity
@@ -62,10 +63,18 @@ def fit_tasks(tasks: Sequence[Task], model: Model | None, device: str | None) ->
     if all(isinstance(task, ItemTask) and task.target.kind == "where" for task in tasks):
         context = context.widened()  # or those who might adopt it would have no activity to go by
         tasks = [make_task(task.name, context) for task in tasks]
-    if not model and any(map(has_forecast, tasks)):
-        model = _pretrain(context, device)
-    features = PredictorFeatures.fit(tasks, model, device, asked / context.windows.horizon)
-    pooled = next((PooledModels(features, t) for t in tasks if isinstance(t, ItemTask)), None)
+    stretch = asked / context.windows.horizon
+    needs_model = not model and any(map(has_forecast, tasks))
+    if needs_model and any(map(_shared_verb, tasks)):
+        # Pre-training takes one core, and much of the work on many targets does not need its model.
+        with threadpool_limits(1, "blas"), ThreadPoolExecutor(1) as pool:
+            preparing = pool.submit(_prepare, tasks, None, device, stretch)
+            model = _pretrain(context, device)
+        features, pooled = preparing.result()
+        features.use_model(model, tasks)
+    else:
+        model = _pretrain(context, device) if needs_model else model
+        features, pooled = _prepare(tasks, model, device, stretch)
     unasked = [task for task in tasks if task.name not in features.spec.questions]
     with_vectors = _with_fair_vectors(unasked, model) if model and is_given else []
     fitted: list[FittedTask] = []
@@ -84,6 +93,17 @@ def fit_tasks(tasks: Sequence[Task], model: Model | None, device: str | None) ->
                 bar.advance(progress)
     is_used = any({"forecast", "learned"} & set(task.blocks) for task in fitted)
     return Fit(fitted, features.spec, context.windows, model if is_used else None)
+
+
+def _prepare(
+    tasks: Sequence[Task], model: Model | None, device: str | None, stretch: float
+) -> tuple[PredictorFeatures, PooledModels | None]:
+    features = PredictorFeatures.fit(tasks, model, device, stretch)
+    items = [task for task in tasks if isinstance(task, ItemTask)]
+    pooled = PooledModels(features, items[0]) if items else None
+    if pooled and (shared := [task for task in items if _shared_verb(task)]):
+        prepare_together(features, shared[0], pooled)
+    return features, pooled
 
 
 def _shared_verb(task: Task) -> str | None:

@@ -36,13 +36,17 @@ class PooledModels:
     def fit(self, task: ItemTask, names: Sequence[Feature], age: float) -> Linear | None:
         """For the same question about other items, from cutoffs of at least that age. It reads a
         matrix with the features `names`."""
-        if (key := (type(task), age)) not in self._fitted:
-            self._fitted[key] = self._fit(task, age)
-        if not (line := self._fitted[key]):
+        if not (line := self.line(task, age)):
             return None
         _, general, pairs, _ = self._windows[0]
         columns = [names.index(name) for name in (*general.names, *pairs[0].names)]
         return line.model_copy(update={"columns": columns})
+
+    def line(self, task: ItemTask, age: float) -> Linear | None:
+        """As `fit`, for a matrix of its own features."""
+        if (key := (type(task), age)) not in self._fitted:
+            self._fitted[key] = self._fit(task, age)
+        return self._fitted[key]
 
     def _fit(self, task: ItemTask, least_age: float) -> Linear | None:
         parts: list[tuple[np.ndarray, ...]] = []

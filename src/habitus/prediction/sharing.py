@@ -10,6 +10,7 @@ from itertools import batched
 from typing import NamedTuple
 
 import numpy as np
+from joblib import Parallel, cpu_count, delayed
 
 from habitus.prediction.ensemble.links import Link
 from habitus.prediction.features.affinity import TARGETS_AT_ONCE
@@ -44,6 +45,15 @@ class _Sample(NamedTuple):
     offset: float  # what sampling by label has added to the log-odds
 
 
+def prepare_together(features: PredictorFeatures, task: ItemTask, pooled: PooledModels) -> None:
+    """Fills the caches that `fit_together` will read, and that need no pre-trained model."""
+    assert features.spec.affinity
+    pooled.line(task, 0)
+    latest = earlier_cutoffs(features.context, True)[0]
+    for first in range(0, len(features.spec.affinity.targets), TARGETS_AT_ONCE):
+        features.affinity(latest, first)
+
+
 def fit_together(
     features: PredictorFeatures, tasks: Sequence[Task], pooled: PooledModels, has_vectors: bool
 ) -> Iterator[FittedTask]:
@@ -69,10 +79,13 @@ def fit_together(
     )
     del training, latest, usual
 
-    cutoff, fitted = earlier_cutoffs(features.context, True)[0], {}
+    cutoff = earlier_cutoffs(features.context, True)[0]
+    fitted: dict[ItemTask, FittedTask] = {}
     for batch in batches:
-        for found in _samples(features, batch, cutoff, blocks, LEVEL_ROWS):
-            fitted[found.task] = _with_own_level(shared, found)
+        found = list(_samples(features, batch, cutoff, blocks, LEVEL_ROWS))
+        jobs = (delayed(_with_own_level)(shared, each) for each in found)
+        levelled = Parallel(min(cpu_count(), 8), prefer="threads")(jobs)
+        fitted |= dict(zip((each.task for each in found), levelled, strict=True))
     features.expect(None)
     known = [each.blends[0].intercept for each in fitted.values() if each.is_calibrated]
     for task in items:

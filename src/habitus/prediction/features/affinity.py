@@ -7,6 +7,7 @@ point to it, as one column of EASE would (Steck, 2019).
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import batched
 from typing import Self
 
@@ -235,8 +236,7 @@ class Population:
         self._momentum = np.log((self.late_users + 1) / (before + 1))[self.items]
 
     def affinity(self, targets: Sequence[str | Target], categories: Sequence[str]) -> Affinity:
-        now = self.visits.profiles(self._columns, self._idf, LASTING)
-        then = self.visits.profiles(self._columns, self._idf, RECENT, lag=1)
+        now, then = self._profiles
         weights = []
         for some in batched(targets, TARGETS_AT_ONCE):
             ever, late, early, is_other = self._outcomes(some)
@@ -253,6 +253,12 @@ class Population:
             momentum=self._momentum, targets=list(targets), categories=list(categories),
             weights=np.concatenate(weights, axis=2, dtype=np.float32),
         )  # fmt: skip
+
+    @cached_property
+    def _profiles(self) -> tuple[sparse.csr_array, sparse.csr_array]:
+        """At the cutoff, and a horizon before."""
+        profiles = partial(self.visits.profiles, self._columns, self._idf)
+        return profiles(LASTING), profiles(RECENT, lag=1)
 
     def _outcomes(self, targets: Sequence[str | Target]) -> tuple[np.ndarray, ...]:
         """[users, targets]: who has used each ever, in the last horizon, and before it. Then

@@ -119,9 +119,16 @@ class PredictorFeatures(FeatureBuilder):
         if targets := {t.target: t.category for t in tasks if isinstance(t, ItemTask)}:
             categories = features.category_names(list(targets.values()))
             spec.affinity = features.population(cutoff).affinity(list(targets), categories)
-        if model and model.method.forecaster([Question(1, None)]):
-            spec.questions = {t.name: make_questions(model, t) for t in tasks if has_forecast(t)}
+        if model:
+            features.use_model(model, tasks)
         return features
+
+    def use_model(self, model: Model, tasks: Sequence[Task]) -> None:
+        """While fitting."""
+        self.model, self.sources = model, {MODEL: model}
+        if model.method.forecaster([Question(1, None)]):
+            asked = filter(has_forecast, tasks)
+            self.spec.questions = {task.name: make_questions(model, task) for task in asked}
 
     @cached_property
     def priorities(self) -> np.ndarray:
@@ -167,6 +174,17 @@ class PredictorFeatures(FeatureBuilder):
                 self.context, cutoff, np.argsort(self.priorities)
             )
         return self._populations[cutoff]
+
+    def affinity(self, cutoff: int, first: int) -> Affinity:
+        """For the batch of targets that starts at that index."""
+        assert self.spec.affinity
+        now = self.spec.affinity.part(slice(first, first + TARGETS_AT_ONCE))
+        if not (self.is_fitting and cutoff < self.spec.cutoff):
+            return now
+        if (cutoff, first) not in self._affinities:
+            fit = self.population(cutoff).affinity
+            self._affinities[cutoff, first] = fit(now.targets, now.categories)
+        return self._affinities[cutoff, first]
 
     def btyd(self, cutoff: int) -> BuyTillYouDie:
         if cutoff not in self._btyd:
@@ -267,20 +285,12 @@ class PredictorFeatures(FeatureBuilder):
         )
 
     def _target(self, task: ItemTask, rows: LabelTable) -> Features:
-        assert self.spec.affinity
-        affinity = self.spec.affinity
-
         def of_targets(some: slice, history: HistoryWindow) -> Features:
-            cutoff, then = int(history.cutoffs[0]), affinity.part(some)
-            if self.is_fitting and cutoff < self.spec.cutoff:
-                if (key := (cutoff, some.start)) not in self._affinities:
-                    fit = self.population(cutoff).affinity
-                    self._affinities[key] = fit(then.targets, then.categories)
-                then = self._affinities[key]
+            then = self.affinity(int(history.cutoffs[0]), some.start)
             return Features.join(then.features(self.context, history))
 
         index = self._target_indices[task.target]
-        own = self._one_of("target", of_targets, index, len(affinity.targets), rows)
+        own = self._one_of("target", of_targets, index, len(self._target_indices), rows)
         actions = self.counts.by_action(Events.among(self._history(rows), task.events))
         return Features.join([own, actions])
 
