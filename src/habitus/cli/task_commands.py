@@ -94,8 +94,18 @@ def predict(
 def backtest(
     log: Log,
     output: Output,
-    tasks: Tasks,
+    tasks: Annotated[
+        list[str],
+        Option(
+            "--task",
+            metavar="TASK...",
+            help=f"{TASK_HELP} next tests the lists of `recommend`, and next-new those of --new.",
+        ),
+    ],
     cutoffs: Annotated[int, Option(help="How many to test at, a horizon apart.")] = 3,
+    top: Annotated[
+        int | None, Option(help="How many items a list has, for next and next-new; by default 10.")
+    ] = None,
     model: Annotated[
         Path | None, Option(help="A model that was pre-trained before the earliest cutoff.")
     ] = None,
@@ -104,10 +114,10 @@ def backtest(
     as_json: Json = False,
     **options: Any,
 ) -> None:
-    """Test whether `predict` would have been right at past cutoffs, and write a report."""
+    """Test whether `predict` or `recommend` would have been right, and write a report."""
     tested = habitus.backtest(
-        log, tasks, output=output, cutoffs=cutoffs, model=model, category=category, device=device,
-        **options,
+        log, tasks, output=output, cutoffs=cutoffs, top=top, model=model, category=category,
+        device=device, **options,
     )  # fmt: skip
     summary = {"output": str(output), "report": str(output / "report.html"), **tested.summary()}
     show(summary, as_json, backtest_text(summary))

@@ -27,6 +27,8 @@ _BUILT_IN: tuple[type[Task], ...] = (
     Adopt, AdoptNew, Return, Use, Churn, Comeback, Events, Spend, Sql, Convert, Attribute,
     Labels,
 )  # fmt: skip
+# These ask for a list of items for each user, which no `Task` gives. Only `backtest` takes them.
+NEXT, NEXT_NEW = "next", "next-new"
 _TASKS = {task.form: task for task in _BUILT_IN}
 # Any text after "adopt:" may be an item's name, so a set is marked before the colon.
 _VERBS = {task.form.partition(":")[0]: task for task in (Adopt, AdoptNew, Return, Use)}
@@ -41,6 +43,10 @@ def register_task[T: Task](task: type[T]) -> type[T]:
 
 def name_of(spec: TaskSpec) -> str:
     return spec if isinstance(spec, str) else "labels"
+
+
+def is_list_task(spec: TaskSpec) -> bool:
+    return name_of(spec) in (NEXT, NEXT_NEW) and spec not in _TASKS
 
 
 def make_task(spec: TaskSpec, context: TaskContext) -> Task:
@@ -74,12 +80,14 @@ def with_targets(
     return expanded
 
 
-def check_specs(specs: Sequence[TaskSpec]) -> list[type[Task]]:
-    """Each one's class. It needs no log, so a mistake shows at once."""
+def check_specs(specs: Sequence[TaskSpec], has_lists: bool = False) -> list[type[Task]]:
+    """Each one's class, passing over the tasks of lists if it `has_lists`. It needs no log, so a
+    mistake shows at once."""
     if not len(specs):
         raise HabitusError(f"Name at least one task with --task. The tasks are {_forms()}.")
     if len(set(map(name_of, specs))) < len(specs):
         raise HabitusError("A task is named twice.")
+    specs = [spec for spec in specs if not (has_lists and is_list_task(spec))]
     return [_parse(spec)[0] if isinstance(spec, str) else Labels for spec in specs]
 
 
@@ -89,11 +97,14 @@ def open_context(
     specs: Sequence[TaskSpec],
     is_tested: bool,
     category: str | None = None,
+    *,
+    has_lists: bool = False,
     **options: Unpack[TaskOptions],
 ) -> Iterator[TaskContext]:
     """Opens the log, and settles the cutoff and the windows that suit these tasks."""
-    timed = [task for task in check_specs(specs) if issubclass(task, TimedTask)]
-    is_timed, follows_rhythm = bool(timed), any(task.follows_rhythm for task in timed)
+    timed = [task for task in check_specs(specs, has_lists) if issubclass(task, TimedTask)]
+    is_timed = has_lists or bool(timed)
+    follows_rhythm = has_lists or any(task.follows_rhythm for task in timed)
     own = TaskOptions.__optional_keys__ - ReadOptions.__optional_keys__
     reading: Any = {name: option for name, option in options.items() if name not in own}
     with open_log(log, **reading) as store:
@@ -112,6 +123,12 @@ def _parse(spec: str) -> tuple[type[Task], tuple[Any, ...]]:
         if kind == "any":
             return _VERBS[verb], (Target.typed_list(text),)
         return _VERBS[verb], (Target("category", text) if kind else Target("where", ""),)
+    if is_list_task(spec):
+        raise HabitusError(
+            f"{spec} asks for a list of items for each user. Make the lists with `habitus "
+            f"recommend{' --new' * (spec == NEXT_NEW)}`, and test them with `habitus backtest "
+            f"--task {spec}`."
+        )
     raise HabitusError(
         f"There is no task {spec!r}. The tasks are {_forms()}. In a shell, put a task in quotes."
     )
@@ -120,4 +137,4 @@ def _parse(spec: str) -> tuple[type[Task], tuple[Any, ...]]:
 def _forms() -> str:
     *others, last = _TASKS
     sets = "and for a set of items, such as adopt-category:CATEGORY or use-any:ITEM,ITEM"
-    return f"{', '.join(others)} and {last}; {sets}"
+    return f"{', '.join(others)} and {last}; {sets}. `backtest` also takes {NEXT} and {NEXT_NEW}"

@@ -13,7 +13,8 @@ from habitus.evaluation.results import MetricsRow
 from habitus.outputs import FileSet, PathLike
 
 BACKTEST = FileSet("backtest", NAMES)
-DETAILS = {"gain_fractions", "gains", "calibration", "top_users"}  # which only the report needs
+# Only the report needs these.
+DETAILS = {"gain_fractions", "gains", "calibration", "top_users", "examples"}
 
 
 @dataclass(repr=False, eq=False)
@@ -22,8 +23,9 @@ class Backtest:
 
     Attributes:
         results: All that the report shows, such as each task's `headline`.
-        metrics: For each task and cutoff, a row for the predictor and one for the simple rule.
-        predictions: Each tested row's `task`, `at`, `user`, `label`, `score` and `rule`.
+        metrics: For each task and cutoff, a row for the predictor and one for each simple rule.
+        predictions: Each tested row's `task`, `at`, `user`, `label`, `score` and `rule`. Lists
+            have a row for each `list`, `rank` and `item`.
 
     Example:
         >>> import habitus

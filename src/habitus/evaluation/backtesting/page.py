@@ -2,11 +2,12 @@
 
 from markupsafe import Markup
 
-from habitus.evaluation.backtesting.results import TOP, BacktestResults, TaskBacktest
+from habitus.evaluation.backtesting.results import TOP, BacktestResults, ListBacktest, TaskBacktest
 from habitus.evaluation.report import charts
 from habitus.evaluation.report.templates import render_template
 
 COLOURS = {"predictor": charts.PALETTE[0], "rule": charts.RULE, "real": charts.GREYS[-1]}
+COLOURS |= {"favourites": charts.RULE, "popular": charts.GREYS[1]}
 MEASURES = {
     "top_share": f"Share in the top {TOP:.0%}",
     "rmse": "Typical error (RMSE)",
@@ -15,11 +16,21 @@ MEASURES = {
 
 
 def render(results: BacktestResults) -> str:
-    figures = [_figures(task) for task in results["tasks"]]
+    figures = [
+        _list_figures(task) if task["outcome"] == "list" else _figures(task)
+        for task in results["tasks"]
+    ]
     return render_template(
         "backtesting/page.html", **results, figures=figures, colours=COLOURS, measures=MEASURES,
         top=TOP,
     )  # fmt: skip
+
+
+def _list_figures(task: ListBacktest) -> dict[str, Markup]:
+    if len(cutoffs := task["cutoffs"]) == 1:
+        return {}
+    lines = {COLOURS[who]: [c["ndcg"][who] for c in cutoffs] for who in reversed(task["coverage"])}
+    return {"stability": charts.by_cutoff(lines, [c["at"] for c in cutoffs], "NDCG", False)}
 
 
 def _figures(task: TaskBacktest) -> dict[str, Markup]:

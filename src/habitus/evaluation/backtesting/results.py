@@ -74,6 +74,56 @@ class TaskBacktest(TypedDict):
     calibration: list[list[float]]  # each bin's mean score, and its mean label
 
 
+class CohortResult(TypedDict):
+    """Some users' lists: the "predictor"'s, and those of the rivals "popular" and "favourites"."""
+
+    eligible: int  # summed over the cutoffs, as the next is
+    rows: int  # how many of those were scored
+    # For each list: "ndcg", "recall", "hit_rate", "repeat_recall" and "discovery_recall".
+    measures: dict[str, dict[str, Estimate]]
+    leads: dict[str, dict[str, Estimate]]  # for each rival, the predictor's measures less its own
+    verdicts: dict[str, str]  # against each rival, by NDCG
+
+
+class ListCutoff(TypedDict):
+    at: str
+    eligible: int  # of the users with a history
+    rows: int
+    without_history: int
+    items: int  # that had been used by then
+    ndcg: dict[str, float | None]
+
+
+class ExampleItem(TypedDict):
+    item: str
+    used: bool
+    reason: str
+
+
+class ExampleList(TypedDict):
+    user: str
+    items: list[ExampleItem]
+
+
+class ListBacktest(TypedDict):
+    """Of `next` or `next-new`. All but `without_history` is about the users with a history."""
+
+    task: str
+    question: str
+    outcome: Literal["list"]
+    top: int
+    headline: list[str]
+    verdict: str  # the worst of those against the rivals
+    with_history: CohortResult
+    without_history: CohortResult | None
+    coverage: dict[str, float]  # the fraction of the items that are in some user's list
+    listed_repeats: dict[str, float]  # the fraction of the lists' items that their user had had
+    used_repeats: float  # the same, of what was used
+    used_unseen: float  # and the fraction of that which nobody had had
+    cutoffs: list[ListCutoff]  # earliest first
+    examples: list[ExampleList]
+
+
 class BacktestResults(TypedDict):
     """All that the report shows."""
 
@@ -81,4 +131,4 @@ class BacktestResults(TypedDict):
     log: dict[str, object]
     simulated: bool
     notes: list[str]  # why there are fewer cutoffs than were asked for
-    tasks: list[TaskBacktest]
+    tasks: list[TaskBacktest | ListBacktest]

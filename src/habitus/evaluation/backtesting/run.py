@@ -1,4 +1,4 @@
-"""Runs `predict` at several past cutoffs, and compares its answers with what followed."""
+"""Runs `predict` or `recommend` at past cutoffs, and compares its answers with what followed."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,16 +10,20 @@ from habitus.errors import HabitusError
 from habitus.evaluation.backtesting.analysis import analyse, metrics_rows
 from habitus.evaluation.backtesting.backtest import BACKTEST, Backtest
 from habitus.evaluation.backtesting.cutoffs import Period, given_periods, timed_periods
-from habitus.evaluation.backtesting.results import BacktestResults
+from habitus.evaluation.backtesting.lists.analysis import analyse_lists, list_metrics_rows
+from habitus.evaluation.backtesting.lists.trials import ListTrial, run_list_trials
+from habitus.evaluation.backtesting.results import BacktestResults, ListBacktest, TaskBacktest
 from habitus.evaluation.backtesting.trials import Trial, run_trials
+from habitus.evaluation.results import MetricsRow
 from habitus.history.window import END, HistoryWindow
 from habitus.instants import Duration, Instant, format_instant
 from habitus.io.logs import Log, ReadOptions, TableLike
 from habitus.model.trained import Model, as_model
 from habitus.outputs import PathLike
+from habitus.prediction.recommending.options import ListOptions
 from habitus.progress import console
-from habitus.tasks import TaskSpec, check_specs, make_task, name_of, open_context
-from habitus.tasks.base import UserTask
+from habitus.tasks import TaskSpec, check_specs, is_list_task, make_task, name_of, open_context
+from habitus.tasks.base import Task, UserTask
 from habitus.tasks.context import TaskContext, as_list
 from habitus.tasks.given import GivenTask, Labels
 
@@ -32,6 +36,7 @@ def backtest(
     *,
     output: PathLike | None = None,
     cutoffs: int = 3,
+    top: int | None = None,
     at: Instant | None = None,
     horizon: Duration | None = None,
     model: Model | PathLike | None = None,
@@ -52,9 +57,11 @@ def backtest(
 
     Args:
         log: The events.
-        tasks: Such as "churn", "spend" or "sql:count(*) > 2"; or labels with cutoffs.
+        tasks: Such as "churn", "spend" or "sql:count(*) > 2"; or labels with cutoffs. "next"
+            tests the lists of `recommend`, and "next-new" those that it makes with `new`.
         output: The folder for `report.html`, `metrics.json` and `predictions.parquet`.
         cutoffs: How many to test at. They are a horizon apart, and a short log has fewer.
+        top: How many items those lists have; by default, 10.
         at: The latest of them. By default, the last whose horizon the log covers.
         model: A model that was pre-trained before the earliest. By default, each has its own.
         profile: A table of attributes, with a row for each user.
@@ -74,23 +81,30 @@ def backtest(
     if cutoffs < 1:
         raise HabitusError("--cutoffs must be at least 1.")
     _check_can_backtest(specs)
+    has_lists = any(map(is_list_task, specs))
+    if top is not None and not has_lists:
+        raise HabitusError("--top is the length of the lists of next and next-new. Leave it out.")
+    top = (ListOptions() if top is None else ListOptions(top)).top
     if output:
         BACKTEST.check_replaceable(Path(output))
     given = None if model is None else as_model(model)
     if given:
         reading.setdefault("has_items", given.vocabulary.size("item") > 0)
+    elif has_lists:
+        reading.setdefault("has_items", True)
     with open_context(
         log, specs, True, category, at=at, horizon=horizon, lapse=lapse, memory=memory,
-        actions=actions, passive=passive, where=where, among=among, profile=profile, **reading,
+        actions=actions, passive=passive, where=where, among=among, profile=profile,
+        has_lists=has_lists, **reading,
     ) as context:  # fmt: skip
-        tested = _run(context, specs, cutoffs, given, device)
+        tested = _run(context, specs, cutoffs, top, given, device)
     if output:
         tested.save(output)
     return tested
 
 
 def _check_can_backtest(specs: Sequence[TaskSpec]) -> None:
-    for spec, task in zip(specs, check_specs(specs), strict=True):
+    for spec, task in _with_types(specs):
         if not issubclass(task, UserTask | Labels):
             why = "has no date" if issubclass(task, GivenTask) else "is not one for each user"
             raise HabitusError(
@@ -98,10 +112,17 @@ def _check_can_backtest(specs: Sequence[TaskSpec]) -> None:
             )
 
 
+def _with_types(specs: Sequence[TaskSpec]) -> Iterator[tuple[TaskSpec, type[Task]]]:
+    """All but the tasks of lists."""
+    types = check_specs(specs, has_lists=True)
+    return zip((spec for spec in specs if not is_list_task(spec)), types, strict=True)
+
+
 def _run(
     context: TaskContext,
     specs: Sequence[TaskSpec],
     count: int,
+    top: int,
     model: Model | None,
     device: str | None,
 ) -> Backtest:
@@ -110,35 +131,46 @@ def _run(
         earliest = min(periods[-1].cutoff for _, periods in plans)
         model.check_fair(store, earliest, remedy=" Or leave out --model, or give fewer --cutoffs.")
         model.check_matches(HistoryWindow.before(store, context.cutoff))
-    trials: dict[str, list[Trial]] = {name_of(spec): [] for spec in specs}
+    trials: dict[str, list[Trial | ListTrial]] = {name_of(spec): [] for spec in specs}
     notes = []
     for plan in plans:
-        found, its_notes = _run_plan(context, plan, count, model, device)
+        found, its_notes = _run_plan(context, plan, count, top, model, device)
         notes += its_notes
         for trial in reversed(found):
-            trials[trial.task.name].append(trial)
+            trials[trial.name].append(trial)
     if untested := [name for name, found in trials.items() if not found]:
         raise HabitusError(
             f"No user was eligible for {untested[0]} at any cutoff. Try another --at or --lapse."
         )
-    analysed = [analyse(found) for found in trials.values()]
+    analysed = [_analyse(found) for found in trials.values()]
     results: BacktestResults = {
         "windows": context.windows.summary(),
         "log": {"events": len(store), "users": context.users.in_store, **store.accounting()},
         "simulated": False,
         "notes": notes,
-        "tasks": analysed,
+        "tasks": [result for result, _ in analysed],
     }
-    pairs = zip(trials.values(), analysed, strict=True)
     tables = [trial.predictions() for found in trials.values() for trial in found]
-    metrics = [row for pair in pairs for row in metrics_rows(*pair)]
+    metrics = [row for _, rows in analysed for row in rows]
     return Backtest(results, metrics, _joined(tables))
+
+
+def _analyse(
+    trials: Sequence[Trial | ListTrial],
+) -> tuple[TaskBacktest | ListBacktest, list[MetricsRow]]:
+    """One task's, which are all of one kind."""
+    if of_lists := [trial for trial in trials if isinstance(trial, ListTrial)]:
+        return analyse_lists(of_lists), list_metrics_rows(of_lists)
+    of_scores = [trial for trial in trials if isinstance(trial, Trial)]
+    return (result := analyse(of_scores)), metrics_rows(of_scores, result)
 
 
 def _plans(context: TaskContext, specs: Sequence[TaskSpec], count: int) -> Iterator[Plan]:
     """The tasks that read the log share their cutoffs. Each table of labels has its own."""
+    if lists := [spec for spec in specs if is_list_task(spec)]:
+        yield lists, timed_periods(context, count)
     timed = []
-    for spec, task_type in zip(specs, check_specs(specs), strict=True):
+    for spec, task_type in _with_types(specs):
         if task_type is Labels:
             task = make_task(spec, _at(context, context.cutoff))
             assert isinstance(task, GivenTask)
@@ -151,11 +183,11 @@ def _plans(context: TaskContext, specs: Sequence[TaskSpec], count: int) -> Itera
 
 
 def _run_plan(
-    context: TaskContext, plan: Plan, count: int, model: Model | None, device: str | None
-) -> tuple[list[Trial], list[str]]:
+    context: TaskContext, plan: Plan, count: int, top: int, model: Model | None, device: str | None
+) -> tuple[list[Trial | ListTrial], list[str]]:
     """The trials, latest first, and why there are not more."""
     specs, periods = plan
-    trials: list[Trial] = []
+    trials: list[Trial | ListTrial] = []
     notes = []
     names = ", ".join(map(name_of, specs))
     if len(periods) < count:
@@ -168,17 +200,21 @@ def _run_plan(
         when, then = format_instant(period.cutoff), _at(context, period.cutoff)
         console.print(f"Fitting at {when} ({number} of {len(periods)})")
         try:
-            tasks = [make_task(spec, then) for spec in specs]
-            if trials and isinstance(tasks[0], GivenTask):
-                tasks[0].check_like(trials[0].task)
-            found = run_trials(tasks, period, model, device)
+            found: Sequence[Trial | ListTrial]
+            if is_list_task(specs[0]):
+                found = run_list_trials(list(map(name_of, specs)), then, top, model, device)
+            else:
+                tasks = [make_task(spec, then) for spec in specs]
+                if trials and isinstance(trials[0], Trial) and isinstance(tasks[0], GivenTask):
+                    tasks[0].check_like(trials[0].task)
+                found = run_trials(tasks, period, model, device)
         except HabitusError as error:
             if number == 1:
                 raise
             notes.append(f"{names}: the cutoff {when} is left out. {error}")
             continue
         trials += found
-        tested = {trial.task.name for trial in found}
+        tested = {trial.name for trial in found}
         notes += [
             f"{name}: the cutoff {when} is left out, since no user was eligible."
             for name in map(name_of, specs)

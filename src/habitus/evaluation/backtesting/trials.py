@@ -33,6 +33,10 @@ class Trial:
     top_users: list[TopUser]
 
     @property
+    def name(self) -> str:
+        return self.task.name
+
+    @property
     def held(self) -> np.ndarray | None:
         """Which labels are in their intervals."""
         labels = self.rows.labels

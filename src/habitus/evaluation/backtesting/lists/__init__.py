@@ -1,0 +1,1 @@
+"""Backtests of the lists of items that `recommend` makes."""
