@@ -1,4 +1,4 @@
-"""Describes a log, a store, a model or a predictor, or how a log has drifted from a model."""
+"""Describes a log, a store, a model, a predictor or a recommender; or a log's drift."""
 
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -7,26 +7,27 @@ from habitus.io.logs import Log, ReadOptions
 from habitus.io.opening import open_log
 from habitus.model.folder import MODEL_FORMAT
 from habitus.model.summaries import DriftSummary, ModelSummary
-from habitus.prediction.folder import PREDICTOR_FORMAT
+from habitus.prediction.folder import PREDICTOR_FORMAT, RECOMMENDER_FORMAT
 from habitus.store.summaries import StoreSummary
 
 if TYPE_CHECKING:
     from habitus.model.trained import Model
+    from habitus.prediction.recommending.recommender import RecommenderSummary
     from habitus.prediction.summaries import PredictorSummary
 
 
 def inspect(
     subject: "Log | Model", log: Log | None = None, **options: Unpack[ReadOptions]
-) -> "StoreSummary | ModelSummary | PredictorSummary | DriftSummary":
-    """Describes a log, a model or a saved predictor; or how a log has drifted from a model.
+) -> "StoreSummary | ModelSummary | PredictorSummary | RecommenderSummary | DriftSummary":
+    """Describes a log, a model, or a saved predictor or recommender; or a log's drift.
 
     Args:
-        subject: A log in any form, a model or its folder, or a predictor's folder.
+        subject: A log in any form, a model or its folder, or a predictor's or recommender's folder.
         log: With a model, the log to compare it with.
         **options: How to read the log, as in `ingest`.
 
     Returns:
-        A summary whose `kind` is "store", "model", "predictor" or "drift".
+        A summary whose `kind` is "store", "model", "predictor", "recommender" or "drift".
 
     Example:
         >>> import habitus
@@ -49,6 +50,14 @@ def inspect(
         from habitus.prediction.predictor import BasePredictor
 
         return BasePredictor.load(first).summary()
+    if RECOMMENDER_FORMAT.describes(first):
+        if log is not None:
+            raise HabitusError(
+                "Leave out the log. `habitus backtest LOG --task next` says how good lists are."
+            )
+        from habitus.prediction.recommending.recommender import Recommender
+
+        return Recommender.load(first).summary()
     if not _is_model(first):
         with open_log(first, **options) as store:
             return store.summary()
@@ -63,7 +72,8 @@ def inspect(
 
 
 def _is_trained(subject: Any) -> bool:
-    return _is_model(subject) or PREDICTOR_FORMAT.describes(subject)
+    formats = PREDICTOR_FORMAT, RECOMMENDER_FORMAT
+    return _is_model(subject) or any(form.describes(subject) for form in formats)
 
 
 def _is_model(subject: Any) -> bool:

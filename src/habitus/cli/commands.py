@@ -91,11 +91,11 @@ def forget(
 @app.command()
 @with_options(READING)
 def inspect(
-    subject: Annotated[list[str], Argument(metavar="LOG|STORE|PREDICTOR|MODEL [LOG]")],
+    subject: Annotated[list[str], Argument(metavar="LOG|STORE|PREDICTOR|RECOMMENDER|MODEL [LOG]")],
     as_json: Json = False,
     **options: Any,
 ) -> None:
-    """Describe a log, a store, a predictor or a model; or a log's drift from a model."""
+    """Describe a log, store, predictor, recommender or model; or a log's drift from a model."""
     summary = habitus.inspect(subject, **options)
     show(summary, as_json, predictor_text(summary) if summary["kind"] == "predictor" else None)
 
@@ -177,13 +177,19 @@ def embed(
 @app.command()
 @with_options(READING)
 def serve(
-    model: Annotated[Path, Argument(metavar="PREDICTOR|MODEL")],
+    model: Annotated[Path, Argument(metavar="PREDICTOR|RECOMMENDER|MODEL")],
     log: Annotated[list[str] | None, Argument(help="Its users can then be looked up.")] = None,
     at: Annotated[str | None, Option(help="The cutoff for the log's users.")] = None,
-    reasons: Annotated[int, Option(help="Keep so many reasons for the log's users' scores.")] = 0,
+    reasons: Annotated[int, Option(help="Keep so many reasons for the log's users.")] = 0,
     profile: Annotated[
         Path | None, Option(help="The log's users' attributes, if the predictor needs them.")
     ] = None,
+    top: Annotated[
+        int | None, Option(help="How many items the log's users' lists have; by default 10.")
+    ] = None,
+    new: Annotated[
+        bool, Option("--new", help="Leave out of those lists the items that the user has used.")
+    ] = False,
     host: Annotated[str, Option(help="Any but loopback needs HABITUS_TOKEN.")] = "127.0.0.1",
     port: int = 8000,
     most_bytes: Annotated[int, Option(help="The largest request.")] = 2**20,
@@ -191,11 +197,11 @@ def serve(
     as_json: Json = False,
     **options: Any,
 ) -> None:
-    """Serve a predictor's scores, or a model's vectors, over HTTP."""
+    """Serve a predictor's scores, a recommender's lists or a model's vectors over HTTP."""
     habitus.serve(
         model, log or None, at=at, host=host, port=port, most_bytes=most_bytes,
         allow_later_model=allow_later_model, when_ready=lambda summary: show(summary, as_json),
-        reasons=reasons, profile=profile, **options,
+        reasons=reasons, profile=profile, top=top, new=new, **options,
     )  # fmt: skip
 
 

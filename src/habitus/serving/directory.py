@@ -1,5 +1,6 @@
 """The users of a log who can be looked up."""
 
+import numpy as np
 from fastapi import HTTPException
 
 from habitus.history.window import HistoryWindow, resolve_cutoff
@@ -12,11 +13,15 @@ class Directory:
 
     def __init__(self, store: Store, at: Instant | None) -> None:
         self.cutoff = resolve_cutoff(store, at)
-        users = store.users.filter(HistoryWindow.before(store, self.cutoff).lengths > 0)
+        self.indices = np.flatnonzero(HistoryWindow.before(store, self.cutoff).lengths)
+        users = store.users.take(self.indices)
         self.ids = users["user"].combine_chunks()
         self._rows = {key: row for row, key in enumerate(users["key"].to_pylist())}
 
+    def __contains__(self, user: str) -> bool:
+        return user in self._rows
+
     def row(self, user: str) -> int:
-        if user not in self._rows:
+        if user not in self:
             raise HTTPException(404, "The log has no event of this user before the cutoff.")
         return self._rows[user]

@@ -20,7 +20,7 @@ from pydantic import (
 from starlette.requests import ClientDisconnect
 
 from habitus.errors import HabitusError
-from habitus.instants import parse_instant
+from habitus.instants import format_instant, parse_instant
 from habitus.schema import SCHEMA
 from habitus.serving.app import answer
 from habitus.store.in_memory import id_key, store_of
@@ -37,6 +37,7 @@ Name = (
     | None
 )
 Time = Annotated[StrictStr | StrictInt | StrictFloat, IN_ORDER]
+Cutoff = Annotated[Time | None, Field(description="The cutoff.")]
 
 
 JSON_TYPES = {"id": Id, "time": Time, "category": Name, "number": float | None}
@@ -57,7 +58,7 @@ Event = with_config(ConfigDict(extra="forbid"))(
 @with_config(ConfigDict(extra="forbid"))
 class Events(TypedDict):
     events: Annotated[list[Event], Field(min_length=1)]  # type: ignore[valid-type]
-    at: NotRequired[Annotated[Time | None, Field(description="The cutoff.")]]
+    at: NotRequired[Cutoff]
 
 
 class Histories(NamedTuple):
@@ -67,11 +68,13 @@ class Histories(NamedTuple):
 
     @classmethod
     def of(cls, request: Events, earliest_default: int | None = None) -> Self:
+        if not request.get("events"):  # a store cannot be empty, so it gets an event of nobody's
+            filler = {"user": 0, "time": format_instant((earliest_default or 0) - 1)}
+            return cls.of(request | {"events": [filler]}, earliest_default)._replace(ids=[])
         events: list[Any] = request["events"]
         columns = {name: [e.get(name) for e in events] for name in ("user", *SCHEMA.optional)}
         ids = {id_key(user): user for user in dict.fromkeys(columns["user"])}
-        if len(ids) > MAX_USERS:
-            raise HTTPException(413, f"The limit is {MAX_USERS:,} users.")
+        check_user_count(len(ids))
         store = store_of(np.array([parse_instant(event["time"]) for event in events]), columns)
         if (at := request.get("at")) is not None:
             cutoff = parse_instant(at)
@@ -82,6 +85,11 @@ class Histories(NamedTuple):
         return cls(store, list(ids.values()), cutoff)
 
 
+def check_user_count(count: int) -> None:
+    if count > MAX_USERS:
+        raise HTTPException(413, f"The limit is {MAX_USERS:,} users.")
+
+
 def add_post(
     app: FastAPI, path: str, request_type: Any, response_type: Any, respond: Callable[[Any], Any]
 ) -> None:
@@ -89,7 +97,7 @@ def add_post(
     body = TypeAdapter(request_type)
     schema = body.json_schema()
     for field in schema["properties"].values():  # the description has no place for `$defs`
-        if "items" in field:
+        if "$ref" in field.get("items", ()):
             field["items"] = schema["$defs"][field["items"]["$ref"].rpartition("/")[2]]
     del schema["$defs"]
     described = {

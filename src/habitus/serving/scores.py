@@ -10,6 +10,8 @@ from pydantic import ConfigDict, Field, StrictInt, with_config
 from habitus.errors import HabitusError
 from habitus.instants import Instant, format_instant
 from habitus.io.logs import ReadOptions, TableLike, for_tables
+from habitus.model.trained import Model
+from habitus.prediction.features.counts import Names
 from habitus.prediction.predictor import MAX_REASONS, BasePredictor, RequestScorer
 from habitus.serving.app import answer
 from habitus.serving.directory import Directory
@@ -56,7 +58,6 @@ class StoredScores(Dates, UserScores): ...
 
 def add_predict(app: FastAPI, scorer: RequestScorer, earliest_default: int | None) -> None:
     spec, model = scorer.fit.spec, scorer.fit.model
-    sources = [source for source, _ in spec.names["event_type"]]
     request_type: Any = Question
     if scorer.profile:
         row = profile_row_type(scorer.profile)
@@ -72,16 +73,22 @@ def add_predict(app: FastAPI, scorer: RequestScorer, earliest_default: int | Non
         user's whole history. Without `at`, the cutoff is that of the server's log or else of the
         fit, or just after the last event if that is later."""
         store, ids, cutoff = Histories.of(request, earliest_default or spec.cutoff)
-        if model:
-            check_sources(model, store)
-        elif sources and all(sources) and not len(store.names("source")):
-            raise HabitusError(f"Give each event its source, such as {sources[0]!r}.")
+        check_has_sources(model, spec.names, store)
         profile = profile_table(request["profile"], scorer.profile) if scorer.profile else None
         tasks = _by_user(scorer.score(store, cutoff, profile, request.get("reasons", 0)))
         users = [{"user": user, "tasks": found} for user, found in zip(ids, tasks, strict=True)]
         return {"users": users, "until": format_instant(spec.cutoff), "at": format_instant(cutoff)}
 
     add_post(app, "/predict", request_type, Scores, predict)
+
+
+def check_has_sources(model: Model | None, names: Names, store: Store) -> None:
+    """`names` are the commonest in the log of a fit."""
+    sources = [source for source, _ in names["event_type"]]
+    if model:
+        check_sources(model, store)
+    elif sources and all(sources) and not len(store.names("source")):
+        raise HabitusError(f"Give each event its source, such as {sources[0]!r}.")
 
 
 def add_stored_scores(
@@ -114,11 +121,12 @@ def add_stored_scores(
 
 def _by_user(tables: Mapping[str, pa.Table]) -> list[dict[str, dict[str, Any]]]:
     """Each task's table has a row for each user."""
-    scores = (map(_score, table.to_pylist()) for table in tables.values())
+    scores = (map(with_reasons, table.to_pylist()) for table in tables.values())
     return [dict(zip(tables, own, strict=True)) for own in zip(*scores, strict=True)]
 
 
-def _score(row: dict[str, Any]) -> dict[str, Any]:
+def with_reasons(row: dict[str, Any]) -> dict[str, Any]:
+    """A row without its empty cells, and with its reasons as one list."""
     cells = {name: cell for name, cell in row.items() if cell is not None}
     reasons = [cells.pop(name) for name in list(cells) if name.startswith("reason_")]
     return cells | {"reasons": reasons}

@@ -14,8 +14,10 @@ from habitus.io.logs import Log, ReadOptions, TableLike
 from habitus.io.opening import open_log
 from habitus.model.trained import Model, as_model
 from habitus.outputs import PathLike
-from habitus.prediction.folder import PREDICTOR_FORMAT
+from habitus.prediction.folder import PREDICTOR_FORMAT, RECOMMENDER_FORMAT
 from habitus.prediction.predictor import BasePredictor, RequestScorer
+from habitus.prediction.recommending.options import ListOptions
+from habitus.prediction.recommending.recommender import Recommender
 from habitus.progress import console
 
 if TYPE_CHECKING:
@@ -26,18 +28,21 @@ SECONDS_TO_FINISH = 3  # that open requests have, once the server is told to sto
 
 class ServerSummary(TypedDict):
     url: str
-    model: str | None  # its id. A predictor may have none
+    model: str | None  # its id. A predictor or a recommender may have none
     tasks: NotRequired[list[str]]  # of a predictor
+    items: NotRequired[int]  # that a recommender can offer
     users: int  # that can be looked up
 
 
 def serve(
-    model: BasePredictor | Model | PathLike,
+    model: BasePredictor | Recommender | Model | PathLike,
     log: Log | None = None,
     *,
     at: Instant | None = None,
     reasons: int = 0,
     profile: TableLike | None = None,
+    top: int | None = None,
+    new: bool = False,
     host: str = "127.0.0.1",
     port: int = 8000,
     token: str | None = None,
@@ -46,14 +51,17 @@ def serve(
     when_ready: Callable[[ServerSummary], None] | None = None,
     **options: Unpack[ReadOptions],
 ) -> None:
-    """Serves scores or vectors over HTTP, until it is interrupted. It needs the extra `serve`.
+    """Serves scores, lists or vectors over HTTP, until interrupted. It needs the extra `serve`.
 
     Args:
-        model: A fitted `Predictor` for scores, or a model for vectors; or the folder of either.
-        log: Its users are scored or embedded at the start, and can then be looked up.
+        model: A fitted `Predictor` for scores, a fitted `Recommender` for lists of items, or a
+            model for vectors; or the folder of one.
+        log: Its users' answers are worked out at the start, and can then be looked up.
         at: The cutoff for those users; by default, just after the last event.
-        reasons: How many reasons to keep for each of those users' scores.
+        reasons: How many reasons to keep for each of those users' scores or items.
         profile: Those users' attributes, if the predictor was fitted with some.
+        top: How many items those users' lists have; by default, 10.
+        new: Leave out of their lists the items that they have used.
         host: The address to listen on. Any but loopback needs a token.
         port: 0 takes any that is free.
         token: Requests must then bear it. By default, the variable HABITUS_TOKEN.
@@ -78,7 +86,7 @@ def serve(
         >>> client.close()
     """
     require_extra("serve")
-    from habitus.serving import scores, vectors
+    from habitus.serving import lists, scores, vectors
     from habitus.serving.app import make_app
     from habitus.serving.docs import add_docs
     from habitus.serving.guard import is_loopback
@@ -93,10 +101,10 @@ def serve(
         raise HabitusError("--port is from 0 to 65535, and --most-bytes is at least 1.")
     if isinstance(model, str | os.PathLike) and PREDICTOR_FORMAT.describes(model):
         model = BasePredictor.load(model)
-    if (reasons or profile is not None) and not (
-        isinstance(model, BasePredictor) and log is not None
-    ):
-        raise HabitusError("--reasons and --profile are for a log's users, and need a predictor.")
+    elif isinstance(model, str | os.PathLike) and RECOMMENDER_FORMAT.describes(model):
+        model = Recommender.load(model)
+    given = {"reasons": bool(reasons), "profile": profile is not None, "top": top is not None}
+    _check_suit(given | {"new": new}, model, has_log=log is not None)
     directory, summary = None, ServerSummary(url="", model=None, users=0)
     if isinstance(model, BasePredictor):
         about, scorer = model.summary(), RequestScorer(model, allow_later_model)
@@ -109,6 +117,20 @@ def serve(
                     app, model, store, at, reasons, profile, allow_later_model, options
                 )
         scores.add_predict(app, scorer, directory.cutoff if directory else None)
+    elif isinstance(model, Recommender):
+        described, catalogue = model.summary(), model._fit.catalogue
+        app = make_app({"until": described["until"]}, token, most_bytes)
+        if log is not None:
+            stored = ListOptions(ListOptions.top if top is None else top, new, reasons=reasons)
+            options.setdefault("has_items", True)
+            with open_log(log, **options) as store:
+                directory, catalogue = lists.add_stored_lists(
+                    app, model, store, at, stored, allow_later_model
+                )
+        cutoff = (directory or catalogue).cutoff
+        lists.add_recommend(app, model, catalogue, cutoff, allow_later_model)
+        summary["model"] = described["model"]
+        summary["items"] = len(catalogue.items)
     else:
         model = as_model(model)
         summary["model"], app = model.id, make_app({"model": model.id}, token, most_bytes)
@@ -119,6 +141,19 @@ def serve(
     add_docs(app, token is not None)
     summary["users"] = len(directory.ids) if directory else 0
     _run(app, host, port, lambda url: when_ready(summary | {"url": url}) if when_ready else None)
+
+
+def _check_suit(is_given: dict[str, bool], served: object, has_log: bool) -> None:
+    suited = {
+        "reasons": (BasePredictor, Recommender),
+        "profile": (BasePredictor,),
+        "top": (Recommender,),
+        "new": (Recommender,),
+    }
+    for option, kinds in suited.items():
+        if is_given[option] and not (has_log and isinstance(served, kinds)):
+            names = " or a ".join("recommender" if k is Recommender else "predictor" for k in kinds)
+            raise HabitusError(f"--{option} is for a log's users, and needs a log and a {names}.")
 
 
 def _run(app: "FastAPI", host: str, port: int, when_ready: Callable[[str], None]) -> None:
