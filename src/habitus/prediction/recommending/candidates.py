@@ -8,7 +8,7 @@ from habitus.prediction.recommending.usage import find_sorted, ranks_within, spl
 from habitus.ranges import expand_ranges
 
 # How many each source gives. A list of over `SHORT_LIST` items has more, in proportion.
-OWN, NEIGHBOURS, SHORT_LIST = 70, 15, 15
+OWN, NEIGHBOURS, SHORT_LIST = 70, 15, 12
 BY_SCORE = {"taken_up": 40, "together": 25, "just_now": 25, MODEL: 20}
 BY_CHART = {"popular": 15, "taken_up": 30, "rising": 8}
 

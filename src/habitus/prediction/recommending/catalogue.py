@@ -22,7 +22,7 @@ from habitus.prediction.features.counts import CountFeatures
 from habitus.prediction.features.rates import YEAR
 from habitus.prediction.fitted import Fitted, Packed
 from habitus.prediction.recommending.regressions import Matrix, Regression, fit_regressions
-from habitus.prediction.recommending.usage import Usage, find_sorted, ranks_within
+from habitus.prediction.recommending.usage import Usage, find_sorted, order_within, ranks_within
 from habitus.ranges import first_ranges
 from habitus.store.store import Store
 from habitus.tasks.context import TaskContext, item_categories
@@ -31,6 +31,7 @@ USERS, EVENTS, ACTIVE_HORIZONS = 60_000, 4_000_000, 6  # of the sample that it i
 POOL = 2000
 NEIGHBOURS, NEAR = 12, 4  # of an item; and how many first uses apart two may be
 TIME_SCALES = (1 / 32, 1 / 8, 1 / 2, 2, 8)  # of popularity, in horizons
+FEW = 3  # users, whose coming shows no trend
 JUST_NOW, COUNT_SCALE, MODEL = 0.25, 0.1, "model"
 
 type Embed = Callable[[HistoryWindow], np.ndarray]  # a pre-trained model's vectors
@@ -85,7 +86,7 @@ class Catalogue(Fitted):
             idf=idf,
             count_scales=scales,
             regressions=_regressions(visits, columns, idf, earlier * scales, vectors),
-            neighbours=Matrix.of(_neighbours(usage, items, len(codes))),
+            neighbours=Matrix.of(_neighbours(usage, items, len(codes), horizon / DAY)),
         )
 
     @cached_property
@@ -159,7 +160,9 @@ def _statistics(
     is_season = (visits.days > YEAR - horizon) & (visits.days <= YEAR) & (visits.items > 0)
     season = np.bincount(index[visits.items[is_season]], minlength=size)
     had = np.exp(-(first - 1).clip(0) / 8) * (first > 1)
+    just_now, usually = np.exp(-last / TIME_SCALES[2]), np.exp(users[:, 4])
     statistics = {
+        "growth": (total(just_now) + FEW) / (usually * just_now.sum() + FEW),
         "users": users,
         "new": new,
         "trend": np.hstack([np.diff(users), np.diff(new)]) * -1,
@@ -205,20 +208,16 @@ def _regressions(
     return regressions
 
 
-def _neighbours(usage: Usage, items: np.ndarray, size: int) -> sparse.csr_array:
+def _neighbours(usage: Usage, items: np.ndarray, size: int, horizon: float) -> sparse.csr_array:
     """[items, items]: for each, the fraction of its users who took up the other soon after it;
     those who did so just before count half."""
     rhythm = usage.rhythm
+    first = np.where(rhythm["visits"] == 1, rhythm["days"] / horizon, rhythm["first"])
     # What is taken up at once is in no order, so that items with like codes are not neighbours.
-    ties = np.random.default_rng(0).random(len(items))
-    order = np.lexsort(
-        (ties, -rhythm["days"] * (rhythm["visits"] == 1), -rhythm["first"], usage.users)
-    )
-    users, items, counts = (
-        usage.users[order],
-        items[order],
-        sparse.csr_array((size, size), dtype=np.float32),
-    )
+    order = order_within(usage.users, np.random.default_rng(0).random(len(items)))
+    order = order[order_within(usage.users, first[order])]
+    users, items = usage.users, items[order]
+    counts = sparse.csr_array((size, size), dtype=np.float32)
     for step in range(1, NEAR + 1):
         is_pair = users[step:] == users[:-step]
         cells = items[:-step][is_pair], items[step:][is_pair]

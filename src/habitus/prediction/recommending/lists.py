@@ -51,7 +51,7 @@ def _lists(
     groups = list(_score(pairs, rankers))
     group = np.arange(len(groups)).repeat([len(scored.keys) for scored in groups])
     users, items = split(np.concatenate([scored.keys for scored in groups]))
-    scores = np.concatenate([scored.scores for scored in groups])
+    scores = np.concatenate([scored.scores for scored in groups]).astype(np.float32)
 
     rows = np.arange(len(users))
     if options.per_category:
@@ -65,7 +65,7 @@ def _lists(
         "row": first_row + users[rows],
         "item": space.names.take(items[rows]),
         "rank": (ranks + 1).astype(np.int32),
-        "score": scores[rows],
+        "score": scores[rows].astype(float),
         "repeat": is_repeat[group[rows]],
     }
     if options.reasons:
@@ -79,13 +79,9 @@ def _lists(
 
 def _score(pairs: Pairs, rankers: Sequence[Ranker]) -> Iterator[_Scored]:
     options, has_history = pairs.space.options, pairs.items_used > 0
-    keys = (
-        from_chart(pairs, "popular", SHORT_LIST * options.top)
-        if not has_history.all()
-        else np.zeros(0, int)
-    )
+    keys = from_chart(pairs, "popular", options.top)
     keys = keys[~has_history[split(keys)[0]]]
-    yield _Scored(keys, pairs.catalogue.popularity[split(keys)[1]].astype(float))
+    yield _Scored(keys, pairs.catalogue.popularity[split(keys)[1]])
     for ranker in rankers:
         if not (ranker.are_repeats and options.new):
             keys = repeats(pairs) if ranker.are_repeats else discoveries(pairs)

@@ -87,7 +87,7 @@ class Pairs:
             POPULAR(lately=100 * item["lately"], users=item["users"], new=item["new"]),
             POPULAR(reach=item["reach"]),
             RISING(
-                growth=np.exp(item["users"][:, 2] - item["users"][:, 4]), trend=item["trend"],
+                growth=item["growth"], trend=item["trend"],
                 age=item["age"], idle=item["idle"],
             ),
             SEASON(season=item["season"]),

@@ -18,15 +18,15 @@ from habitus.prediction.ensemble.members import Estimate, Examples, Linear, Tree
 from habitus.prediction.features.affinity import OWN, ItemVisits
 from habitus.prediction.features.named import Feature, Features
 from habitus.prediction.fitted import Fitted
-from habitus.prediction.recommending.candidates import discoveries, repeats
+from habitus.prediction.recommending.candidates import SHORT_LIST, discoveries, repeats
 from habitus.prediction.recommending.catalogue import MODEL, shuffled_users
 from habitus.prediction.recommending.pairs import POPULAR, SEASON, Pairs
 from habitus.prediction.recommending.space import ItemSpace
-from habitus.prediction.recommending.usage import find_sorted, split
+from habitus.prediction.recommending.usage import find_sorted, ranks_within, split
 from habitus.ranges import first_ranges
 
 USERS, EVENTS, POSITIVES, NEGATIVES = 2500, 3_000_000, 15_000, 45_000  # of each earlier cutoff
-HALF_LIFE, PENALTY = 2, 100
+HALF_LIFE, PENALTY, SHORTLIST = 2, 100, 2  # the last in lists' lengths
 TREES = {
     "learning_rate": 0.15, "num_leaves": 31, "feature_fraction": 0.3, "min_data_in_leaf": 50,
     "max_bin": 63, "extra_trees": True,
@@ -80,6 +80,7 @@ def label_windows(space: ItemSpace, index: int, age: float) -> tuple[Window, Win
 
 class Ranker(Fitted):
     blend: Blend
+    rough_intercept: float = 0  # of the linear model alone
     are_repeats: bool
     examples: int
     positives: int
@@ -115,13 +116,17 @@ class Ranker(Fitted):
             link=Link.LOGIT, members=dict(zip(fits, run(list(fits.values())), strict=True)),
             weights=dict.fromkeys(fits, 1 / len(fits)), intercept=0, is_validated=False,
         )  # fmt: skip
+        ranker = cls(
+            blend=blend,
+            are_repeats=are_repeats,
+            examples=len(examples.y),
+            positives=int(examples.y.sum()),
+        )
         if len(examples.y):
             latest = examples[examples.groups == examples.groups.min()]
             blend.intercept = float(latest.levels(blend.outputs(latest.x))[0])
-        positives = int(examples.y.sum())
-        return cls(
-            blend=blend, are_repeats=are_repeats, examples=len(examples.y), positives=positives
-        )
+            ranker.rough_intercept = float(latest.levels(ranker._rough.outputs(latest.x))[0])
+        return ranker
 
     @property
     def is_learned(self) -> bool:
@@ -129,7 +134,7 @@ class Ranker(Fitted):
 
     def scores(self, pairs: Pairs, keys: np.ndarray, features: Features) -> np.ndarray:
         """Of all of some users' candidates."""
-        chances = Link.LOGIT.mean(self.blend.outputs(features.matrix))
+        chances = Link.LOGIT.mean(self._log_odds(pairs, keys, features.matrix))
         if self.are_repeats:
             return chances
         users = split(keys)[0]
@@ -148,4 +153,23 @@ class Ranker(Fitted):
 
     def contributions(self, x: np.ndarray) -> np.ndarray:
         """The linear model's alone: the trees' would take longer than all else together."""
-        return self.blend.members["linear" if self.is_learned else "rule"].contributions(x)
+        return self._rough.contributions(x)
+
+    @property
+    def _rough(self) -> Member:
+        return self.blend.members["linear" if self.is_learned else "rule"]
+
+    def _log_odds(self, pairs: Pairs, keys: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """The trees are slow, so they see only those that the linear model puts near the list."""
+        z, options = self._rough.outputs(x) + self.rough_intercept, pairs.space.options
+        if trees := self.blend.members.get("trees"):
+            (users, items), rows = split(keys), np.arange(len(keys))
+            if cap := options.per_category:
+                rows = rows[pairs.space.ranks_in_category(users, items, z) < SHORTLIST * cap]
+            rows = rows[
+                ranks_within(users[rows], z[rows]) < SHORTLIST * max(options.top, SHORT_LIST)
+            ]
+            weights = self.blend.weights
+            z[rows] = weights["linear"] * (z[rows] - self.rough_intercept) + self.blend.intercept
+            z[rows] += weights["trees"] * trees.outputs(x[rows])
+        return z

@@ -9,7 +9,7 @@ from habitus.prediction.reasons import by_topic
 from habitus.prediction.recommending.pairs import POPULAR, RELATED, RISING, SEASON, SIMILAR, Pairs
 
 NOTABLE = 1.5  # a ratio to the usual, below which it is no reason
-POPULAR_PLACES = 100  # an item must be among so many to be called popular
+POPULAR_PLACES, POPULAR_FRACTION = 200, 0.25  # only so many of the items are called popular
 FILLER = "among the likeliest of the items that are left"
 
 
@@ -19,11 +19,11 @@ def explain(
     """[pairs, reasons] of text, with None where a pair has fewer. A repeat's first is its own
     rhythm. After the first, only what raised the score is said."""
     topics, sums = by_topic(features.names)
-    related, lately = pairs.related_items(keys), np.sort(pairs.catalogue.statistics["lately"])
+    related, lately = pairs.related_items(keys), pairs.catalogue.statistics["lately"]
+    popular = np.quantile(lately, 1 - min(POPULAR_FRACTION, POPULAR_PLACES / len(lately)))
     holds = {
-        POPULAR: features.column(POPULAR, "lately") > 100.001 * lately[-POPULAR_PLACES - 1 :][0],
-        RISING: (features.column(RISING, "growth") >= NOTABLE)
-        & (features.column(POPULAR, "lately") > 0),
+        POPULAR: features.column(POPULAR, "lately") > 100.001 * popular,
+        RISING: features.column(RISING, "growth") >= NOTABLE,
         SEASON: features.column(SEASON, "season") >= np.log(2 * NOTABLE),
         RELATED: related >= 0,
         SIMILAR: features.column(SIMILAR, "next_2") >= NOTABLE,

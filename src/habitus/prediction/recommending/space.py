@@ -51,7 +51,8 @@ class ItemSpace:
     ) -> np.ndarray:
         """From 0. An item with no category is in one of its own."""
         categories = self.categories[items]
-        return ranks_within(users << 32 | categories + 1, scores) * (categories >= 0)
+        groups = np.unique(users << 32 | categories + 1, return_inverse=True)[1]
+        return ranks_within(groups, scores) * (categories >= 0)
 
     @cached_property
     def charts(self) -> dict[str, np.ndarray]:
