@@ -163,12 +163,11 @@ class Ranker(Fitted):
         """The trees are slow, so they see only those that the linear model puts near the list."""
         z, options = self._rough.outputs(x) + self.rough_intercept, pairs.space.options
         if trees := self.blend.members.get("trees"):
-            (users, items), rows = split(keys), np.arange(len(keys))
+            (users, items), length = split(keys), SHORTLIST * max(options.top, SHORT_LIST)
+            rows = ranks_within(users, z) < length
             if cap := options.per_category:
-                rows = rows[pairs.space.ranks_in_category(users, items, z) < SHORTLIST * cap]
-            rows = rows[
-                ranks_within(users[rows], z[rows]) < SHORTLIST * max(options.top, SHORT_LIST)
-            ]
+                fits = pairs.space.ranks_in_category(users, items, z) < SHORTLIST * cap
+                rows[fits] |= ranks_within(users[fits], z[fits]) < length
             weights = self.blend.weights
             z[rows] = weights["linear"] * (z[rows] - self.rough_intercept) + self.blend.intercept
             z[rows] += weights["trees"] * trees.outputs(x[rows])

@@ -74,7 +74,7 @@ def fit_regressions(
         sums = y.sum(axis=0)
         weights = inverse @ (crossed(y) - np.outer(means, sums))
         if not may_use_itself:
-            weights -= inverse * (weights.diagonal() / inverse.diagonal())
+            weights -= inverse[:, :width] * (weights.diagonal() / inverse.diagonal()[:width])
         of_items = weights[:width]
         if width > KEPT_WEIGHTS:
             least = np.partition(np.abs(of_items), -KEPT_WEIGHTS, axis=0)[-KEPT_WEIGHTS]
