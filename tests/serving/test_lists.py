@@ -117,6 +117,7 @@ def test_a_name_is_never_read_as_a_file(ask, tmp_path):
         ({"at": "2023-10-15"}, 422, "counted at 2023-10-20"),
         ({"top": 0}, 422, "greater than or equal to 1"),
         ({"reasons": 6}, 422, "less than or equal to 5"),
+        ({"per_category": 10**30}, 422, "less than or equal to 500"),
         ({"tops": 1}, 422, "Extra inputs"),
         ({"allow": []}, 422, "leave no item"),
         ({"events": [EVENT | {"source": "secret"}]}, 422, "a source that the model knows"),

@@ -47,7 +47,7 @@ class ListRequest(TypedDict, total=False):
     allow_categories: Annotated[list[Id], Field(description="And all the items of these.")]
     exclude: Annotated[list[Id], Field(description="Items never to offer.")]
     exclude_categories: list[Id]
-    per_category: Annotated[StrictInt, Field(ge=1)]
+    per_category: Annotated[StrictInt, Field(ge=1, le=MAX_TOP)]
     reasons: Annotated[StrictInt, Field(ge=0, le=MAX_REASONS)]
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from habitus.evaluation.backtesting.lists.usage import Uses, in_parts
-from habitus.prediction.recommending.usage import find_sorted, ranks_within, split
+from habitus.prediction.recommending.usage import find_sorted, split
 from habitus.ranges import expand_ranges
 from habitus.tasks.context import TaskContext
 
@@ -16,9 +16,9 @@ def popular_items(context: TaskContext) -> np.ndarray:
     weights, is_used = np.zeros(size), np.zeros(size, bool)
     for users in in_parts(context, np.arange(context.users.in_store)):
         uses = Uses.of(context, context.users.history(users, context.cutoff))
-        is_latest = ranks_within(uses.keys, -uses.ages) == 0
-        items = split(uses.keys[is_latest])[1]
-        weights += np.bincount(items, 0.5 ** (uses.ages[is_latest] / POPULAR_HALF_LIFE), size)
+        keys, latest = np.unique(uses.keys[::-1], return_index=True)
+        items, ages = split(keys)[1], uses.ages[::-1][latest]
+        weights += np.bincount(items, 0.5 ** (ages / POPULAR_HALF_LIFE), size)
         is_used[items] = True
     return np.flatnonzero(is_used)[np.argsort(-weights[is_used], kind="stable")]
 

@@ -17,7 +17,7 @@ from habitus.tasks.context import TaskContext
 
 @dataclass(frozen=True)
 class Uses:
-    """A row for each visit of a user to an item."""
+    """A row for each visit of a user to an item, with each user's oldest first."""
 
     keys: np.ndarray  # `entry << 32 | item`: an entry of the history, and the store's code
     ages: np.ndarray  # in horizons
