@@ -178,3 +178,10 @@ def test_inspect_describes_the_recommender(folder, shop_model):
     assert "value > 20" in result.stdout and shop_model.id in result.stdout
     with pytest.raises(HabitusError, match="Leave out the log"):
         habitus.inspect([folder / "recommender", folder / "store"])
+
+
+def test_events_without_their_categories_are_refused(ask, shop):
+    events = records(shop[shop.user == 3].drop(columns="category"))
+    status, answer = ask("/recommend", {"events": events, "at": AT})
+    assert status == 422
+    assert "its item's category" in str(answer)

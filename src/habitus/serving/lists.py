@@ -112,6 +112,8 @@ def add_recommend(
         context = recommender._context(store, cutoff, allow_later_model)
         space = recommender._space(context, catalogue, options)
         notes = list(space.check_options())
+        if not len(store.names("category")) and (space.categories[space.of_code[1:]] >= 0).any():
+            raise HabitusError("Give each event its item's category, as the log did.")
         indices = {id_key(user): index for index, user in enumerate(ids)}
         history = HistoryWindow.before(
             store, cutoff, np.array([indices.get(key, -1) for key in wanted])

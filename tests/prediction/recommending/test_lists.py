@@ -77,8 +77,10 @@ def test_a_cap_leaves_each_category_its_best(ask, new, cap):
 
 
 def test_a_repeats_reason_has_the_users_own_numbers(ask, past):
-    found = ask(top=1, reasons=1)
+    found = ask(top=2, reasons=1)
     times = past.groupby(["user", "item"]).time
+    found = found.join(times.nunique().rename("days"), on=["user", "item"]).query("days > 2")
+    assert len(found) > 300
     for row in found.itertuples():
         own = times.get_group((row.user, row.item)).drop_duplicates()
         visits, since, unit, gap = re.fullmatch(
@@ -97,7 +99,7 @@ def test_a_repeats_reason_has_the_users_own_numbers(ask, past):
         ({"top": 0}, "--top is from 1 to 500"),
         ({"top": 501}, "--top is from 1 to 500"),
         ({"reasons": 6}, "--reasons is from 0 to 5"),
-        ({"per_category": 0}, "at least 1"),
+        ({"per_category": 0}, "--per-category is from 1 to 500"),
         ({"allow": []}, "leave no item"),
         ({"allow": ["milk"]}, "leave no item"),
     ],

@@ -24,6 +24,7 @@ from habitus.prediction.fitted import Fitted, Packed
 from habitus.prediction.recommending.regressions import Matrix, Regression, fit_regressions
 from habitus.prediction.recommending.usage import Usage, find_sorted, order_within, ranks_within
 from habitus.ranges import first_ranges
+from habitus.store.parts import index_in
 from habitus.store.store import Store
 from habitus.tasks.context import TaskContext, item_categories
 
@@ -97,6 +98,28 @@ class Catalogue(Fitted):
     @cached_property
     def item_names(self) -> pa.Array:
         return pa.array(self.items, pa.string())
+
+    @cached_property
+    def charts(self) -> dict[str, np.ndarray]:
+        """The items, best first by each measure that is the same for all users."""
+        taken_up = self.statistics["new"][:-1]
+        measures = {
+            "popular": self.popularity,
+            "taken_up": taken_up[:, 1:].sum(axis=1),
+            "rising": taken_up[:, 0],
+        }
+        return {name: np.argsort(-measure, kind="stable") for name, measure in measures.items()}
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self.items)}
+
+    def find(self, names: pa.Array) -> np.ndarray:
+        """Each item's number, or -1, in a time that does not grow with the catalogue."""
+        return np.array([self._numbers.get(name, -1) for name in names.to_pylist()], int)
+
+    def find_categories(self, names: pa.Array) -> np.ndarray:
+        return index_in(names, pa.array(self.category_names, pa.string()))
 
     def inputs(self, counts: np.ndarray) -> np.ndarray:
         return _squeezed(counts) * self.count_scales

@@ -41,5 +41,5 @@ class ListOptions:
             raise HabitusError(f"--top is from 1 to {MAX_TOP}.")
         if not 0 <= self.reasons <= MAX_REASONS:
             raise HabitusError(f"--reasons is from 0 to {MAX_REASONS}.")
-        if self.per_category is not None and self.per_category < 1:
-            raise HabitusError("--per-category is at least 1.")
+        if self.per_category is not None and not 1 <= self.per_category <= MAX_TOP:
+            raise HabitusError(f"--per-category is from 1 to {MAX_TOP}.")

@@ -121,12 +121,12 @@ class Pairs:
         users, items = split(keys)
         found = np.full(len(keys), -1)
         links = (  # the second overrules the first
-            (self._latest, self.catalogue.neighbours.csr),
-            (self._profiles[LASTING], self.catalogue.regressions["together"].of_items.csr),
+            (self._latest, self.catalogue.neighbours.transposed),
+            (self._profiles[LASTING], self.catalogue.regressions["together"].of_items.transposed),
         )
         for own, weights in links:
-            rows = np.flatnonzero(items < weights.shape[1])
-            terms = (own[users[rows]] * weights.T.tocsr()[items[rows]]).tocoo()
+            rows = np.flatnonzero(items < weights.shape[0])
+            terms = (own[users[rows]] * weights[items[rows]]).tocoo()
             best = (ranks_within(terms.row, terms.data) == 0) & (terms.data > 0)
             best &= terms.col != items[rows[terms.row]]
             found[rows[terms.row[best]]] = terms.col[best]

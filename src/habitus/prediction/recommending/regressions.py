@@ -30,6 +30,10 @@ class Matrix(Fitted):
         shape = len(self.offsets) - 1, self.width
         return sparse.csr_array((self.values, self.columns, self.offsets), shape)
 
+    @cached_property
+    def transposed(self) -> sparse.csr_array:
+        return self.csr.T.tocsr()
+
 
 class Regression(Fitted):
     """From a user's profile over some items, and perhaps other numbers, to each item."""

@@ -27,18 +27,16 @@ class ItemSpace:
         options: ListOptions,
         embed: Embed | None = None,
     ) -> None:
-        self.catalogue, self.context, self.counts, self.options = (
-            catalogue,
-            context,
-            counts,
-            options,
+        self.catalogue, self.options, self.embed = catalogue, options, embed
+        self.context, self.counts = context, counts
+        items, categories = map(context.store.names, ("item", "category"))
+        self.of_code, self.names, others = _numbered(
+            items, catalogue.item_names, catalogue.find(items)
         )
-        self.embed = embed
-        store = context.store
-        self.of_code, self.names, others = _numbered(store.names("item"), catalogue.item_names)
-        categories = pa.array(catalogue.category_names, pa.string())
         self.category_of_code, self._category_names, _ = _numbered(
-            store.names("category"), categories
+            categories,
+            pa.array(catalogue.category_names, pa.string()),
+            catalogue.find_categories(categories),
         )
         their_codes = context.item_categories[others + 1] if len(others) else others
         self.categories = np.append(catalogue.categories, self.category_of_code[their_codes])
@@ -57,14 +55,7 @@ class ItemSpace:
     @cached_property
     def charts(self) -> dict[str, np.ndarray]:
         """The catalogue's allowed items, best first by each measure that is the same for all."""
-        taken_up = self.catalogue.statistics["new"][:-1]
-        measures = {
-            "popular": self.catalogue.popularity,
-            "taken_up": taken_up[:, 1:].sum(axis=1),
-            "rising": taken_up[:, 0],
-        }
-        allowed = np.flatnonzero(self.is_allowed[: len(taken_up)])
-        charts = {n: allowed[np.argsort(-m[allowed], kind="stable")] for n, m in measures.items()}
+        charts = {n: chart[self.is_allowed[chart]] for n, chart in self.catalogue.charts.items()}
         if cap := self.options.per_category:  # each category's best in turn, to fill any list
             popular = charts["popular"]
             ranks = self.ranks_in_category(popular * 0, popular, -np.arange(len(popular)))
@@ -78,16 +69,11 @@ class ItemSpace:
                 "--per-category needs the items' categories. Name their column with --column "
                 "category=NAME, or give a table of them with --categories."
             )
-        known = {
-            "items": self.catalogue.item_names,
-            "categories": pa.array(self.catalogue.category_names, pa.string()),
-        }
-        for option, choice in {
-            "--allow": self.options.allow,
-            "--exclude": self.options.exclude,
-        }.items():
+        find = {"items": self.catalogue.find, "categories": self.catalogue.find_categories}
+        choices = {"--allow": self.options.allow, "--exclude": self.options.exclude}
+        for option, choice in choices.items():
             for kind, names in vars(choice or Choice()).items():
-                unknown = np.flatnonzero(index_in(pa.array(names, pa.string()), known[kind]) < 0)
+                unknown = np.flatnonzero(find[kind](pa.array(names, pa.string())) < 0)
                 if len(unknown):
                     yield (
                         f"{option}: nobody has used {len(unknown):,} of the {kind}, such as "
@@ -103,14 +89,20 @@ class ItemSpace:
         if not choice:
             return np.zeros(len(self.names), bool)
         categories = index_in(self._category_names, pa.array(choice.categories, pa.string()))
-        is_named = index_in(self.names, pa.array(choice.items, pa.string())) >= 0
-        return is_named | np.append(categories >= 0, False)[self.categories]
+        is_in = np.append(categories >= 0, False)[self.categories]
+        named, known = pa.array(choice.items, pa.string()), len(self.catalogue.items)
+        numbers = self.catalogue.find(named)
+        is_in[numbers[numbers >= 0]] = True
+        is_in[known:] |= index_in(self.names[known:], named) >= 0
+        return is_in
 
 
-def _numbered(names: pa.Array, known: pa.Array) -> tuple[np.ndarray, pa.Array, np.ndarray]:
+def _numbered(
+    names: pa.Array, known: pa.Array, found: np.ndarray
+) -> tuple[np.ndarray, pa.Array, np.ndarray]:
     """The number for each of a store's codes, or -1 for none; the name for each number; and which
     of the store's names were not known."""
-    numbers = np.append(-1, index_in(names, known))
+    numbers = np.append(-1, found)
     others = np.flatnonzero(numbers[1:] < 0)
     numbers[others + 1] = len(known) + np.arange(len(others))
     return numbers, pa.concat_arrays([known, names.take(others).cast(pa.string())]), others
