@@ -150,3 +150,11 @@ def test_a_target_that_nobody_could_return_to_before_has_an_audience(tastes, tmp
 def test_mistakes_are_refused_before_any_fit(tastes, tasks, options, message):
     with pytest.raises(HabitusError, match=message):
         habitus.predict(tastes.store, tasks, **options)
+
+
+def test_the_backtest_command_takes_targets(tastes, tmp_path, capsys):
+    TARGETS[:2].to_csv(file := tmp_path / "targets.csv", index=False)
+    words = ["backtest", tastes.store.folder, "--task", "adopt", "--targets", file, "--cutoffs", 1]
+    app(list(map(str, [*words, "-o", tmp_path / "tested", "--json"])), standalone_mode=False)
+    tested = json.loads(capsys.readouterr().out)["tasks"]
+    assert [task["task"] for task in tested] == ["adopt:a0", "adopt:b1"]

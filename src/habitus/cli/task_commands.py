@@ -110,6 +110,7 @@ def backtest(
         Path | None, Option(help="A model that was pre-trained before the earliest cutoff.")
     ] = None,
     category: Category = None,
+    targets: Targets = None,
     device: Device = None,
     as_json: Json = False,
     **options: Any,
@@ -117,7 +118,7 @@ def backtest(
     """Test whether `predict` or `recommend` would have been right, and write a report."""
     tested = habitus.backtest(
         log, tasks, output=output, cutoffs=cutoffs, top=top, model=model, category=category,
-        device=device, **options,
+        targets=targets, device=device, **options,
     )  # fmt: skip
     summary = {"output": str(output), "report": str(output / "report.html"), **tested.summary()}
     show(summary, as_json, backtest_text(summary))

@@ -7,7 +7,6 @@ from habitus.evaluation.backtesting.run import backtest
 from habitus.instants import Instant
 from habitus.io.logs import Log, ReadOptions, TableLike
 from habitus.prediction.predictor import BasePredictor
-from habitus.tasks import with_targets
 
 
 class Predictor(BasePredictor):
@@ -67,8 +66,7 @@ class Predictor(BasePredictor):
             2
         """
         options: Any = self._options | {"at": at, "profile": profile, **reading}
-        specs = with_targets(self._specs, self._targets, reading)
         return backtest(
-            log, specs, cutoffs=cutoffs, model=self._model, category=self._category,
-            device=self._device, **options,
+            log, self._specs, cutoffs=cutoffs, model=self._model, category=self._category,
+            targets=self._targets, device=self._device, **options,
         )  # fmt: skip

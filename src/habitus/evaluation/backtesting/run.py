@@ -22,10 +22,19 @@ from habitus.model.trained import Model, as_model
 from habitus.outputs import PathLike
 from habitus.prediction.recommending.options import ListOptions
 from habitus.progress import console
-from habitus.tasks import TaskSpec, check_specs, is_list_task, make_task, name_of, open_context
+from habitus.tasks import (
+    TaskSpec,
+    check_specs,
+    is_list_task,
+    make_task,
+    name_of,
+    open_context,
+    with_targets,
+)
 from habitus.tasks.base import Task, UserTask
 from habitus.tasks.context import TaskContext, as_list
 from habitus.tasks.given import GivenTask, Labels
+from habitus.tasks.targets import Targets
 
 type Plan = tuple[list[TaskSpec], list[Period]]  # tasks that are fitted together, and when
 
@@ -47,6 +56,7 @@ def backtest(
     where: str | None = None,
     among: str | None = None,
     category: str | None = None,
+    targets: Targets | None = None,
     profile: TableLike | None = None,
     device: str | None = None,
     **reading: Unpack[ReadOptions],
@@ -77,7 +87,7 @@ def backtest(
         >>> [row["scores"] for row in tested.metrics]
         ['predictor', 'rule', 'predictor', 'rule']
     """
-    specs = as_list(tasks)
+    specs = with_targets(as_list(tasks), targets, reading)
     if cutoffs < 1:
         raise HabitusError("--cutoffs must be at least 1.")
     _check_can_backtest(specs)

@@ -23,6 +23,7 @@ from habitus.io.opening import open_log
 from habitus.model.trained import Model, as_model
 from habitus.model.vectors import refuse_later_model
 from habitus.outputs import PathLike, check_not_input
+from habitus.prediction.definition import check_columns
 from habitus.prediction.phrases import in_words
 from habitus.prediction.segmenting.outlook import Outlook, predict_outlook
 from habitus.prediction.segmenting.segmenter import ActivityRule, Reader, Sample, Segmenter
@@ -128,11 +129,7 @@ def segment(
 
 
 def _check_suits(saved: Segmenter, store: Store, cutoff: int | None) -> None:
-    if lacking := [field for field in saved.fields() if not store.has(field)]:
-        raise HabitusError(
-            f"The segments were fitted on a log with a column {lacking[0]}, which this one lacks. "
-            f"Name it with --column {lacking[0]}=NAME, or leave out --saved."
-        )
+    check_columns(store, dict.fromkeys(saved.fields(), True), "segmentation")
     if cutoff is not None and cutoff <= saved.last_event:
         raise HabitusError(
             f"The segments were fitted on events up to {format_instant(saved.last_event)}, so they "

@@ -23,8 +23,8 @@ from habitus.prediction.features.rates import YEAR
 from habitus.prediction.fitted import Fitted, Packed
 from habitus.prediction.recommending.regressions import Matrix, Regression, fit_regressions
 from habitus.prediction.recommending.usage import Usage, find_sorted, order_within, ranks_within
-from habitus.ranges import first_ranges
-from habitus.store.parts import index_in
+from habitus.ranges import first_ranges, in_chunks
+from habitus.store.parts import CHUNK_ROWS, index_in
 from habitus.store.store import Store
 from habitus.tasks.context import TaskContext, item_categories
 
@@ -239,15 +239,18 @@ def _neighbours(usage: Usage, items: np.ndarray, size: int, horizon: float) -> s
     # What is taken up at once is in no order, so that items with like codes are not neighbours.
     order = order_within(usage.users, np.random.default_rng(0).random(len(items)))
     order = order[order_within(usage.users, first[order])]
-    users, items = usage.users, items[order]
-    counts = sparse.csr_array((size, size), dtype=np.float32)
+    users, items = usage.users, items[order].astype(np.int32)
+    after = sparse.csr_array((size, size), dtype=np.float32)
     for step in range(1, NEAR + 1):
         is_pair = users[step:] == users[:-step]
         cells = items[:-step][is_pair], items[step:][is_pair]
-        counts += sparse.csr_array(
-            (np.full(len(cells[0]), step**-0.5, np.float32), cells), (size, size)
-        )
-    found = (counts + counts.T / 2).tocoo()
-    values = found.data / (np.bincount(items, minlength=size)[found.row] + 10)
-    kept = ranks_within(found.row, values) < NEIGHBOURS
-    return sparse.csr_array((values[kept], (found.row[kept], found.col[kept])), (size, size))
+        weights = np.full(len(cells[0]), step**-0.5, np.float32)
+        after += sparse.csr_array((weights, cells), (size, size))
+    before, totals, parts = after.T.tocsr(), np.bincount(items, minlength=size) + 10, []
+    for some in in_chunks(np.diff(after.indptr), CHUNK_ROWS):
+        found = (after[some] + before[some] / 2).tocoo()
+        values = found.data / totals[some][found.row]
+        kept = ranks_within(found.row, values) < NEIGHBOURS
+        cells = found.row[kept], found.col[kept]
+        parts.append(sparse.csr_array((values[kept], cells), found.shape))
+    return sparse.vstack(parts, format="csr")
