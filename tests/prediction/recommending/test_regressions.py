@@ -32,3 +32,15 @@ def test_only_the_largest_weights_are_kept(monkeypatch):
     is_large = np.abs(whole).argsort(axis=0).argsort(axis=0) >= 4
     assert found.of_items.csr.toarray() == pytest.approx(whole * is_large)
     assert outputs.mean(axis=0) == pytest.approx(USED.mean(axis=0), abs=1e-5)
+
+
+def test_numbers_far_from_zero_give_the_same_fit():
+    profiles, used, shifted = sparse.csr_array(PROFILES), sparse.csr_array(USED), NUMBERS + 30_000
+    (found,) = fit_regressions(profiles, shifted, [used], True)
+    assert found(profiles, shifted) == pytest.approx(fitted(True)[1], abs=1e-3)
+
+
+def test_many_users_who_are_all_alike():
+    profiles = sparse.csr_array(np.full((400_000, 2), 0.7, np.float32))
+    (found,) = fit_regressions(profiles, np.zeros((400_000, 0)), [profiles], True)
+    assert found.of_items.csr.toarray() == pytest.approx(0, abs=1e-4)

@@ -63,29 +63,33 @@ def fit_regressions(
 ) -> list[Regression]:
     """One for each [users, items] of `targets`. Unless an item `may_use_itself`, its weight from
     its own column of the profiles is held at zero, as in EASE (Steck, 2019)."""
-    (users, width), numbers = profiles.shape, numbers.astype(np.float32)
-    sums = np.append(profiles.sum(axis=0), numbers.sum(axis=0))
-    means = sums.astype(np.float32) / max(1, users)
+    # Sums over users are in double precision, since centring cancels most of each.
+    (users, width), profiles = profiles.shape, profiles.astype(float)
+    centres = numbers.sum(axis=0, dtype=float) / max(1, users)
+    numbers = numbers - centres
+    means = np.pad(profiles.sum(axis=0), (0, len(centres))) / max(1, users)
 
     def crossed(y: sparse.csr_array) -> np.ndarray:
-        return np.vstack([(profiles.T @ y).toarray(), numbers.T @ y])
+        products = np.vstack([(profiles.T @ y).toarray(), numbers.T @ y])
+        products -= np.outer(means, y.sum(axis=0))
+        return products.astype(np.float32)
 
-    of_numbers = np.vstack([profiles.T @ numbers, numbers.T @ numbers])
-    gram = np.hstack([crossed(profiles), of_numbers]) - users * np.outer(means, means)
+    of_numbers = np.vstack([profiles.T @ numbers, numbers.T @ numbers], dtype=np.float32)
+    gram = np.hstack([crossed(profiles), of_numbers])
     gram[np.diag_indices_from(gram)] += PENALTY
     inverse, found = linalg.inv(gram, assume_a="pos"), []
     for y in targets:
-        sums = y.sum(axis=0)
-        weights = inverse @ (crossed(y) - np.outer(means, sums))
+        weights = inverse @ crossed(y.astype(float))
         if not may_use_itself:
             weights -= inverse[:, :width] * (weights.diagonal() / inverse.diagonal()[:width])
         of_items = weights[:width]
         if width > KEPT_WEIGHTS:
             least = np.partition(np.abs(of_items), -KEPT_WEIGHTS, axis=0)[-KEPT_WEIGHTS]
             of_items *= np.abs(of_items) >= least
-        usual = sums / max(1, users)
+        usual = (y.sum(axis=0, dtype=float) / max(1, users)).astype(np.float32)
+        intercepts = (usual - means @ weights - centres @ weights[width:]).astype(np.float32)
         found.append(Regression(
             of_items=Matrix.of(sparse.csr_array(of_items)), of_numbers=weights[width:].copy(),
-            intercepts=usual - means @ weights, means=usual,
+            intercepts=intercepts, means=usual,
         ))  # fmt: skip
     return found
