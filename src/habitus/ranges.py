@@ -42,6 +42,12 @@ def starts_run(*columns: np.ndarray) -> np.ndarray:
     return starts
 
 
+def places_in_runs(column: np.ndarray) -> np.ndarray:
+    """From 0, each element's place in its run of equal ones."""
+    places = np.arange(len(column))
+    return places - np.maximum.accumulate(places * starts_run(column))
+
+
 def first_ranges(lengths: np.ndarray, count: int, rows: int) -> slice:
     """Up to `count` of them, and none that starts after so many rows."""
     lengths = lengths[:count]

@@ -17,6 +17,8 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
 
+from habitus.ranges import places_in_runs
+
 INELIGIBLE, NOTHING = -1.0, -1  # a score; and an offer
 CELLS_AT_ONCE, SAMPLED_CELLS, EXACT_CELLS = 1 << 20, 1 << 22, 40_000
 TIE_BREAK = 0.05  # how much a user's gain counts beside their loss, which is 0 for twin offers
@@ -131,7 +133,7 @@ def _at_prices(
             order = np.lexsort((-(losses * is_priced + TIE_BREAK * best), wanted))
             order = order[best[order] > 0]
             waiting, wanted = waiting[order], wanted[order]
-            is_kept = np.arange(len(order)) - np.searchsorted(wanted, wanted) < room[wanted]
+            is_kept = places_in_runs(wanted) < room[wanted]
             offers[waiting[is_kept]] = wanted[is_kept]
             room -= np.bincount(wanted[is_kept], minlength=len(room))
             margins[waiting[~is_kept if is_priced else is_kept]] = 0  # not what they first chose

@@ -5,7 +5,7 @@ import numpy as np
 from habitus.prediction.recommending.catalogue import MODEL
 from habitus.prediction.recommending.pairs import Pairs
 from habitus.prediction.recommending.usage import find_sorted, ranks_within, split
-from habitus.ranges import expand_ranges
+from habitus.ranges import expand_ranges, places_in_runs
 
 # How many each source gives. A list of over `SHORT_LIST` items has more, in proportion.
 OWN, NEIGHBOURS, SHORT_LIST = 70, 15, 12
@@ -52,8 +52,7 @@ def from_chart(pairs: Pairs, name: str, count: int) -> np.ndarray:
     keys = keys[find_sorted(pairs.usage.keys, keys) < 0]
     if cap:
         keys = keys[pairs.space.ranks_in_category(*split(keys), -np.arange(len(keys))) < cap]
-    users = split(keys)[0]
-    return keys[np.arange(len(keys)) - np.searchsorted(users, users) < count]
+    return keys[places_in_runs(split(keys)[0]) < count]
 
 
 def _best_in_pool(scores: np.ndarray, is_barred: np.ndarray, count: int) -> np.ndarray:

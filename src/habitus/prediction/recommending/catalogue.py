@@ -159,8 +159,7 @@ def _statistics(
 ) -> dict[str, np.ndarray]:
     """Counts are taken as fractions of all items', so that they compare across cutoffs."""
     size, items, rhythm = len(categories) + 1, index[usage.names], usage.rhythm
-    last, first, count = rhythm["days"] / horizon, rhythm["first"], rhythm["visits"]
-    first = np.where(count == 1, last, first)
+    last, first, count = rhythm["days"] / horizon, usage.first_ages(horizon), rhythm["visits"]
 
     def total(weights: np.ndarray | None = None) -> np.ndarray:
         return np.bincount(items, weights, size)
@@ -234,11 +233,9 @@ def _regressions(
 def _neighbours(usage: Usage, items: np.ndarray, size: int, horizon: float) -> sparse.csr_array:
     """[items, items]: for each, the fraction of its users who took up the other soon after it;
     those who did so just before count half."""
-    rhythm = usage.rhythm
-    first = np.where(rhythm["visits"] == 1, rhythm["days"] / horizon, rhythm["first"])
     # What is taken up at once is in no order, so that items with like codes are not neighbours.
     order = order_within(usage.users, np.random.default_rng(0).random(len(items)))
-    order = order[order_within(usage.users, first[order])]
+    order = order[order_within(usage.users, usage.first_ages(horizon)[order])]
     users, items = usage.users, items[order].astype(np.int32)
     after = sparse.csr_array((size, size), dtype=np.float32)
     for step in range(1, NEAR + 1):

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from habitus.prediction.features.affinity import ItemVisits
-from habitus.ranges import starts_run
+from habitus.ranges import places_in_runs, starts_run
 
 NAME_BITS = 0xFFFF_FFFF  # of a key, which is `user << 32 | name`
 
@@ -39,6 +39,11 @@ class Usage:
     @property
     def names(self) -> np.ndarray:
         return self.keys & NAME_BITS
+
+    def first_ages(self, horizon: float) -> np.ndarray:
+        """In horizons of so many days. That of a single visit is exact."""
+        rhythm = self.rhythm
+        return np.where(rhythm["visits"] == 1, rhythm["days"] / horizon, rhythm["first"])
 
     def at(self, keys: np.ndarray) -> dict[str, np.ndarray]:
         """The rhythm of some pairs. One that never occurs has no visits, and NaN for its times."""
@@ -73,7 +78,7 @@ def order_within(groups: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
 def ranks_within(groups: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """From 0 for the highest score in each group."""
-    order, places = order_within(groups, scores), np.arange(len(groups))
-    ranks = np.empty_like(places)
-    ranks[order] = places - np.maximum.accumulate(places * starts_run(groups[order]))
+    order = order_within(groups, scores)
+    ranks = np.empty_like(order)
+    ranks[order] = places_in_runs(groups[order])
     return ranks

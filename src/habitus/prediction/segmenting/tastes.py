@@ -7,12 +7,12 @@ shows how large chance can make one.
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 from habitus.prediction.fitted import Array, Fitted
 from habitus.prediction.segmenting.behaviour import Behaviour, fractions, names_of
+from habitus.store.parts import index_in
 from habitus.store.store import Store
 from habitus.tasks.users import MIN_IN_LEVEL
 
@@ -80,7 +80,7 @@ class Taste(Fitted):
     def counts(self, behaviour: Behaviour, store: Store) -> sparse.csr_array:
         """Users' events, with a column for each of its own names."""
         names = names_of(store, self.field)
-        rows = pc.index_in(pa.array(self.names, names.type), names).fill_null(-1).to_numpy()
+        rows = index_in(pa.array(self.names, names.type), names)
         columns = np.flatnonzero(rows >= 0)
         shape = len(names), len(self.names)
         choice = sparse.csr_array((np.ones(len(columns)), (rows[columns], columns)), shape)

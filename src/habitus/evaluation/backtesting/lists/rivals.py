@@ -4,7 +4,7 @@ import numpy as np
 
 from habitus.evaluation.backtesting.lists.usage import Uses, in_parts
 from habitus.prediction.recommending.usage import find_sorted, split
-from habitus.ranges import expand_ranges
+from habitus.ranges import expand_ranges, places_in_runs
 from habitus.tasks.context import TaskContext
 
 POPULAR_HALF_LIFE, FAVOURITE_HALF_LIFE = 0.25, 2  # in horizons
@@ -47,5 +47,4 @@ def _first(keys: np.ndarray, top: int) -> np.ndarray:
 
 def places_in_lists(keys: np.ndarray) -> np.ndarray:
     """From 0, for keys that are in order of their users."""
-    users = split(keys)[0]
-    return np.arange(len(keys)) - np.searchsorted(users, users)
+    return places_in_runs(split(keys)[0])
