@@ -7,16 +7,14 @@ last horizon. `assign` is on simulated scores.
 """
 
 import argparse
-import json
-import resource
 import time
-from datetime import datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import harness
 import numpy as np
 import polars as pl
+from logs import SPECS
 from polars import col
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
@@ -29,16 +27,15 @@ ITEMS, ALONE, MIN_IN_CLASS = 200, 34, 3
 
 
 class Period:
-    """A log at its suite's cutoff, or so many horizons before."""
+    """A log at its usual cutoff, or so many horizons before."""
 
     def __init__(self, folder, back):
-        suite = json.loads((folder / "suite.json").read_text())
-        self.file, self.horizon = folder / "events.parquet", f"{suite['horizon_days']}d"
-        horizon = timedelta(days=suite["horizon_days"])
-        self.at = datetime.fromisoformat(suite["cutoff"]) - back * horizon
+        spec = SPECS[folder.name]
+        self.file, self.horizon = folder / "events.parquet", f"{spec.horizon_days}d"
+        self.at = spec.cutoff_before(back)
         events = pl.read_parquet(self.file).with_columns(col("item").cast(str))
-        age = (self.at - col("time")) / horizon
-        late = events.filter(age > 0, age <= 1, col("source").is_in(suite["item_sources"]))
+        age = (self.at - col("time")) / spec.horizon
+        late = events.filter(age > 0, age <= 1, col("source").is_in(spec.item_sources))
         users = late.drop_nulls("item").group_by("item").agg(users=col("user").n_unique())
         self.items = users.sort("users", "item", descending=True)["item"][: 3 * ITEMS : 3].to_list()
         # Alone, `return` is refused for an item that nobody could have returned to yet.
@@ -57,20 +54,16 @@ class Period:
 
 
 def time_command(data):
-    period, before = Period(data / "completejourney", 0), cpu_seconds()
+    period = Period(data / "completejourney", 0)
     with TemporaryDirectory() as scratch:
         pl.DataFrame({"item": period.items}).write_csv(targets := Path(scratch, "targets.csv"))
         done = harness.habitus(
             "predict", period.file, "--task", "adopt", "--targets", targets,
             "--horizon", period.horizon, "-o", Path(scratch, "scores.parquet"),
         )  # fmt: skip
-    figures = f"{done['seconds']:.0f}", f"{cpu_seconds() - before:.0f}", f"{done['gib']:.1f}"
+    figures = f"{done['seconds']:.0f}", f"{done['cpu_seconds']:.0f}", f"{done['gib']:.1f}"
     header = ["Targets", "Rows", "Seconds", "CPU seconds", "GiB"]
     harness.print_table(header, [[len(done["tasks"]), f"{done['rows']:,}", *figures]])
-
-
-def cpu_seconds():
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
 def compare(period):

@@ -1,6 +1,6 @@
 """Runs pytorch-lifestream's CoLES beside Habitus's, and beside the default method, on one core.
 
-python benchmarks/coles.py SHARED PEER_PYTHON [--logs NAME...]
+python benchmarks/coles.py DATA PEER_PYTHON [--logs NAME...]
 
 PEER_PYTHON is the interpreter of an environment with pytorch-lifestream 0.7.0. Each is timed from
 the history's Parquet file to the trained model, and on to the file of vectors, without imports.
@@ -15,14 +15,9 @@ from pathlib import Path
 from subprocess import check_output
 from tempfile import TemporaryDirectory
 
-from harness import print_table, run
+from harness import print_table, script
 
-PEER_FLAGS = {
-    "epochs": "--epochs",
-    "least_events": "--min-len",
-    "shortest": "--slice-min",
-    "longest": "--slice-max",
-}
+SETTING_NAMES = "epochs", "least_events", "shortest", "longest"
 SETTINGS = {
     "oulad": (2, 25, 15, 75),
     "completejourney": (8, 25, 25, 200),
@@ -46,25 +41,27 @@ def ours(history, cutoff, output, **settings):
 
 def measure(args, log, scratch):
     """For each contender: its score, and its seconds to a model and to vectors."""
-    yardstick, data = args.shared / "yardstick" / "yardstick.py", args.shared / "data" / log
-    history, settings = scratch / "log.parquet", dict(zip(PEER_FLAGS, SETTINGS[log], strict=True))
-    cutoff = run(yardstick, "history", data, history)[0].strip()
+    from vector_suite import VectorSuite  # only now, as its libraries count the cores on import
+
+    suite, history = VectorSuite(args.data / log), scratch / "log.parquet"
+    suite.write_history(history)
+    cutoff = suite.cutoff.isoformat()
+    settings = dict(zip(SETTING_NAMES, SETTINGS[log], strict=True))
     contenders = {
         "coles, with the same settings": {"method": "coles", **AS_PEER, **settings},
         "forecast, --minutes 0.02": {"minutes": 0.02},
         "forecast": {},
     }
     files = {name: scratch / f"{n}.parquet" for n, name in enumerate([PEER, *contenders])}
-    flags = [f"{PEER_FLAGS[name]}={value}" for name, value in settings.items()]
-    peer = [args.peer_python, args.shared / "baselines" / "peer_coles.py"]
-    printed = check_output([*peer, history, cutoff, files[PEER], *flags], text=True)
-    times = json.loads(printed.splitlines()[-1])
-    seconds = {PEER: (times["train_s"], times["train_s"] + times["embed_s"])}
+    request = {"history": history, "cutoff": cutoff, "output": files[PEER], "settings": settings}
+    printed = check_output(
+        [args.peer_python, script("peer_coles")], input=json.dumps(request, default=str), text=True
+    )
+    seconds = {PEER: json.loads(printed.splitlines()[-1])}
     seconds |= {name: ours(history, cutoff, files[name], **own) for name, own in contenders.items()}
-    lines = run(yardstick, "score", data, *files.values())[0].splitlines()
     found = {
-        name: (json.loads(line)["mean"], *seconds[name])
-        for name, line in zip(files, lines, strict=True)
+        name: (suite.score(suite.read_vectors(file))["mean"], *seconds[name])
+        for name, file in files.items()
     }
     print(json.dumps({log: found}), file=sys.stderr, flush=True)
     return found
@@ -72,7 +69,7 @@ def measure(args, log, scratch):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shared", type=Path)
+    parser.add_argument("data", type=Path)
     parser.add_argument("peer_python")
     parser.add_argument("--logs", nargs="+", default=list(SETTINGS))
     args = parser.parse_args()

@@ -1,15 +1,15 @@
 """Times the default method from a raw file to vectors, and `evaluate`, as whole commands.
 
-python benchmarks/end_to_end.py SHARED [--logs NAME...] [--evaluate-users 30000]
+python benchmarks/end_to_end.py DATA [--logs NAME...] [--evaluate-users 30000]
 """
 
 import argparse
-import json
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import polars as pl
 from harness import habitus, print_table
+from logs import SPECS, logs_in
 
 
 def time_evaluate(scratch, users):
@@ -42,19 +42,15 @@ def time_evaluate(scratch, users):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shared", type=Path)
+    parser.add_argument("data", type=Path)
     parser.add_argument("--logs", nargs="*")
     parser.add_argument("--evaluate-users", type=int, default=30_000, help="0 leaves that out")
     args = parser.parse_args()
-    data, rows = args.shared / "data", []
-    every_log = sorted(suite.parent.name for suite in data.glob("*/suite.json"))
+    rows = []
     with TemporaryDirectory() as name:
         scratch = Path(name)
-        for log in every_log if args.logs is None else args.logs:
-            events, cutoff = (
-                data / log / "events.parquet",
-                json.loads((data / log / "suite.json").read_text())["cutoff"],
-            )
+        for log in logs_in(args.data) if args.logs is None else args.logs:
+            events, cutoff = args.data / log / "events.parquet", SPECS[log].cutoff.isoformat()
             trained = habitus("pretrain", events, "-o", scratch / "model", "--until", cutoff)
             embedded = habitus(
                 "embed", scratch / "model", events, "-o", scratch / "users.parquet", "--at", cutoff

@@ -1,24 +1,26 @@
 """Measures the default method on the real logs: its vector and parts, and few labels.
 
-python benchmarks/forecast.py SHARED [--logs NAME...] [--seeds N...] [--cutoff LOG=TIME]...
+python benchmarks/forecast.py DATA [--logs NAME...] [--seeds N...] [--cutoff LOG=TIME]...
 
-Prints a line of JSON for each log and seed. The model sees only the yardstick's history.
+Prints a line of JSON for each log and seed. The model sees only the events before the cutoff.
 """
 
 import argparse
-import importlib.util
 import json
-import shutil
+from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import lightgbm
 import numpy as np
 import polars as pl
+from by_hand import boost
+from logs import SPECS, logs_in
 from sklearn.linear_model import LogisticRegressionCV
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from vector_suite import VectorSuite
 
 import habitus
 
@@ -32,16 +34,10 @@ WITHOUT = {
 }
 
 
-def load_yardstick(shared):
-    spec = importlib.util.spec_from_file_location("yardstick", shared / "yardstick/yardstick.py")
-    spec.loader.exec_module(yardstick := importlib.util.module_from_spec(spec))
-    return yardstick
-
-
-def few_labels(yardstick, suite, features):
+def few_labels(suite, features):
     """For each family, the better of two heads' mean AUC on the users that they did not see."""
     found = {}
-    for family, among, label in suite.tasks():
+    for family, _, among, label in suite.tasks():
         x, y = features[among], label[among]
         if family not in ("active", "heavy", "attribute") or len(y) < 2 * FEW_LABELS:
             continue
@@ -57,27 +53,22 @@ def few_labels(yardstick, suite, features):
                 scoring="neg_log_loss",
             )
             line = make_pipeline(logs, StandardScaler(), line).fit(x[train], y[train])
-            settings = yardstick.LIGHTGBM | {"min_data_in_leaf": 10}
-            trees = lightgbm.train(settings, lightgbm.Dataset(x[train], y[train]), 150)
+            trees = boost(x[train], y[train], min_data_in_leaf=10)
             scores = line.decision_function(x[test]), trees.predict(x[test])
             aucs.append([roc_auc_score(y[test], score) for score in scores])
         found.setdefault(family, []).append(np.mean(aucs, axis=0).max())
     return {family: round(np.mean(aucs), 4) for family, aucs in found.items()}
 
 
-def measure(yardstick, suite, seed, parts, scratch):
-    suite.past.write_parquet(scratch / "history.parquet")
+def measure(suite, seed, parts, scratch):
+    suite.write_history(scratch / "history.parquet")
     store = habitus.ingest(scratch / "history.parquet", scratch / "store")
     model = habitus.pretrain(store, seed=seed)
-    table = pl.from_arrow(model.embed(store, at=suite.cutoff, wide=True)).drop("event_timestamp")
-
-    def score(columns):
-        table.select("user", *columns).write_parquet(scratch / "vectors.parquet")
-        return suite.score(str(scratch / "vectors.parquet"))
-
-    result = {"vector": score(table.columns[1:])}
+    habitus.embed(model, store, scratch / "vectors.parquet", at=suite.cutoff)
+    vectors = suite.read_vectors(scratch / "vectors.parquet")
+    result = {"vector": suite.score(vectors)}
     if "few" in parts:
-        result["few labels"] = few_labels(yardstick, suite, suite.aligned(table).to_numpy())
+        result["few labels"] = few_labels(suite, vectors)
     if "ablations" in parts:
         made = pl.when("learned").then(pl.lit("learned")).otherwise(pl.lit("counted"))
         dimensions = pl.from_arrow(model.dimensions()).with_columns(
@@ -85,16 +76,16 @@ def measure(yardstick, suite, seed, parts, scratch):
         )
         for name, part in WITHOUT.items():
             kept = dimensions.filter(~pl.col("part").str.contains(part))["place"]
-            result[name] = score(f"e{place}" for place in kept)["mean"]
+            result[name] = suite.score(vectors[:, kept])["mean"]
     return result
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shared", type=Path)
+    parser.add_argument("data", type=Path)
     parser.add_argument("--logs", nargs="+")
     parser.add_argument("--seeds", nargs="*", type=int, default=[0, 1, 2])
-    parser.add_argument("--cutoff", action="append", default=[], help="in place of the yardstick's")
+    parser.add_argument("--cutoff", action="append", default=[], help="in place of the usual one")
     parser.add_argument(
         "--parts",
         nargs="*",
@@ -102,29 +93,25 @@ def main():
         help="ablations are for the first seed",
     )
     args = parser.parse_args()
-    yardstick, data = load_yardstick(args.shared), args.shared.resolve() / "data"
     cutoffs = dict(pair.split("=") for pair in args.cutoff)
-    for log in args.logs or sorted(suite.parent.name for suite in data.glob("*/suite.json")):
-        with TemporaryDirectory() as name:
-            # A copy, so that the cutoff can be changed and nothing is written among the data.
-            scratch = Path(name)
-            (copy := scratch / log).mkdir()
-            for file in (data / log).iterdir():
-                shutil.copyfile(file, copy / file.name)
-            spec = json.loads((copy / "suite.json").read_text())
-            spec["cutoff"] = cutoffs.get(log, spec["cutoff"])
-            (copy / "suite.json").write_text(json.dumps(spec))
-            suite, about = yardstick.Suite(copy), {"log": log, "cutoff": spec["cutoff"]}
-            if "baselines" in args.parts:
-                found = {
-                    "counts+svd": suite.score("counts+svd"),
-                    "few labels": few_labels(yardstick, suite, suite.counts()),
-                }
-                print(json.dumps(about | {"seed": None} | found), flush=True)
-            for seed in args.seeds:
-                parts = set(args.parts) - ({"ablations"} if seed != args.seeds[0] else set())
-                found = measure(yardstick, suite, seed, parts, scratch)
-                print(json.dumps(about | {"seed": seed} | found), flush=True)
+    for log in args.logs or logs_in(args.data):
+        spec = SPECS[log]
+        if log in cutoffs:
+            spec = replace(spec, cutoff=datetime.fromisoformat(cutoffs[log]))
+        suite = VectorSuite(args.data / log, spec)
+        about = {"log": log, "cutoff": f"{spec.cutoff:%F}"}
+        if "baselines" in args.parts:
+            counts = suite.counts()
+            found = {
+                "counts+svd": suite.score(np.hstack([counts, suite.svd()])),
+                "few labels": few_labels(suite, counts),
+            }
+            print(json.dumps(about | {"seed": None} | found), flush=True)
+        for seed in args.seeds:
+            parts = set(args.parts) - ({"ablations"} if seed != args.seeds[0] else set())
+            with TemporaryDirectory() as scratch:
+                found = measure(suite, seed, parts, Path(scratch))
+            print(json.dumps(about | {"seed": seed} | found), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Measures what Habitus makes of a log's further columns, through the command line.
 
 python benchmarks/further_columns.py planted            simulated logs, where they tell who leaves
-python benchmarks/further_columns.py noise SHARED       real logs, with twenty columns of noise
+python benchmarks/further_columns.py noise DATA         real logs, with twenty columns of noise
 python benchmarks/further_columns.py groceries          The Complete Journey's full tables
 python benchmarks/further_columns.py lists              the same, for `recommend`
 
@@ -9,8 +9,6 @@ The last two need the extra `datasets`. Times are CPU seconds of the whole proce
 """
 
 import argparse
-import json
-import resource
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,6 +16,7 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 from further_logs import CUTOFF, DESIGNS, WEEK, leavers_log, with_noise
 from harness import habitus, print_table
+from logs import SPECS
 from sklearn.metrics import d2_tweedie_score, roc_auc_score
 
 from habitus.datasets import complete_journey, complete_journey_profile
@@ -33,11 +32,9 @@ def run(verb, log, *options, profile=None):
         if profile is not None:
             profile.to_parquet(users)
             options = *options, "--profile", users
-        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
         summary = habitus(verb, events, *options, "-o", output)
-        seconds = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
         read = ", ".join(sorted(summary["further_columns"])) or "none"
-        return pd.read_parquet(output), read, seconds
+        return pd.read_parquet(output), read, summary["cpu_seconds"]
 
 
 def between(log, start, length):
@@ -60,10 +57,8 @@ def planted(args):
 def noise(args):
     yield ["Log", "Noise", "AUC", "Seconds", "Columns read"]
     for name in args.logs:
-        folder = args.shared / "data" / name
-        log = pd.read_parquet(folder / "events.parquet")
-        suite = json.loads((folder / "suite.json").read_text())
-        at, days = pd.Timestamp(suite["cutoff"]), suite["horizon_days"]
+        log = pd.read_parquet(args.data / name / "events.parquet")
+        at, days = SPECS[name].cutoff, SPECS[name].horizon_days
         past, stayed = log[log.time < at], between(log, at, pd.Timedelta(days=days)).user
         options = "--task", "churn", "--at", at.isoformat(), "--horizon", f"{days}d"
         for seed in (None, *range(args.seeds)):
@@ -141,7 +136,7 @@ def main():
     parts = {part.__name__: part for part in (planted, noise, groceries, lists)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
-    parser.add_argument("shared", type=Path, nargs="?")
+    parser.add_argument("data", type=Path, nargs="?")
     parser.add_argument("--logs", nargs="+", default=LOGS)
     parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--cutoffs", nargs="+", default=["2017-09-03", "2017-10-29"])

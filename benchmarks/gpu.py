@@ -1,23 +1,22 @@
 """Checks every method on a GPU against the CPU, and times CM-PTM beside plain PyTorch there.
 
-python benchmarks/gpu.py SHARED [--users 1947683] [--parts agreement speed] [--methods NAME...]
+python benchmarks/gpu.py [--users 1947683] [--parts agreement speed] [--methods NAME...]
 
-SHARED is the folder that holds baselines/plain_cmptm.py and baselines/paper_shaped_log.py. It needs
-neither DuckDB nor LightGBM, and fails if the devices disagree.
+It needs neither DuckDB nor LightGBM, and fails if the devices disagree.
 """
 
 import argparse
 import json
-import runpy
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import paper_shaped
 import pyarrow as pa
 import pyarrow.compute as pc
 from gpu_agreement import check_agreement
-from harness import habitus, print_table, run
+from harness import habitus, print_table, run, script
 
 from habitus.schema import SCHEMA
 from habitus.store.parts import STORE_FORMAT, schema_entries, write_arrow, write_columns
@@ -25,20 +24,18 @@ from habitus.store.parts import STORE_FORMAT, schema_entries, write_arrow, write
 COMPARED_USERS, BATCH_SIZES = 2000, (256, 512)
 
 
-def write_store(shared, users, folder):
-    """paper_shaped_log.py's events as a store, without the reader that needs DuckDB."""
-    log = runpy.run_path(shared / "baselines" / "paper_shaped_log.py")
+def write_store(users, folder):
+    """The paper-shaped log as a store, without the reader that needs DuckDB."""
     names = {
-        "source": pa.array(sorted(log["SOURCES"])),
-        "action": pa.array(sorted({a for _, actions in log["SOURCES"].values() for a in actions})),
-        "item": pa.array(sorted(range(log["APPS"]), key=str)),
-        "category": pa.array(sorted(range(log["CATEGORIES"]), key=str)),
+        "source": pa.array(sorted(paper_shaped.MEAN_EVENTS)),
+        "action": pa.array(sorted(paper_shaped.ACTIONS)),
+        "item": pa.array(sorted(range(paper_shaped.APPS), key=str)),
+        "category": pa.array(sorted(range(paper_shaped.CATEGORIES), key=str)),
     }
     dtypes = {f: SCHEMA[f].dtype(len(names.get(f, ()))) for f in ("time", *names)}
 
     def sorted_chunk(first):
-        rng, some = np.random.default_rng(first), np.arange(first, users)[: log["USERS_PER_CHUNK"]]
-        events = pa.concat_tables(log["chunk"](some, source, rng) for source in log["SOURCES"])
+        events = paper_shaped.chunk(first, users)
         seconds, user = events["time"].to_numpy().astype(np.int64), events["user"].to_numpy()
         columns = {"time": seconds * 10**6}
         columns |= {f: 1 + pc.index_in(events[f], known).to_numpy() for f, known in names.items()}
@@ -48,7 +45,7 @@ def write_store(shared, users, folder):
         }
 
     with ThreadPoolExecutor() as pool:
-        firsts = range(0, users, log["USERS_PER_CHUNK"])
+        firsts = range(0, users, paper_shaped.CHUNK_USERS)
         lengths, chunks = zip(*pool.map(sorted_chunk, firsts), strict=True)
     offsets, ids = np.append(0, np.concatenate(lengths).cumsum()), pa.array(np.arange(users))
     tables = {"users": pa.table({"user": ids, "key": ids.cast(pa.string())})}
@@ -68,7 +65,7 @@ def write_store(shared, users, folder):
     return folder
 
 
-def time_cm_ptm(shared, store, device, scratch):
+def time_cm_ptm(store, device, scratch):
     on_device, model, rows = ("--device", device), scratch / "model", []
 
     def add_row(job, plain, count, seconds, summary):
@@ -76,8 +73,8 @@ def time_cm_ptm(shared, store, device, scratch):
         rows.append([job, f"{plain:,}", f"{rate:,.0f}", f"{rate / plain:.1f}", *times])
 
     for size in BATCH_SIZES:
-        script = shared / "baselines" / "plain_cmptm.py"
-        plain = json.loads(run(script, *on_device, "--batch", size, "--steps", 20).printed)
+        plain = run(script("plain_cmptm"), *on_device, "--batch", size, "--steps", 20)
+        plain = json.loads(plain.printed)
         settings = ["--method=cm-ptm", "--epochs=1", "--set=cuts=last", f"--set=batch_size={size}"]
         done = habitus("pretrain", store, "-o", model, *settings, *on_device)
         add_row(
@@ -91,7 +88,6 @@ def time_cm_ptm(shared, store, device, scratch):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shared", type=Path)
     parser.add_argument("--users", type=int, default=1_947_683)
     parser.add_argument("--device", default="cuda")
     parts = ["agreement", "speed"]
@@ -101,11 +97,11 @@ def main():
     with TemporaryDirectory() as name:
         scratch = Path(name)
         if "agreement" in args.parts:
-            store = write_store(args.shared, min(args.users, COMPARED_USERS), scratch / "small")
+            store = write_store(min(args.users, COMPARED_USERS), scratch / "small")
             check_agreement(store, args.device, args.methods)
         if "speed" in args.parts:
-            store = write_store(args.shared, args.users, scratch / "large")
-            time_cm_ptm(args.shared, store, args.device, scratch)
+            store = write_store(args.users, scratch / "large")
+            time_cm_ptm(store, args.device, scratch)
 
 
 if __name__ == "__main__":

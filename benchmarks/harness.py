@@ -1,4 +1,4 @@
-"""Runs Habitus and the outside scripts as a user would: each in a process of its own."""
+"""Runs Habitus and its rivals as a user would: each in a process of its own."""
 
 import json
 import os
@@ -17,6 +17,7 @@ from typing import NamedTuple
 class Run(NamedTuple):
     printed: str
     seconds: float
+    cpu_seconds: float
     gib: float  # peak memory, with the mapped files, which the system keeps only while it has room
     own_gib: float  # without them; on Linux only
     disk_gib: float  # the most that was added to the temporary folder's disk; on Linux only
@@ -38,7 +39,7 @@ def run(*arguments, until_it_prints=False):
     if status and not is_stopped:
         raise SystemExit(f"Failed: {' '.join(map(str, arguments))}")
     gib = usage.ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
-    return Run(printed, seconds, gib, *peaks.result())
+    return Run(printed, seconds, usage.ru_utime + usage.ru_stime, gib, *peaks.result())
 
 
 def _watch(pid, used):
@@ -50,6 +51,11 @@ def _watch(pid, used):
             disk = max(disk, shutil.disk_usage(gettempdir()).used - used)
             time.sleep(0.05)
     return memory / 2**30, disk / 2**30
+
+
+def script(name):
+    """The file of another benchmark."""
+    return Path(__file__).with_name(f"{name}.py")
 
 
 def habitus(*arguments):

@@ -1,8 +1,6 @@
 """Times ingesting a log of the paper's shape, and appending its last hundredth.
 
-python benchmarks/ingest.py SHARED [--users 86000]
-
-SHARED is the folder that holds baselines/paper_shaped_log.py.
+python benchmarks/ingest.py [--users 86000]
 """
 
 import argparse
@@ -13,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 import duckdb
 from harness import habitus as command
-from harness import print_table, run
+from harness import print_table, run, script
 
 import habitus
 
@@ -26,13 +24,12 @@ def seconds_for(job):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shared", type=Path)
     parser.add_argument("--users", type=int, default=86_000)
     args = parser.parse_args()
     rows = []
     with TemporaryDirectory() as name:
         scratch = Path(name)
-        run(args.shared / "baselines" / "paper_shaped_log.py", args.users, scratch / "log.parquet")
+        run(script("paper_shaped"), args.users, scratch / "log.parquet")
         log = duckdb.read_parquet(str(scratch / "log.parquet"))
         (split,) = log.aggregate("quantile_disc(time, 0.99)::VARCHAR").fetchall()[0]
         for form in ("parquet", "csv"):

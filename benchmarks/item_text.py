@@ -9,15 +9,14 @@ horizon, and each figure is the mean of their AUCs. The runs at a cutoff share o
 """
 
 import argparse
-import json
 import time
-from datetime import datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import harness
 import numpy as np
 import polars as pl
+from logs import SPECS
 from polars import col
 from sklearn.metrics import roc_auc_score
 
@@ -54,15 +53,9 @@ def adopters(events, at, horizon):
     return dict(found.sample(min(MAX_ITEMS, len(found)), seed=0).iter_rows())
 
 
-def period(folder, back):
-    """The log's suite, a cutoff so many horizons before the suite's, and the horizon."""
-    suite = json.loads((folder / "suite.json").read_text())
-    horizon = timedelta(days=suite["horizon_days"])
-    return suite, datetime.fromisoformat(suite["cutoff"]) - back * horizon, horizon
-
-
 def measure_lists(folder, store, back, _):
-    _, at, horizon = period(folder, back)
+    spec = SPECS[folder.name]
+    at, horizon = spec.cutoff_before(back), spec.horizon
     first_sales = (
         pl.read_parquet(folder / "events.parquet").group_by("item").agg(released=col("time").min())
     )
@@ -79,9 +72,10 @@ def measure_lists(folder, store, back, _):
 
 
 def measure_audiences(folder, store, back, arguments):
-    suite, at, horizon = period(folder, back)
+    spec = SPECS[folder.name]
+    at, horizon = spec.cutoff_before(back), spec.horizon
     events = pl.read_parquet(folder / "events.parquet").with_columns(col("item").cast(str))
-    truth = adopters(events.filter(col("source").is_in(suite["item_sources"])), at, horizon)
+    truth = adopters(events.filter(col("source").is_in(spec.item_sources)), at, horizon)
     model = habitus.pretrain(store, until=at, examples=PRETRAINING_EXAMPLES)
 
     def aucs(tasks, **options):

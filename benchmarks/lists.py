@@ -1,9 +1,9 @@
 """Scores `recommend` out of time, beside a rule of thumb, an analyst's blend, ALS and SASRec.
 
-python benchmarks/lists.py SHARED PEER_PYTHON [--logs NAME...] [--back 0 1] [--contestants NAME...]
+python benchmarks/lists.py DATA PEER_PYTHON [--logs NAME...] [--back 0 1] [--contestants NAME...]
 python benchmarks/lists.py --report FILE...
 
-SHARED is the folder that holds data/ and yardstick/backtest.py. PEER_PYTHON runs ALS and SASRec;
+DATA is the folder of real logs. PEER_PYTHON runs ALS and SASRec;
 list_rivals.py says what it needs, and how they are tuned. For one split on one core, ALS gets about
 60 CPU seconds and SASRec about 120; --budget multiplies both.
 
@@ -19,59 +19,54 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import asdict
 from itertools import product
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
 import polars as pl
-from harness import habitus, print_table
-from predictions import RIVALS, import_backtest, write_inputs
+from harness import habitus, print_table, script
+from logs import FOUR_LOGS
+from out_of_time import LIST_TASKS as TASKS
+from out_of_time import LISTED_USERS, Contest
+from rivals import analyst_lists, rule_lists
 
-LOGS = ("completejourney", "online_retail", "oulad", "stackexchange_travel")
-TASKS = ("next", "next-new")
+RIVALS = {"rule": rule_lists, "analyst": analyst_lists}
 PEER_SECONDS = {"als": 60, "sasrec": 120}
 CONTESTANTS = (*RIVALS, *PEER_SECONDS, "habitus")
 ONE_THREAD = {f"{pool}_THREADS": "1" for pool in ("OMP_NUM", "OPENBLAS_NUM", "POLARS_MAX")}
 
 
-def open_split(backtest, folder, back):
-    test = backtest.Backtest(folder, back)
-    test.tasks = list(TASKS)
-    # The analyst's lists use none of its features for LightGBM, so it is not charged for them.
-    test.analyst = lambda: ((task, test._blend(task == "next-new")) for task in TASKS)
-    return test
-
-
-def ask_habitus(test, question, scratch):
-    sources = ", ".join(f"'{source}'" for source in test.spec["item_sources"])
+def ask_habitus(contest, question, scratch):
+    sources = ", ".join(f"'{source}'" for source in contest.spec.item_sources)
     tables = []
     for task in TASKS:
         output = scratch / f"{task}.parquet"
         flags = ["--new"] if task == "next-new" else []
         habitus("recommend", *question, *flags, "--where", f"source in ({sources})", "-o", output)
-        tables.append(test.table(str(output)).with_columns(task=pl.lit(task)))
+        tables.append(contest.read_answers(output).with_columns(task=pl.lit(task)))
     return pl.concat(tables)
 
 
-def ask_peer(name, python, seconds, test, history, listed):
+def ask_peer(name, python, seconds, contest, history):
     """The lists, and the settings that were chosen."""
     output = history.with_name(f"{name}.parquet")
-    request = test.spec | {
+    request = asdict(contest.spec) | {
         "history": str(history),
         "output": str(output),
-        "cutoff": test.cutoff.isoformat(),
-        "users": test.now.users[:listed].tolist(),
-        "earlier_users": test.earlier[0].users[:listed].tolist(),
+        "cutoff": contest.cutoff.isoformat(),
+        "users": contest.cohort.users[:LISTED_USERS].tolist(),
+        "earlier_users": contest.earlier(1).cohort.users[:LISTED_USERS].tolist(),
         "seconds": seconds,
     }
     printed = subprocess.check_output(
-        [python, Path(__file__).with_name("list_rivals.py"), name],
+        [python, script("list_rivals"), name],
         input=json.dumps(request),
         text=True,
         env=os.environ | ONE_THREAD,
     )
-    return test.table(str(output)), json.loads(printed)
+    return contest.read_answers(output), json.loads(printed)
 
 
 def cpu_seconds():
@@ -79,24 +74,22 @@ def cpu_seconds():
     return sum(os.times()[:4])
 
 
-def run_split(args, backtest, log, back, scratch):
-    test = open_split(backtest, args.shared / "data" / log, back)
-    question = write_inputs(test, scratch)
+def run_split(args, log, back, scratch):
+    contest = Contest(args.data / log, back)
+    question = contest.write_question(scratch)
     for name in args.contestants:
         started, chosen = cpu_seconds(), {}
         if name in RIVALS:
-            lists = test.table(name)
+            lists = RIVALS[name](contest)
         elif name in PEER_SECONDS:
             seconds = PEER_SECONDS[name] * args.budget
-            lists, chosen = ask_peer(
-                name, args.peer_python, seconds, test, question[0], backtest.LISTED_USERS
-            )
+            lists, chosen = ask_peer(name, args.peer_python, seconds, contest, question[0])
         else:
-            lists = ask_habitus(test, question, scratch)
+            lists = ask_habitus(contest, question, scratch)
         run = {"log": log, "back": back, "contestant": name}
         run["cpu_seconds"] = round(cpu_seconds() - started, 1)
         # A task with no lists scores 0, and stays in the median.
-        run |= dict.fromkeys(TASKS, 0.0) | test.score_tasks(lists) | chosen
+        run |= dict.fromkeys(TASKS, 0.0) | contest.by_family(lists) | chosen
         print(json.dumps(run), file=sys.stderr, flush=True)
         yield run
 
@@ -119,7 +112,7 @@ def report(runs):
 
     for task in TASKS:
         print_table([f"NDCG@10, {task}", "Back", *names], rows(task, ".4f"))
-    for rivals in (RIVALS, *([name] for name in PEER_SECONDS)):
+    for rivals in (list(RIVALS), *([name] for name in PEER_SECONDS)):
         report_ratios(splits, rivals)
     print_table(["CPU seconds", "Back", *names], rows("cpu_seconds", ".0f"))
 
@@ -146,9 +139,9 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("shared", type=Path, nargs="?")
+    parser.add_argument("data", type=Path, nargs="?")
     parser.add_argument("peer_python", nargs="?")
-    parser.add_argument("--logs", nargs="+", default=LOGS)
+    parser.add_argument("--logs", nargs="+", default=FOUR_LOGS)
     parser.add_argument("--back", nargs="+", type=int, default=[0, 1])
     parser.add_argument("--contestants", nargs="+", choices=CONTESTANTS, default=CONTESTANTS)
     parser.add_argument("--budget", type=float, default=1)
@@ -157,14 +150,14 @@ def main():
     if args.report:
         report(read_runs(args.report))
         return
-    if not args.shared:
-        parser.error("give SHARED, or --report")
+    if not args.data:
+        parser.error("give DATA, or --report")
     if not args.peer_python and PEER_SECONDS.keys() & args.contestants:
         parser.error("als and sasrec need PEER_PYTHON")
-    backtest, runs = import_backtest(args.shared), []
+    runs = []
     for log, back in product(args.logs, args.back):
         with TemporaryDirectory() as scratch:
-            runs += run_split(args, backtest, log, back, Path(scratch))
+            runs += run_split(args, log, back, Path(scratch))
     report(runs)
 
 

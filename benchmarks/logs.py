@@ -21,6 +21,9 @@ class Spec:
     def horizon(self):
         return timedelta(days=self.horizon_days)
 
+    def cutoff_before(self, horizons):
+        return self.cutoff - horizons * self.horizon
+
 
 SPECS = {
     "cdnow": Spec(

@@ -1,63 +1,74 @@
 """Scores `predict` out of time, beside a rule of thumb and an analyst's LightGBM.
 
-python benchmarks/predictions.py SHARED [--logs NAME...] [--back 0 1 2]
+python benchmarks/predictions.py DATA [--logs NAME...] [--back 0 1 2]
 
-SHARED is the folder that holds data/ and yardstick/backtest.py. Each run's figures go to standard
-error, and their means to standard output.
+DATA is the folder of real logs. Each run's figures go to standard error, and their means to
+standard output. out_of_time.py has the tasks, and rivals.py the rivals.
+
+The analyst's CPU seconds start from the log in memory, and Habitus's from its Parquet file. Those
+"without imports" leave out the time that the command spent in importing modules. Set
+OMP_NUM_THREADS=1 and POLARS_MAX_THREADS=1 to compare them, as idle threads count too.
 """
 
 import argparse
 import json
 import sys
-from datetime import datetime
-from importlib import import_module
+from functools import partial
 from pathlib import Path
 from statistics import mean, median
 from tempfile import TemporaryDirectory
+from time import process_time
 
-import numpy as np
-import polars as pl
-from harness import habitus, print_table
+from harness import print_table, run, script
+from logs import logs_in
+from out_of_time import Contest
+from rivals import analyst, rule
 
 from habitus.evaluation.metrics import measure
 
-RIVALS = ("rule", "analyst")
+RIVALS = {"rule": rule, "analyst": analyst}
 
 
-def import_backtest(shared):
-    sys.dont_write_bytecode = True  # nothing is written among the data
-    sys.path.insert(0, str(shared / "yardstick"))
-    return import_module("backtest")
+def error(contest, task, table):
+    """The calibration error; or for an amount, the relative error of the total."""
+    among, truth = contest.outcome(task)
+    scores = contest.scores_in(table)[among]
+    if truth.dtype == bool:
+        return measure(1.0 * truth, scores[:, None], False, 1)["calibration_error"]
+    return abs(scores.sum() / truth.sum() - 1)
 
 
-def write_inputs(test, scratch):
-    """Writes the history and the cohort. Returns the arguments that put the question to Habitus."""
-    history, users = scratch / "log.parquet", scratch / "users.parquet"
-    test.now.everyone.drop("age").write_parquet(history)
-    pl.DataFrame({"user": test.now.users}).write_parquet(users)
-    at = datetime.isoformat(test.cutoff)
-    return [history, "--at", at, "--horizon", f"{test.now.days}d", "--users", users]
-
-
-def run_once(test, scratch):
-    """Each family's score for each contestant, and Habitus's calibration and seconds."""
-    scores = scratch / "scores.parquet"
-    done = habitus(
-        "predict", *write_inputs(test, scratch), "--task", *test.tasks,
-        "--lapse", f"{test.now.days}d", "--memory", "5000d", "--where", "true", "-o", scores,
+def run_once(contest, scratch):
+    """Each contestant's scores and CPU seconds, and Habitus's calibration."""
+    output = scratch / "scores.parquet"
+    done = run(
+        script("timed_imports"), "predict", *contest.write_question(scratch),
+        "--task", *contest.tasks, "--lapse", f"{contest.days}d", "--memory", "5000d",
+        "--where", "true", "-o", output,
     )  # fmt: skip
-    table, errors = test.table(str(scores)), {}
-    for task in test.tasks:
-        among, y = test.now.labels(task)
-        found, y = table.filter(task=task)["score"].to_numpy()[among], y[among]
-        if y.dtype == bool:
-            error = measure(1.0 * y, found[:, None], False, 1)["calibration_error"]
-        else:
-            error = abs(found.sum() / y.sum() - 1)
-        errors.setdefault(task.partition(":")[0], []).append(error)
-    figures = {name: test.score(test.table(name)) for name in RIVALS}
-    errors = {family: float(np.mean(each)) for family, each in errors.items()}
-    return figures | {"habitus": test.score(table), "error": errors, "seconds": done["seconds"]}
+    tables = {"habitus": contest.read_answers(output)}
+    importing = float(done.printed.splitlines()[-1])
+    cpu = {"habitus": done.cpu_seconds, "without imports": done.cpu_seconds - importing}
+    for name, rival in RIVALS.items():
+        started = process_time()
+        tables[name] = rival(contest)
+        cpu[name] = process_time() - started
+    figures = {name: contest.by_family(table) for name, table in tables.items()}
+    errors = contest.by_family(tables["habitus"], partial(error, contest))
+    return figures | {"error": errors, "seconds": done.seconds, "cpu_seconds": cpu}
+
+
+def report_costs(results):
+    def means(name):
+        return [mean(run["cpu_seconds"][name] for run in runs) for runs in results.values()]
+
+    rows = {"The analyst": means("analyst")}
+    for title, name in {"Habitus": "habitus", "Without imports": "without imports"}.items():
+        rows[title] = means(name)
+        pairs = zip(means(name), means("analyst"), strict=True)
+        rows[f"{title}, over the analyst's"] = [ours / theirs for ours, theirs in pairs]
+    cells = [[title, *(f"{x:.2f}" for x in (*row, median(row)))] for title, row in rows.items()]
+    print_table(["CPU seconds", *results, "Median"], cells)
 
 
 def report(results):
@@ -87,19 +98,19 @@ def report(results):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shared", type=Path)
+    parser.add_argument("data", type=Path)
     parser.add_argument("--logs", nargs="+")
     parser.add_argument("--back", nargs="+", type=int, default=[0, 1, 2])
     args = parser.parse_args()
-    backtest = import_backtest(args.shared)
-    data, results = args.shared / "data", {}
-    for log in args.logs or sorted(suite.parent.name for suite in data.glob("*/suite.json")):
+    results = {}
+    for log in args.logs or logs_in(args.data):
         for back in args.back:
             with TemporaryDirectory() as scratch:
-                found = run_once(backtest.Backtest(data / log, back, lists=False), Path(scratch))
+                found = run_once(Contest(args.data / log, back), Path(scratch))
             print(json.dumps({"log": log, "back": back} | found), file=sys.stderr, flush=True)
             results.setdefault(log, []).append(found)
     report(results)
+    report_costs(results)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
-"""Scores `predict` by three published protocols, which SHARED/data/README.md describes.
+"""Scores `predict` by three published protocols, which docs/benchmarks.md describes.
 
-python benchmarks/protocols.py SHARED [--logs cdnow dodge_the_mud rel_f1]
+python benchmarks/protocols.py DATA [--logs cdnow dodge_the_mud rel_f1]
 
 cdnow's rivals, BG/NBD and Gamma-Gamma, need the package `lifetimes`.
 """
@@ -89,11 +89,11 @@ def rel_f1(folder):
 def main():
     protocols = {protocol.__name__: protocol for protocol in (cdnow, dodge_the_mud, rel_f1)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shared", type=Path)
+    parser.add_argument("data", type=Path)
     parser.add_argument("--logs", nargs="+", choices=protocols, default=list(protocols))
     args = parser.parse_args()
     for log in args.logs:
-        figures = protocols[log](args.shared / "data" / log)
+        figures = protocols[log](args.data / log)
         print_table([log, ""], [[name, f"{figure:.4f}"] for name, figure in figures])
 
 

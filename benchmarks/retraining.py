@@ -1,14 +1,13 @@
 """What a head trained on one model's vectors loses on a retrained model's.
 
-python benchmarks/retraining.py SHARED [--log stackexchange_travel] [--methods forecast cm-ptm]
+python benchmarks/retraining.py DATA [--log stackexchange_travel] [--methods forecast cm-ptm]
 
-The head learns who stays active, a horizon before the yardstick's cutoff, from a model trained
+The head learns who stays active, a horizon before the log's cutoff, from a model trained
 until then. It is tested at the cutoff, unchanged, with each model's vectors.
 """
 
 import argparse
-import json
-from datetime import datetime, timedelta
+from datetime import timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,6 +15,7 @@ import lightgbm
 import numpy as np
 import polars as pl
 from harness import print_table
+from logs import SPECS
 from sklearn.metrics import roc_auc_score
 
 import habitus
@@ -23,17 +23,13 @@ import habitus
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shared", type=Path)
+    parser.add_argument("data", type=Path)
     parser.add_argument("--log", default="stackexchange_travel")
     parser.add_argument("--methods", nargs="+", default=["forecast", "cm-ptm"])
     args = parser.parse_args()
-    folder = args.shared / "data" / args.log
-    spec, events = (
-        json.loads((folder / "suite.json").read_text()),
-        pl.read_parquet(folder / "events.parquet"),
-    )
-    horizon, recent = (timedelta(days=spec[name]) for name in ("horizon_days", "recent_days"))
-    now = datetime.fromisoformat(spec["cutoff"])
+    spec, events = SPECS[args.log], pl.read_parquet(args.data / args.log / "events.parquet")
+    now, horizon = spec.cutoff, spec.horizon
+    recent = timedelta(days=spec.recent_days)
 
     def examples(model, at):
         users, stayed = (

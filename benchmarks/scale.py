@@ -1,6 +1,6 @@
 """Takes logs of the paper's shape through ingest, one epoch, embedding and an audience.
 
-python benchmarks/scale.py SHARED [--users 30000 300000] [--method cm-ptm]
+python benchmarks/scale.py [--users 30000 300000] [--method cm-ptm]
 
 The paper's size is `--users 1947683`. Files go where TMPDIR says. Memory is a command's own,
 without the mapped files. Linux only.
@@ -11,12 +11,12 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from harness import habitus, print_table, run
+from harness import habitus, print_table, run, script
 
 
 def measure(args, users, scratch):
     log, store, model = scratch / "log.parquet", scratch / "store", scratch / "model"
-    run(args.shared / "baselines" / "paper_shaped_log.py", users, log)
+    run(script("paper_shaped"), users, log)
     commands = {
         "ingest": (log, "-o", store),
         "pretrain": (store, "-o", model, "--method", args.method, "--epochs=1", "--set=cuts=last"),
@@ -31,7 +31,6 @@ def measure(args, users, scratch):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shared", type=Path)
     parser.add_argument("--users", type=int, nargs="+", default=[30_000, 300_000])
     parser.add_argument("--method", default="cm-ptm")
     args = parser.parse_args()

@@ -1,8 +1,7 @@
 """Times methods beside the plain PyTorch CM-PTM, on a log of the paper's shape.
 
-python benchmarks/speed.py SHARED [--users 30000] [--methods NAME...] [--set K=V]
+python benchmarks/speed.py [--users 30000] [--methods NAME...] [--set K=V]
 
-SHARED is the folder that holds baselines/plain_cmptm.py and baselines/paper_shaped_log.py.
 This is for a CPU; gpu.py is for a GPU.
 """
 
@@ -12,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from timeit import repeat
 
-from harness import habitus, print_table, run
+from harness import habitus, print_table, run, script
 
 COUNTED_USERS = 10_000
 
@@ -38,11 +37,11 @@ def floor(folder, store):
 
 
 def measure(args, scratch):
-    baselines, on_device = args.shared / "baselines", ("--device", "cpu")
+    on_device = "--device", "cpu"
     log, store, model = scratch / "log.parquet", scratch / "store", scratch / "model"
-    run(baselines / "paper_shaped_log.py", args.users, log)
+    run(script("paper_shaped"), args.users, log)
     habitus("ingest", log, "-o", store)
-    plain = json.loads(run(baselines / "plain_cmptm.py", *on_device)[0])
+    plain = json.loads(run(script("plain_cmptm"), *on_device)[0])
     settings = ["--epochs=1", *(f"--set={pair}" for pair in ["cuts=last", *args.set])]
     speeds = []
     for method in args.methods:
@@ -69,7 +68,6 @@ def measure(args, scratch):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shared", type=Path)
     parser.add_argument("--users", type=int, default=30_000)
     parser.add_argument("--methods", nargs="+", default=["cm-ptm"])
     parser.add_argument("--set", action="append", default=[])
