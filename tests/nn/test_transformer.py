@@ -1,8 +1,11 @@
 """The Transformer and its dropout."""
 
+import numpy as np
 import pytest
 import torch
+from torch.nn import functional as F
 
+from habitus.nn.bucketing import LengthBucketedEncoder
 from habitus.nn.transformer import Dropout, Transformer
 
 
@@ -20,3 +23,36 @@ def test_dropout_drops_its_fraction_and_keeps_the_mean(fraction):
     dropped = Dropout(fraction)(torch.ones(50_001, 3))
     assert (dropped == 0).float().mean(0).tolist() == pytest.approx([fraction] * 3, abs=0.01)
     assert dropped.mean() == pytest.approx(1, abs=0.01)
+
+
+def assert_fused_as_grouped(encoder, lengths, only_first):
+    dim = encoder.norm.weight.shape[0]
+    for weights in encoder.parameters():
+        weights.data += 0.3 * torch.randn_like(weights)
+    offsets = F.pad(lengths.cumsum(0), (1, 0))
+    inputs = [torch.randn(n, dim, requires_grad=True) for n in (len(lengths), int(offsets[-1]))]
+    results = []
+    for forward in (Transformer.forward, LengthBucketedEncoder.forward):
+        torch.manual_seed(0)
+        states = torch.cat(forward(encoder, *inputs, offsets, only_first))
+        wanted = [*inputs, *encoder.parameters()]
+        results.append([states, *torch.autograd.grad(states, wanted, torch.randn_like(states))])
+    for fused, grouped in zip(*results, strict=True):
+        assert (fused - grouped).norm() < 1e-4 * grouped.norm()
+
+
+@pytest.mark.parametrize(("dim", "heads"), [(6, 3), (32, 2), (75, 1)])
+@pytest.mark.parametrize("only_first", [False, True])
+def test_the_cpu_kernel(dim, heads, only_first):
+    torch.manual_seed(dim)
+    lengths = (300 ** torch.rand(40)).long() - 1
+    assert_fused_as_grouped(Transformer(dim, heads, 2, 0), lengths, only_first)
+
+
+def test_the_cpu_kernel_drops_what_torch_does(monkeypatch):
+    def keeps(self, *shape):
+        return np.resize(np.arange(7 * 9) % 7 > 1, shape).view(np.uint8)
+
+    monkeypatch.setattr(Dropout, "keeps", keeps)
+    torch.manual_seed(0)
+    assert_fused_as_grouped(Transformer(9, 3, 2, 0.3), torch.tensor([13]), only_first=False)

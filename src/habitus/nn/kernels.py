@@ -12,6 +12,8 @@ import torch
 from numba import njit
 from threadpoolctl import ThreadpoolController
 
+from habitus.nn.lanes import larger, multiply_add, nearest_integer, power_of_two
+
 F32 = np.float32
 # Lets sums be reordered, which vectorises them, and still lets a NaN through.
 FAST = {"reassoc", "contract", "arcp", "nsz"}
@@ -22,12 +24,28 @@ def _libraries() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any], fastmath: set[str] | bool = FAST) -> Any:
     """Compiled on first use, and kept on disk if some cache folder can be written."""
-    compiled = njit(nogil=True, fastmath=FAST, error_model="numpy")(function)
+    compiled = njit(nogil=True, fastmath=fastmath, error_model="numpy")(function)
     with suppress(RuntimeError):
         compiled.enable_caching()
     return compiled
+
+
+def exact_kernel(signature: str) -> Callable[[Callable[..., Any]], Any]:
+    """One that others call, compiled once for matrices of any strides.
+
+    It keeps the order of its operations. Free to change it, the compiler rounds one way in a fresh
+    caller and another in a cached one, and a seed would not always train the same model.
+    """
+
+    def compile_now(function: Callable[..., Any]) -> Any:
+        compiled = kernel(function, fastmath=False)
+        compiled.compile(signature)
+        compiled.disable_compile()
+        return compiled
+
+    return compile_now
 
 
 def on_threads[Result](task: Callable[[Any], Result], parts: Iterable[Any]) -> Iterator[Result]:
@@ -39,23 +57,18 @@ def on_threads[Result](task: Callable[[Any], Result], parts: Iterable[Any]) -> I
         yield from threads.map(task, parts)
 
 
-@njit(fastmath=FAST)
-def add(total: np.ndarray, part: np.ndarray) -> None:
-    for i in range(total.shape[0]):
-        for j in range(total.shape[1]):
-            total[i, j] += part[i, j]
-
-
-@njit(fastmath=True, inline="always")
+@njit(inline="always")
 def exp(x: Any) -> Any:
     """exp(x) for x up to 80, to float32's precision. Unlike the C library's, it vectorises."""
     # The floor, e⁻³⁰, is lost beside a row's largest, and keeps denormals out of the gradients.
-    power = max(x, F32(-30)) * F32(1.4426950409)
-    integer = np.floor(power + F32(0.5))
+    power = larger(x, F32(-30)) * F32(1.4426950409)
+    integer = nearest_integer(power)
     r = power - integer
-    # Taylor's series of 2ʳ on [-½, ½], times 2^integer written straight into the exponent's bits.
-    high = F32(0.0096181291) + r * (F32(0.0013333558) + r * F32(0.0001540353))
-    series = F32(1) + r * (
-        F32(0.6931471806) + r * (F32(0.2402265070) + r * (F32(0.0555041087) + r * high))
-    )
-    return series * np.int32((np.int32(integer) + 127) << 23).view(F32)
+    # Taylor's series of 2ʳ on [-½, ½], in pairs of terms that need not wait for each other.
+    square = r * r
+    low = multiply_add(r, F32(0.6931471806), F32(1))
+    middle = multiply_add(r, F32(0.0555041087), F32(0.2402265070))
+    high = multiply_add(r, F32(0.0013333558), F32(0.0096181291))
+    high = multiply_add(square, F32(0.0001540353), high)
+    series = multiply_add(square * square, high, multiply_add(square, middle, low))
+    return series * power_of_two(integer)

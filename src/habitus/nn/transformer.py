@@ -1,15 +1,18 @@
 """A post-norm Transformer encoder over ragged sequences."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
 from habitus.nn.bucketing import LengthBucketedEncoder
+from habitus.nn.embeddings import make_room_at_starts
 
 
 class Dropout(nn.Dropout):
@@ -21,9 +24,14 @@ class Dropout(nn.Dropout):
             return x
         if x.device.type != "cpu":
             return super().forward(x)
-        bits = torch.empty(x.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None)
-        keep = bits.view(torch.int16)[: x.numel()].view(x.shape) >= int((self.p - 0.5) * 2**16)
-        return (x * keep.view(torch.uint8)).div_(1 - self.p)
+        return (x * torch.from_numpy(self.keeps(*x.shape))).div_(1 - self.p)
+
+    def keeps(self, *shape: int) -> np.ndarray:
+        """1 for each element that passes, and 0 for the others."""
+        size = math.prod(shape)
+        bits = torch.empty(size // 4 + 1, dtype=torch.int64).random_(-(2**63), None)
+        draws = bits.numpy().view(np.int16)[:size].reshape(shape)
+        return (draws >= int((self.p - 0.5) * 2**16)).view(np.uint8)
 
 
 class Layer(nn.Module):
@@ -60,6 +68,22 @@ class Layer(nn.Module):
             fed = self.feed_forward(x)
         return self.norm2(x + self.dropout(fed))
 
+    def fused(self, x: Tensor, offsets: Tensor, only_first: bool) -> Tensor:
+        """[N, d] to the same, or to [B, d], on the CPU. A token sees all of its sequence."""
+        # Imported here, so that a GPU does not wait for Numba.
+        from habitus.nn.transformer_cpu import Sequences, run_layer
+
+        own = x.index_select(0, offsets[:-1]) if only_first else x
+        own_offsets = np.arange(len(offsets)) if only_first else offsets.numpy()
+        drops = self.training and self.dropout.p > 0
+        keeps = self.dropout.keeps(2, len(own), x.shape[1]) if drops else np.empty((2, 0, 0))
+        sequences = Sequences(
+            offsets.numpy(), own_offsets, self.heads, keeps, 1 / (1 - self.dropout.p)
+        )
+        others = self.key_value, self.out, self.norm1, self.feed_forward, self.norm2
+        weights = [w * (x.shape[1] // self.heads) ** -0.5 for w in self.query.parameters()]
+        return run_layer(sequences, x, own, weights + [w for m in others for w in m.parameters()])
+
 
 class Transformer(LengthBucketedEncoder):
     """With `causal`, an event sees only itself and earlier events, while the first token sees all,
@@ -78,6 +102,7 @@ class Transformer(LengthBucketedEncoder):
     ) -> None:
         super().__init__()
         self.causal, self.key_dropout = causal, key_dropout
+        self._has_kernel = not (causal or conditioned or key_dropout)
         self.norm, self.dropout = nn.LayerNorm(dim), Dropout(dropout)
         self.layers = nn.ModuleList(Layer(dim, heads, dropout, conditioned) for _ in range(layers))
 
@@ -89,6 +114,21 @@ class Transformer(LengthBucketedEncoder):
             if name.endswith(("out.weight", "key_value.weight")):
                 nn.init.eye_(weights[-weights.shape[1] :])
         return self
+
+    def forward(
+        self, firsts: Tensor, tokens: Tensor, offsets: Tensor, only_first: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        if not self._has_kernel or tokens.device.type != "cpu" or torch.compiler.is_exporting():
+            return super().forward(firsts, tokens, offsets, only_first)
+        offsets, events = make_room_at_starts(offsets, len(tokens))
+        x = tokens.new_empty(int(offsets[-1]), tokens.shape[1])
+        x = x.index_copy_(0, events, tokens).index_copy_(0, offsets[:-1], firsts.to(tokens))
+        x = self.dropout(self.norm(x))
+        for layer in self.layers:
+            x = layer.fused(x, offsets, only_first and layer is self.layers[-1])
+        if only_first:
+            return x, x[:0]
+        return x.index_select(0, offsets[:-1]), x.index_select(0, events)
 
     def _encode(self, x: Tensor, valid_mask: Tensor, only_first: bool) -> Tensor:
         x, may_see = self.dropout(self.norm(x)), valid_mask[:, None]

@@ -10,7 +10,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from habitus.methods.cm_ptm.forms import bilinear_forms
 from habitus.nn.ragged import pad_rows
 
 ACROSS, WITHIN = 0, 1
@@ -95,8 +94,9 @@ def pool_padded(tokens: Tensor, offsets: Tensor, w_q: Tensor, w_k: Tensor) -> Te
 
 
 def _forms(w_q: Tensor, w_k: Tensor) -> Tensor:
-    """[K, 2, d, H * d]: the heads' forms side by side."""
-    return bilinear_forms(w_q, w_k).transpose(2, 3).flatten(-2)
+    """[K, 2, d, H * d]: each head's W_Q W_Kᵀ, side by side, in float32."""
+    with torch.autocast(w_q.device.type, enabled=False):
+        return (w_q @ w_k.mT).transpose(2, 3).flatten(-2)
 
 
 def _size_class(lengths: Tensor) -> Tensor:

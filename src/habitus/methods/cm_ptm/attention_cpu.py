@@ -13,55 +13,58 @@ import torch
 from numba import njit
 from torch import Tensor
 
-from habitus.methods.cm_ptm.forms import bilinear_forms
-from habitus.nn.kernels import F32, add, exp, kernel, on_threads
+from habitus.nn.attention_weights import weigh, weigh_backward
+from habitus.nn.kernels import F32, exact_kernel, kernel, on_threads
+from habitus.nn.lanes import LANES, load, multiply_add, store, sum_of, zeros
+from habitus.nn.products import accumulate, in_lanes, multiply, product
 
 # A fixed split, so that sums come out the same on any number of threads.
-EXAMPLES_PER_TASK = 16
+EXAMPLES_PER_TASK = 8
 # Of a batch's attention matrices, for the backward pass. It computes any others again.
 MAX_KEPT_FLOATS = 1 << 26
-# Scores within this of zero need no shift before they are exponentiated.
-MILD_SCORE = F32(15)
 
 
 def pool_fused(tokens: Tensor, offsets: Tensor, w_q: Tensor, w_k: Tensor) -> Tensor:
     """As `pool_grouped`, in float32."""
-    inputs = (x.float().contiguous() for x in (tokens, w_q, w_k, bilinear_forms(w_q, w_k)))
+    inputs = (x.float().contiguous() for x in (tokens, torch.stack([w_q, w_k])))
     return _Pool.apply(MAX_KEPT_FLOATS * torch.is_grad_enabled(), offsets, *inputs)
 
 
 class _Pool(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, limit: int, offsets: Tensor, tokens: Tensor, *weights: Tensor) -> Tensor:
-        ctx.save_for_backward(offsets, tokens, *weights)
-        sequences, _, heads, dim, _ = weights[0].shape
+    def forward(ctx: Any, limit: int, offsets: Tensor, tokens: Tensor, w: Tensor) -> Tensor:
+        ctx.save_for_backward(offsets, tokens, w)
+        _, sequences, _, heads, dim, width = w.shape
         pooled = torch.zeros((len(offsets) - 1) // sequences, sequences, 2, heads, dim)
         events = offsets[::sequences].diff().numpy()
         # For each example, at least the sum of the `size`s that `_attend` takes.
-        floats = heads * ((2 + sequences) * events * dim + (events + sequences) * (events + 2))
+        each = events + (2 + sequences) * width + sequences * LANES
+        floats = heads * (events * each + 4 * sequences * LANES)
         floats = np.add.reduceat(floats, np.arange(0, len(events), EXAMPLES_PER_TASK))
-        floats *= floats.cumsum() <= limit
+        floats = (floats + LANES) * (floats.cumsum() <= limit)
         ctx.kept = np.split(np.empty(floats.sum(), F32), floats.cumsum()[:-1])
-        _run(ctx.kept, offsets, pooled, tokens[:0], tokens, *weights)
+        _run(ctx.kept, offsets, pooled, tokens[:0], tokens, w)
         return pooled
 
     @staticmethod
     def backward(ctx: Any, *grad_pooled: Tensor) -> tuple[Tensor | None, ...]:
-        offsets, tokens, *weights = ctx.saved_tensors
+        offsets, tokens, w = ctx.saved_tensors
         grad_tokens = torch.empty_like(tokens)
-        grads = _run(ctx.kept, offsets, grad_pooled[0].contiguous(), grad_tokens, tokens, *weights)
-        return None, None, grad_tokens, *map(torch.from_numpy, grads)
+        grad_w = _run(ctx.kept, offsets, grad_pooled[0].contiguous(), grad_tokens, tokens, w)
+        return None, None, grad_tokens, torch.from_numpy(grad_w)
 
 
-def _run(kept: list[np.ndarray], *tensors: Tensor) -> tuple[np.ndarray, ...]:
-    offsets, pooled, *others = (tensor.detach().numpy() for tensor in tensors)
+def _run(kept: list[np.ndarray], *tensors: Tensor) -> np.ndarray:
+    offsets, pooled, grad_tokens, tokens, w = (tensor.detach().numpy() for tensor in tensors)
+    transposes = np.ascontiguousarray(w.mT)
 
-    def task(number: int) -> tuple[np.ndarray, ...]:
+    def task(number: int) -> np.ndarray:
         first = number * EXAMPLES_PER_TASK
-        part = pooled[first : first + EXAMPLES_PER_TASK]
-        return _attend(kept[number], offsets[first * pooled.shape[1] :], part, *others)
+        part, starts = pooled[first : first + EXAMPLES_PER_TASK], offsets[first * pooled.shape[1] :]
+        room = kept[number][-kept[number].ctypes.data // 4 % LANES :]  # from a cache line's start
+        return _attend(room, starts, part, grad_tokens, tokens, w, transposes)
 
-    return reduce(lambda *both: tuple(map(iadd, *both)), on_threads(task, range(len(kept))))
+    return reduce(iadd, on_threads(task, range(len(kept))))
 
 
 @kernel
@@ -71,71 +74,78 @@ def _attend(
     pooled: np.ndarray,
     grad_tokens: np.ndarray,
     tokens: np.ndarray,
-    w_q: np.ndarray,
-    w_k: np.ndarray,
-    forms: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    w: np.ndarray,
+    transposes: np.ndarray,
+) -> np.ndarray:
     """Forward, with `grad_tokens` empty: fills `pooled`, and `kept` unless that is empty.
 
-    Backward: `pooled` holds its gradient; fills `grad_tokens` and returns the weights' gradients.
+    Backward: `pooled` holds its gradient; fills `grad_tokens` and returns the gradient of `w`,
+    which is W_Q and W_K, stacked.
     """
     examples, sequences, _, heads, dim = pooled.shape
-    backward, used = len(grad_tokens) > 0, 0
-    some = sequences if backward else 0
-    grad_q, grad_k = np.zeros_like(w_q[:some]), np.zeros_like(w_k[:some])
-    grad_forms = np.zeros_like(forms[:some])
+    backward, width = len(grad_tokens) > 0, w.shape[-1]
+    grad_w = np.zeros_like(w[: 2 * backward])
+    used = 0
     for b in range(examples):
         first, last = offsets[b * sequences], offsets[(b + 1) * sequences]
-        if backward:
-            grad_tokens[first:last] = 0
+        grad_tokens[first:last].fill(0)
         for k in range(sequences):
             start, stop = offsets[b * sequences + k], offsets[b * sequences + k + 1]
             own = tokens[start:stop]
             for within in range(0 if sequences > 1 else 1, 2):
-                seen = own
+                seen, grad_seen = own, grad_tokens[start:stop]
                 if not within:
-                    seen = np.zeros((last - first - len(own), dim), F32)
-                    add(seen[: start - first], tokens[first:start])
-                    add(seen[start - first :], tokens[stop:last])
-                n, m, width = len(own), len(seen), w_q.shape[-1]
-                projects = width * ((n + m) * dim + n * m) < dim * n * (dim + m)
-                to_queries, grad_to_queries = (w_q, grad_q) if projects else (forms, grad_forms)
-                width = to_queries.shape[-1]
-                size = (n + m * projects) * width + (n + 1) * (m + 1)
-                grad_seen = np.zeros((m * backward, dim), F32)
+                    seen = np.empty((last - first - len(own), dim), F32)
+                    _copy(tokens[first:start], seen[: start - first])
+                    _copy(tokens[stop:last], seen[start - first :])
+                    grad_seen = np.zeros((len(seen) * backward, dim), F32)
+                n, m = len(own), len(seen)
+                # With few queries, it is cheaper to fold W_K into them than to project the keys.
+                folds = (dim - width) * in_lanes(n) * m < width * dim * (m - n)
+                size = m * in_lanes(n) + (n + m * (not folds)) * width
+                size = in_lanes(size + m)
+                means = np.empty((heads, m), F32)
+                out = pooled[b, k, within]
                 for h in range(heads):
-                    head = k, within, h
+                    q, key = (0, k, within, h), (1, k, within, h)
                     room = kept[used : used + size] if len(kept) else np.empty(size, F32)
                     used += size
-                    queries, room = _carve(room, n, width)
-                    keys, room = _carve(room, m, width) if projects else (seen, room)
-                    scores, room = _carve(room, n, m)
-                    scales, mean = room[:n], room[n : n + m]
-                    if not (backward and len(kept)):
-                        np.dot(own, to_queries[head], queries)
-                        if projects:
-                            np.dot(seen, w_k[head], keys)
-                        np.dot(queries, keys.T, scores)
-                        _softmax_and_mean(scores, scales, mean)
-                    out = pooled[b, k, within, h]
+                    weights, room = _carve(room, m, in_lanes(n))
+                    projected, room = _carve(room, n, width)
+                    keys, room = (seen, room) if folds else _carve(room, m, width)
+                    mean, _ = _carve(room, 1, m)
+                    is_new = not (backward and len(kept))
+                    if is_new:
+                        multiply(own, w[q], projected)
+                    queries = product(projected, transposes[key]) if folds else projected
+                    if is_new:
+                        if not folds:
+                            multiply(seen, w[key], keys)
+                        weigh(queries, keys, weights)
+                        _mean_of_columns(weights[:, :n], mean)
+                    _copy(mean, means[h : h + 1])
                     if not backward:
-                        np.dot(mean, seen, out)
                         continue
-                    grad_scores = _softmax_backward(scores, scales, np.dot(seen, out))
-                    grad_queries = np.dot(grad_scores, keys)
-                    add(grad_to_queries[head], np.dot(own.T, grad_queries))
-                    add(grad_tokens[start:stop], np.dot(grad_queries, to_queries[head].T))
-                    grad_keys = np.dot(grad_scores.T, queries)
-                    if projects:
-                        add(grad_k[head], np.dot(seen.T, grad_keys))
-                        grad_keys = np.dot(grad_keys, w_k[head].T)
-                    _add_with_outer(grad_seen, grad_keys, mean, out)
-                if backward and within:
-                    add(grad_tokens[start:stop], grad_seen)
-                elif backward:
-                    add(grad_tokens[first:start], grad_seen[: start - first])
-                    add(grad_tokens[stop:last], grad_seen[start - first :])
-    return grad_q, grad_k, grad_forms
+                    grad_weights = _dot_in_lanes(seen, out[h : h + 1], F32(1 / n))
+                    grad_queries = np.zeros_like(queries)
+                    grad_keys = grad_seen if folds else np.zeros_like(keys)
+                    weigh_backward(queries, keys, weights, grad_weights, grad_queries, grad_keys)
+                    if folds:
+                        accumulate(grad_w[key], grad_queries.T, projected)
+                        grad_queries = product(grad_queries, w[key])
+                    else:
+                        accumulate(grad_w[key], seen.T, grad_keys)
+                        accumulate(grad_seen, grad_keys, transposes[key])
+                    accumulate(grad_w[q], own.T, grad_queries)
+                    accumulate(grad_tokens[start:stop], grad_queries, transposes[q])
+                if not backward:
+                    multiply(means, seen, out)
+                    continue
+                accumulate(grad_seen, means.T, out)
+                if not within:
+                    _add(grad_tokens[first:start], grad_seen[: start - first])
+                    _add(grad_tokens[stop:last], grad_seen[start - first :])
+    return grad_w
 
 
 @njit
@@ -144,45 +154,37 @@ def _carve(room: np.ndarray, rows: int, columns: int) -> tuple[np.ndarray, np.nd
     return room[: rows * columns].reshape(rows, columns), room[rows * columns :]
 
 
-@njit(fastmath=True, error_model="numpy")
-def _softmax_and_mean(scores: np.ndarray, scales: np.ndarray, mean: np.ndarray) -> None:
-    """Exponentiates `scores` in place, and fills in 1 / each row's sum, and the rows' mean softmax.
-
-    Rows are short, so it runs over the whole matrix at once where it can.
-    """
-    flat, is_sharp = scores.ravel(), 0
-    for i in range(len(flat)):
-        is_sharp |= abs(flat[i]) > MILD_SCORE
-    if is_sharp:
-        for row in scores:
-            top = row[0]
-            for j in range(len(row)):
-                top = max(top, row[j])
-            for j in range(len(row)):
-                row[j] -= top
-    for i in range(len(flat)):
-        flat[i] = exp(flat[i])
-    np.dot(scores, np.ones(len(mean), F32), scales)
-    for i in range(len(scales)):
-        scales[i] = F32(1) / scales[i]
-    np.dot(scales / F32(len(scales)), scores, mean)
+@exact_kernel("void(f4[:, ::1], f4[:, ::1])")
+def _copy(source: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(out)):
+        for j in range(0, out.shape[1], LANES):
+            store(out, i, j, load(source, i, j))
 
 
-# These two keep the order of their operations. Free to change it, the compiler rounds one way in a
-# fresh kernel and another in a cached one, and a seed would not always train the same model.
-@njit(fastmath=False)
-def _add_with_outer(total: np.ndarray, part: np.ndarray, u: np.ndarray, v: np.ndarray) -> None:
-    for i in range(len(u)):
-        for j in range(len(v)):
-            total[i, j] += part[i, j] + u[i] * v[j]
+@exact_kernel("void(f4[:, ::1], f4[:, ::1])")
+def _add(total: np.ndarray, part: np.ndarray) -> None:
+    for i in range(len(total)):
+        for j in range(0, total.shape[1], LANES):
+            store(total, i, j, load(total, i, j) + load(part, i, j))
 
 
-@njit(fastmath=False, error_model="numpy")
-def _softmax_backward(scores: np.ndarray, scales: np.ndarray, grad_mean: np.ndarray) -> np.ndarray:
-    """The gradient of the scores, from their exponentials."""
-    totals, grad = np.dot(scores, grad_mean), np.empty_like(scores)
-    for i in range(len(scores)):
-        expected, fraction = totals[i] * scales[i], scales[i] / F32(len(scores))
-        for j in range(len(grad_mean)):
-            grad[i, j] = scores[i, j] * (grad_mean[j] - expected) * fraction
-    return grad
+@exact_kernel("void(f4[:, :], f4[:, ::1])")
+def _mean_of_columns(matrix: np.ndarray, mean: np.ndarray) -> None:
+    share = F32(1 / matrix.shape[1])
+    for i in range(len(matrix)):
+        total = zeros()
+        for j in range(0, matrix.shape[1], LANES):
+            total = total + load(matrix, i, j)
+        mean[0, i] = sum_of(total) * share
+
+
+@exact_kernel("f4[:, ::1](f4[:, ::1], f4[:, ::1], f4)")
+def _dot_in_lanes(matrix: np.ndarray, row: np.ndarray, scale: np.float32) -> np.ndarray:
+    """The scaled product of each of the matrix's rows with `row`, 16 times over."""
+    out = np.empty((len(matrix), LANES), F32)
+    for i in range(len(matrix)):
+        total = zeros()
+        for j in range(0, matrix.shape[1], LANES):
+            total = multiply_add(load(matrix, i, j), load(row, 0, j), total)
+        store(out, i, 0, zeros() + sum_of(total) * scale)
+    return out
