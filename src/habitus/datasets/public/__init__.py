@@ -1,0 +1,1 @@
+"""Turns the files of public logs into tables of events."""
