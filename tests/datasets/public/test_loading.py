@@ -21,7 +21,7 @@ def load_cdnow(folder, rows):
 def test_without_its_files_it_gives_the_makers_address(name, tmp_path):
     causes = {None: "does not come with", tmp_path / "no": "does not exist", tmp_path: "holds no"}
     for path, cause in causes.items():
-        with pytest.raises(HabitusError, match=f"{cause} .*Download .* from https://"):
+        with pytest.raises(HabitusError, match=f"{cause}.*Download .* from https://"):
             habitus.datasets.load(name, path)
 
 

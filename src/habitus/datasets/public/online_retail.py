@@ -34,7 +34,7 @@ def _read(download: Download) -> dict[str, pa.Table]:
 
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(download.read("Online Retail.xlsx")))
-        header, *rows = book.get_sheet_by_index(0).to_python()
+        header, *rows = book.get_sheet_by_index(0, load_merged_cells=False).to_python()
     except CalamineError as error:
         raise ValueError(error) from None
     if "CustomerID" not in header:
