@@ -1,6 +1,6 @@
 """Times the server on loopback, with the client on the same machine.
 
-python benchmarks/serving.py [--method forecast] [--seconds 5]
+python benchmarks/serving.py [--method forecast] [--seconds 5] [--users 5000]
 """
 
 import argparse
@@ -20,7 +20,7 @@ from harness import print_table
 
 import habitus
 
-USERS, EVENTS, ROUNDS = 5000, 200, 3
+EVENTS, ROUNDS = 200, 3  # the first, of the one user in a posted request
 
 
 def request(path, body=None):
@@ -50,52 +50,57 @@ async def load(port, requests, connections, seconds):
     return np.array(times), sum(errors), bodies[0]
 
 
+def measure(arguments, loads, seconds):
+    """A row for each round of each load, on one server."""
+    command = [sys.executable, "-m", "habitus", "serve", *arguments, "--port", "0", "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
+        try:
+            port = urlsplit(json.loads(server.stdout.readline())["url"]).port
+            for (name, (requests, connections)), turn in itertools.product(
+                loads.items(), range(ROUNDS)
+            ):
+                times, errors, _ = asyncio.run(load(port, requests, connections, seconds))
+                metrics = asyncio.run(load(port, [request("/metrics")], 1, 0.05))[2]
+                memory = float(re.search(rb"\nprocess_resident_memory_bytes (\S+)", metrics)[1])
+                yield [
+                    turn + 1, name, connections, f"{len(times) / seconds:,.0f}",
+                    *(f"{1000 * t:.2f}" for t in np.quantile(times, [0.5, 0.99])), errors,
+                    f"{memory / 2**20:.0f}",
+                ]  # fmt: skip
+        finally:
+            server.terminate()
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--method", default="forecast")
     parser.add_argument("--seconds", type=float, default=5)
+    parser.add_argument("--users", type=int, default=5000)
     args = parser.parse_args()
-    log = habitus.simulate(USERS).events.to_pandas()
+    log = habitus.simulate(args.users).events.to_pandas()
     long = (
         log.groupby("user")
         .filter(lambda events: len(events) >= EVENTS)
         .groupby("user")
         .tail(EVENTS)
     )
-    bodies = (
+    bodies = [
         {"events": json.loads(events.to_json(orient="records", date_format="iso"))}
-        for _, events in long.groupby("user")
-    )
-    loads = {
-        f"POST /embed, {EVENTS} events": (
-            [request("/embed", body) for body in itertools.islice(bodies, 200)],
-            1,
-        ),
-        "GET /users/{id}": ([request(f"/users/{user}") for user in log.user.unique()], 8),
-    }
-    rows = []
+        for _, events in itertools.islice(long.groupby("user"), 200)
+    ]
+    embed, predict = ([request(path, body) for body in bodies] for path in ("/embed", "/predict"))
+    look_up = [request(f"/users/{user}") for user in log.user.unique()]
     with TemporaryDirectory() as scratch:
+        model, predictor = Path(scratch, "model"), Path(scratch, "predictor")
         store = habitus.ingest(log, Path(scratch, "store"))
-        habitus.pretrain(store, args.method, output=Path(scratch, "model"), epochs=1, cuts=1)
-        command = [sys.executable, "-m", "habitus", "serve", Path(scratch, "model"), store.folder]
-        with subprocess.Popen(
-            [*command, "--port", "0", "--json"], stdout=subprocess.PIPE
-        ) as server:
-            try:
-                port = urlsplit(json.loads(server.stdout.readline())["url"]).port
-                for turn, (name, (requests, connections)) in itertools.product(
-                    range(ROUNDS), loads.items()
-                ):
-                    times, errors, _ = asyncio.run(load(port, requests, connections, args.seconds))
-                    metrics = asyncio.run(load(port, [request("/metrics")], 1, 0.05))[2]
-                    memory = float(re.search(rb"\nprocess_resident_memory_bytes (\S+)", metrics)[1])
-                    rows.append([
-                        turn + 1, name, connections, f"{len(times) / args.seconds:,.0f}",
-                        *(f"{1000 * t:.2f}" for t in np.quantile(times, [0.5, 0.99])), errors,
-                        f"{memory / 2**20:.0f}",
-                    ])  # fmt: skip
-            finally:
-                server.terminate()
+        habitus.pretrain(store, args.method, output=model, epochs=1, cuts=1)
+        habitus.Predictor("churn", model=model).fit(store).save(predictor)
+        servers = {
+            (model, store.folder): {"POST /embed": (embed, 1), "GET /users/{id}": (look_up, 8)},
+            (model, "--onnx"): {"POST /embed, with --onnx": (embed, 1)},
+            (predictor,): {"POST /predict": (predict, 1)},
+        }
+        rows = [row for server in servers.items() for row in measure(*server, args.seconds)]
     print_table(
         ["Round", "Route", "Connections", "A second", "Median ms", "99% ms", "Errors", "MiB"], rows
     )

@@ -48,18 +48,17 @@ def parse_instant(instant: Instant) -> int:
     """Reads a cutoff: ISO text, a date or time object, or an epoch number."""
     text = str(instant).strip()
     try:
-        if NUMBER.fullmatch(text):
+        if text[4:5] != "-" and NUMBER.fullmatch(text):
             return _parse_number(text)
         moment = datetime.fromisoformat(text.removesuffix(" UTC"))
-        if not moment.tzinfo:
-            return (moment - NAIVE_EPOCH) // MICROSECOND
-        moment = moment.astimezone(UTC)
+        since = moment.astimezone(UTC) - EPOCH if moment.tzinfo else moment - NAIVE_EPOCH
     except (ValueError, OverflowError):
         raise HabitusError(
             f"Cannot read {text[:60]!r} as a time. Write it like 2023-07-20 or "
             "2023-07-20T08:00+08:00."
         ) from None
-    return (moment - EPOCH) // MICROSECOND
+    # Quicker than dividing by a microsecond, and a request to the server has hundreds of these.
+    return since.days * DAY + since.seconds * 10**6 + since.microseconds
 
 
 def format_instant(microseconds: int) -> str:

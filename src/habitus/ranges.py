@@ -32,13 +32,15 @@ def latest_as_of(
 
 def expand_ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """Joins `arange(start, start + length)` for every range."""
-    return np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+    return np.arange(lengths.sum()) + (starts - (lengths.cumsum() - lengths)).repeat(lengths)
 
 
 def starts_run(*columns: np.ndarray) -> np.ndarray:
     """Marks the first element, and each that differs in some column from the one before."""
-    starts = np.ones(len(columns[0]), bool)
-    starts[1:] = np.any([column[1:] != column[:-1] for column in columns], axis=0)
+    starts = np.zeros(len(columns[0]), bool)
+    starts[:1] = True
+    for column in columns:
+        starts[1:] |= column[1:] != column[:-1]
     return starts
 
 
@@ -56,5 +58,7 @@ def first_ranges(lengths: np.ndarray, count: int, rows: int) -> slice:
 
 def in_chunks(lengths: np.ndarray, size: int) -> list[slice]:
     """Runs of whole ranges, each of about `size` rows."""
+    if lengths.sum() < size:
+        return [slice(0, len(lengths))]
     bounds = [0, *(np.flatnonzero(np.diff(np.cumsum(lengths) // size)) + 1), len(lengths)]
     return [slice(*pair) for pair in pairwise(bounds)]

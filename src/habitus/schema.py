@@ -92,6 +92,8 @@ class Schema:
     def with_further(self, fields: Iterable[Field]) -> "Schema":
         """In the order of their names. Of two with one name, the later stands."""
         further = {field.name: field for field in (*self.further, *fields)}
+        if not further:
+            return self
         own = (field for field in self.fields if not field.title)
         return Schema((*own, *(further[name] for name in sorted(further))))
 

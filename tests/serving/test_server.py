@@ -62,6 +62,16 @@ def test_posted_stored_and_batch_vectors_agree(served):
     ].to_pylist()
 
 
+@pytest.mark.extra("onnx")
+def test_the_onnx_graph_gives_the_same_vectors(log, tmp_path):
+    model = habitus.pretrain(log, "lstm", output=tmp_path / "model", until=CUTOFF, dim=4, **QUICK)
+    own = log[log.user == 3]
+    events = json.loads(own.to_json(orient="records", date_format="iso"))
+    with running(tmp_path / "model", "--onnx") as ask:
+        (posted,) = ask("/embed", {"events": events, "at": AT})[1]["users"]
+    np.testing.assert_allclose(posted["embedding"], matrix(model.embed(own, at=AT))[0], atol=1e-4)
+
+
 @pytest.mark.parametrize(
     "body",
     [

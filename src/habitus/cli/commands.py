@@ -216,6 +216,10 @@ def serve(
     port: int = 8000,
     most_bytes: Annotated[int, Option(help="The largest request.")] = 2**20,
     allow_later_model: AllowLaterModel = False,
+    onnx: Annotated[
+        bool,
+        Option("--onnx", help="Embed through ONNX Runtime: slower to start, faster to answer."),
+    ] = False,
     as_json: Json = False,
     **options: Any,
 ) -> None:
@@ -223,7 +227,7 @@ def serve(
     habitus.serve(
         model, log or None, at=at, host=host, port=port, most_bytes=most_bytes,
         allow_later_model=allow_later_model, when_ready=lambda summary: show(summary, as_json),
-        reasons=reasons, profile=profile, top=top, new=new, **options,
+        reasons=reasons, profile=profile, top=top, new=new, onnx=onnx, **options,
     )  # fmt: skip
 
 

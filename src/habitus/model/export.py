@@ -5,6 +5,7 @@ import json
 import logging
 import os
 import warnings
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Unpack
@@ -24,6 +25,7 @@ from habitus.model.vector_table import select_users
 from habitus.model.vectors import refuse_later_model
 from habitus.outputs import FolderFormat, PathLike
 from habitus.schema import SCHEMA
+from habitus.staging import temporary_folder
 from habitus.store.in_memory import store_of
 
 EXPORT_FORMAT = FolderFormat("export", version=1)
@@ -88,7 +90,6 @@ def export(model: Model | PathLike, output: PathLike) -> ExportSummary:
         True
     """
     require_extra("onnx")
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read as ONNX Runtime is imported
     EXPORT_FORMAT.check_replaceable(Path(output))
     model = as_model(model)
     example, view = _example(model, users=5), model.method.view
@@ -120,6 +121,13 @@ def export(model: Model | PathLike, output: PathLike) -> ExportSummary:
         "method": model.method.name,
         "largest_difference": manifest["largest_difference"],
     }
+
+
+def as_graph(model: Model) -> Callable[[Batch], Tensor]:
+    """The model's `vector`, run by ONNX Runtime, which takes far less time for each operation."""
+    with temporary_folder() as scratch:
+        export(model, scratch / "graph")
+        return _runner(scratch / "graph" / GRAPH)
 
 
 def onnx_inputs(
@@ -181,13 +189,25 @@ def _write_graph(model: Model, example: Batch, file: Path) -> None:
     program.save(file, external_data=False)
 
 
-def _check(model: Model, file: Path) -> float:
-    """Runs the graph on a batch of another shape than it was traced with."""
+def _runner(file: Path) -> Callable[[Batch], Tensor]:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read as ONNX Runtime is imported
     import onnxruntime
 
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # a request is too small to share out
+    session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
+
+    def run(batch: Batch) -> Tensor:
+        inputs = {name: tensor.numpy() for name, tensor in _inputs(batch).items()}
+        return torch.from_numpy(session.run(None, inputs)[0])
+
+    return run
+
+
+def _check(model: Model, file: Path) -> float:
+    """Runs the graph on a batch of another shape than it was traced with."""
     batch = _example(model, users=9)
-    session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
-    (found,) = session.run(None, {name: tensor.numpy() for name, tensor in _inputs(batch).items()})
+    found = _runner(file)(batch).numpy()
     with torch.no_grad():
         difference = float(np.abs(found - model.method.cpu().vector(batch).numpy()).max())
     if not difference < 1e-3:

@@ -22,6 +22,7 @@ from habitus.tasks.base import LabelTable
 from habitus.tasks.context import TaskContext
 
 ROWS_AT_ONCE, DRIFT_USERS, MAX_THREADS = 20_000, 2000, 4
+FEW_USERS = 100  # below which starting a thread costs more than it saves
 BEST_FIRST = [("score", "descending"), ("row", "ascending")]
 # From a task's index and its scores so far, those to hold on to.
 type Keep = Callable[[int, pa.Table], pa.Table]
@@ -81,10 +82,12 @@ def score_users(
         columns = _columns(fit.tasks[part.task], part.table, reasons, fit.windows.horizon / DAY)
         return pa.table({"row": part.rows, "eligible": part.is_eligible, **dict(columns)})
 
-    threads = min(cpu_count(), len(tasks), MAX_THREADS)
+    threads = min(cpu_count(), len(tasks), MAX_THREADS) if len(users) >= FEW_USERS else 1
     with _progress(len(firsts), len(tasks)) as advance, ThreadPoolExecutor(threads) as pool:
         for batch in batched(parts(), threads):
-            for part, table in zip(batch, pool.map(scored, batch), strict=True):
+            for part, table in zip(
+                batch, (pool.map if threads > 1 else map)(scored, batch), strict=True
+            ):
                 index, fitted = part.task, fit.tasks[part.task]
                 scores = table["score"].to_numpy()[part.is_eligible]
                 totals[index] += len(scores), scores.sum()

@@ -49,6 +49,7 @@ def serve(
     token: str | None = None,
     most_bytes: int = 2**20,
     allow_later_model: bool = False,
+    onnx: bool = False,
     when_ready: Callable[[ServerSummary], None] | None = None,
     **options: Unpack[ReadOptions],
 ) -> None:
@@ -68,6 +69,8 @@ def serve(
         token: Requests must then bear it. By default, the variable HABITUS_TOKEN.
         most_bytes: The size of the largest request.
         allow_later_model: Answer at cutoffs that the model was trained past.
+        onnx: Answer `POST /embed` through the model's ONNX graph, which is faster, and takes some
+            seconds to make at the start. It needs the extra `onnx`.
         when_ready: Is called once requests can be made.
         **options: How to read the log. See `ReadOptions`.
 
@@ -108,6 +111,8 @@ def serve(
     if log is None and options.get("items") is not None:
         raise HabitusError("--items is read with a log. Give one, or leave the option out.")
     _check_suit(given | {"new": new}, model, has_log=log is not None)
+    if onnx and isinstance(model, BasePredictor | Recommender):
+        raise HabitusError("--onnx is for a model's vectors. Leave it out for scores or lists.")
     directory, summary = None, ServerSummary(url="", model=None, users=0)
     if isinstance(model, BasePredictor):
         about, scorer = model.summary(), RequestScorer(model, allow_later_model)
@@ -142,7 +147,7 @@ def serve(
         if log is not None:
             with model.open_log(log, **options) as store:
                 directory = vectors.add_stored_vectors(app, model, store, at, allow_later_model)
-        vectors.add_embed(app, model, allow_later_model)
+        vectors.add_embed(app, model, allow_later_model, onnx)
     add_docs(app, token is not None)
     summary["users"] = len(directory.ids) if directory else 0
     _run(app, host, port, lambda url: when_ready(summary | {"url": url}) if when_ready else None)
@@ -182,4 +187,7 @@ def _run(app: "FastAPI", host: str, port: int, when_ready: Callable[[str], None]
             ws="none",
             timeout_graceful_shutdown=SECONDS_TO_FINISH,
         )
-        uvicorn.Server(config).run([listener])
+        try:
+            uvicorn.Server(config).run([listener])
+        finally:
+            gc.unfreeze()  # or what the ONNX exporter loaded is reported as leaked at exit

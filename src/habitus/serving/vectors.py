@@ -1,14 +1,18 @@
 """The routes of a model, and the shapes of their answers."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, TypedDict
 from urllib.parse import unquote_to_bytes
 
 import numpy as np
 from fastapi import FastAPI, Query, Request, Response
+from torch import Tensor
 
 from habitus.errors import HabitusError
+from habitus.history.batch import Batch
 from habitus.history.window import HistoryWindow
 from habitus.instants import Instant, format_instant
+from habitus.model.export import as_graph
 from habitus.model.neighbours import directions, nearest
 from habitus.model.trained import Model
 from habitus.model.vectors import LATER_MODEL, refuse_later_model
@@ -46,22 +50,26 @@ class Neighbours(Provenance):
     users: list[Neighbour]
 
 
-def add_embed(app: FastAPI, model: Model, allow_later_model: bool) -> None:
+def add_embed(app: FastAPI, model: Model, allow_later_model: bool, onnx: bool) -> None:
+    graph = as_graph(model) if onnx else None
+
     def embed(request: Events) -> dict[str, Any]:
         """The vector of each user in `events`, from those of their events that are before `at`.
         Without `at`, the cutoff is just after the last event."""
-        return embed_events(model, request, allow_later_model)
+        return embed_events(model, request, allow_later_model, graph)
 
     unread = model.training.get("unused_columns", ())
     add_post(app, "/embed", Events, Vectors, embed, model.further_fields, unread)
 
 
-def embed_events(model: Model, request: Events, allow_later_model: bool) -> dict[str, Any]:
+def embed_events(
+    model: Model, request: Events, allow_later_model: bool, graph: Callable[[Batch], Tensor] | None
+) -> dict[str, Any]:
     store, ids, cutoff = Histories.of(request, further=model.further_fields)
     check_sources(model, store)
     if request.get("at") is not None and not allow_later_model:
         model.check_fair(store, cutoff, remedy=LATER_MODEL)
-    vectors = model.apply(HistoryWindow.before(store, cutoff), "cpu").tolist()
+    vectors = model.apply(HistoryWindow.before(store, cutoff), "cpu", graph).tolist()
     users = [{"user": user, "embedding": v} for user, v in zip(ids, vectors, strict=True)]
     return {"users": users, "model": model.id, "at": format_instant(cutoff)}
 

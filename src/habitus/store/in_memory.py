@@ -43,7 +43,7 @@ def store_of(
     """
     key_of = {user: id_key(user) for user in dict.fromkeys(columns["user"])}
     indices = {key: index for index, key in enumerate(dict.fromkeys(key_of.values()))}
-    users = np.array([indices[key_of[user]] for user in columns["user"]])
+    users = _coded(columns["user"], {user: indices[key] for user, key in key_of.items()})
     arrays, tables = {"time": times}, {"users": pa.table({"key": pa.array(indices, pa.string())})}
     if all(isinstance(user, int) and abs(user) < 2**63 for user in key_of):  # as SQL will see them
         tables["users"] = tables["users"].append_column("user", pa.array(key_of, pa.int64()))
@@ -51,8 +51,7 @@ def store_of(
     for field in schema.categorical:
         name_of = {given: name_key(given) for given in set(columns[field])}
         code_of = {name: code for code, name in enumerate(sorted({"", *name_of.values()}))}
-        codes = {given: code_of[name] for given, name in name_of.items()}
-        arrays[field] = np.fromiter(map(codes.__getitem__, columns[field]), np.int64)
+        arrays[field] = _coded(columns[field], {k: code_of[name] for k, name in name_of.items()})
         events = np.bincount(arrays[field])[1:]
         tables[field] = pa.table(
             [pa.array(list(code_of)[1:], pa.string()), events], ["name", "events"]
@@ -68,3 +67,7 @@ def store_of(
     arrays["offsets"] = np.append(0, np.bincount(users).cumsum())
     span: dict[str, Any] = {"first_time": int(times.min()), "last_time": int(times.max())}
     return Store.of_part(Part(span | schema_entries(schema, ()), arrays, tables))
+
+
+def _coded(cells: Sequence[Any], codes: Mapping[Any, int]) -> np.ndarray:
+    return np.fromiter(map(codes.__getitem__, cells), np.int64, len(cells))

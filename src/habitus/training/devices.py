@@ -24,6 +24,8 @@ def choose_device(name: str | None) -> torch.device:
     if name == "mps":  # it has no float64, and the kernels are for the CPU and CUDA
         console.print("Habitus does not run on Apple's GPU, and uses the CPU.")
         name = "cpu"
+    if name == "cpu":  # without asking for GPUs, which would slow every request to a server
+        return torch.device(name)
     usable = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
     if name not in usable:
         raise HabitusError(f"There is no device {name!r}. This machine has {', '.join(usable)}.")
@@ -61,7 +63,9 @@ def prefetch[Item, LoadedBatch](
     """As `map`, a few items ahead of their use."""
     items, threads = iter(items), LOADERS[device.type]
     yield from map(load, islice(items, 1 if threads else None))  # the first builds the indexes
-    with ThreadPoolExecutor(max(1, threads)) as pool:
+    if not threads:
+        return
+    with ThreadPoolExecutor(threads) as pool:
         waiting: deque[Future[LoadedBatch]] = deque()
         for item in items:
             waiting.append(pool.submit(load, item))

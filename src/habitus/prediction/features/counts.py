@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import pyarrow as pa
 
 from habitus.history.window import HistoryWindow
 from habitus.instants import DAY
 from habitus.prediction.features.events import Events
 from habitus.prediction.features.named import Feature, Features, Topic
+from habitus.store.parts import index_in
 from habitus.store.store import Store
 
 WINDOWS = (0.05, 0.25, 1, 3, 10)  # in horizons; and then all of the history
@@ -90,7 +92,7 @@ class CountFeatures:
             field: [" ".join(dict.fromkeys(filter(None, n))) for n in names[field]]
             for field in names
         }
-        self._codes = {field: [_code(store, field, n) for n in names[field]] for field in names}
+        self._codes = {field: _codes(store, field, names[field]) for field in names}
 
     def of_users(self, events: Events) -> Features:
         with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
@@ -124,7 +126,7 @@ class CountFeatures:
 
     def columns(self, events: Events, field: str) -> np.ndarray:
         """Each event's index among the field's names; their count if it has none of them."""
-        known, codes = np.array(self._codes[field], int), events.codes(field)
+        known, codes = self._codes[field], events.codes(field)
         # The last is for the names that this log lacks.
         column = np.full(max(codes.max(initial=0), known.max(initial=0)) + 2, len(known))
         column[known] = np.arange(len(known))
@@ -196,8 +198,12 @@ def use_of(subject: str) -> Topic:
     )
 
 
-def _code(store: Store, field: str, name: Sequence[str]) -> int:
-    """-1 if the log lacks the name."""
-    fields = ("source", "action") if field == "event_type" else (field,)
-    codes = [(store.code(f, n) or -1) if n else 0 for f, n in zip(fields, name, strict=True)]
-    return -1 if -1 in codes else codes[0] << 16 | codes[1] if codes[1:] else codes[0]
+def _codes(store: Store, field: str, names: Sequence[Sequence[str]]) -> np.ndarray:
+    """-1 where the log lacks the name."""
+    if field == "event_type":
+        sources = _codes(store, "source", [name[:1] for name in names])
+        actions = _codes(store, "action", [name[1:] for name in names])
+        return np.where((sources < 0) | (actions < 0), -1, sources << 16 | actions)
+    known, texts = store.names(field), [text for (text,) in names]
+    codes = 1 + index_in(pa.array(texts, known.type), known).astype(int)
+    return np.where(codes > 0, codes, [-1 if text else 0 for text in texts]).astype(int)

@@ -101,4 +101,5 @@ class Events:
 
     def ends_run(self, *columns: np.ndarray) -> np.ndarray:
         """Marks each user's last event, and each after which some column changes."""
-        return np.roll(starts_run(self.segment_ids, *columns), -1)
+        starts = starts_run(self.segment_ids, *columns)
+        return np.concatenate([starts[1:], starts[:1]])

@@ -41,7 +41,9 @@ class Features(NamedTuple):
 
     @classmethod
     def of(cls, matrix: np.ndarray, names: Sequence[Feature]) -> "Features":
-        return cls(np.clip(matrix, -1e30, 1e30, dtype=float).astype(np.float32), names)
+        return cls(
+            np.minimum(np.maximum(matrix, -1e30, dtype=float), 1e30).astype(np.float32), names
+        )
 
     @classmethod
     def join(cls, parts: Iterable["Features"]) -> "Features":
