@@ -60,6 +60,7 @@ def write_store(users, folder):
         manifest["first_time"] = min(int(chunk["time"].min()) for chunk in chunks)
         manifest["last_time"] = max(int(chunk["time"].max()) for chunk in chunks)
         reading = {"rows_read": int(offsets[-1]), "rows_skipped": 0, "duplicates": duplicates}
+        reading |= {"columns": {}, "unused_columns": []}
         manifest |= schema_entries(SCHEMA, dtypes) | {"reading": reading}
     print(f"{users:,} users, {offsets[-1]:,} events\n", flush=True)
     return folder
