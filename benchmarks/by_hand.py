@@ -64,7 +64,7 @@ class Cohort:
     def own(self, table):
         """The rows of these users, each with its user's position as `row`."""
         rows = pl.LazyFrame({"user": self.users}).with_row_index("row")
-        return table.lazy().join(rows, on="user").collect()
+        return table.lazy().join(rows, on="user", maintain_order="left").collect().rechunk()
 
     def summarise(self, events, *aggregates, missing=np.nan, dtype=float):
         """A column for each aggregate of a user's own events."""
