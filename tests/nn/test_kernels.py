@@ -6,7 +6,7 @@ import sys
 
 TRAIN = """
 import sys, zlib, habitus
-for method in ("cm-ptm", "coles"):
+for method in ("cm-ptm", "coles", "mafn"):
     model = habitus.pretrain(sys.argv[1], method, epochs=1, cuts=1, batch_size=16)
     print([zlib.crc32(weights.detach().numpy().tobytes()) for weights in model.method.parameters()])
 """

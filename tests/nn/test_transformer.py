@@ -6,7 +6,7 @@ import torch
 from torch.nn import functional as F
 
 from habitus.nn.bucketing import LengthBucketedEncoder
-from habitus.nn.transformer import Dropout, Transformer
+from habitus.nn.transformer import Dropout, Layer, Transformer
 
 
 def test_a_causal_transformer_hides_later_events():
@@ -56,3 +56,14 @@ def test_the_cpu_kernel_drops_what_torch_does(monkeypatch):
     monkeypatch.setattr(Dropout, "keeps", keeps)
     torch.manual_seed(0)
     assert_fused_as_grouped(Transformer(9, 3, 2, 0.3), torch.tensor([13]), only_first=False)
+
+
+def test_the_cpu_kernel_gives_the_same_bits_on_any_number_of_threads(monkeypatch):
+    torch.manual_seed(0)
+    layer, x = Layer(16, 2, 0, conditioned=False), torch.randn(4000, 16)
+    gradients = []
+    for threads in (1, 3):
+        monkeypatch.setattr(torch, "get_num_threads", lambda threads=threads: threads)
+        states = layer.fused(x, torch.arange(0, 4001, 50), only_first=False)
+        gradients.append(torch.autograd.grad(states, list(layer.parameters()), x))
+    assert all(map(torch.equal, *gradients))

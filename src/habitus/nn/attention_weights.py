@@ -6,12 +6,12 @@ rows, for 16 queries side by side. The columns past the last query only fill the
 
 import numpy as np
 
-from habitus.nn.kernels import F32, exact_kernel, exp
+from habitus.nn.kernels import F32, exp, in_order
 from habitus.nn.lanes import LANES, larger, load, multiply_add, store, zeros
 from habitus.nn.products import accumulate, multiply, transposed
 
 
-@exact_kernel("void(f4[:, :], f4[:, :], f4[:, ::1])")
+@in_order
 def weigh(queries: np.ndarray, keys: np.ndarray, weights: np.ndarray) -> None:
     """Fills `weights`, which is `in_lanes(len(queries))` wide."""
     multiply(keys, transposed(queries), weights)
@@ -29,7 +29,7 @@ def weigh(queries: np.ndarray, keys: np.ndarray, weights: np.ndarray) -> None:
             store(weights, i, j, load(weights, i, j) * scale)
 
 
-@exact_kernel("void(f4[:, :], f4[:, :], f4[:, ::1], f4[:, ::1], f4[:, :], f4[:, :])")
+@in_order
 def weigh_backward(
     queries: np.ndarray,
     keys: np.ndarray,

@@ -32,20 +32,9 @@ def kernel(function: Callable[..., Any], fastmath: set[str] | bool = FAST) -> An
     return compiled
 
 
-def exact_kernel(signature: str) -> Callable[[Callable[..., Any]], Any]:
-    """One that others call, compiled once for matrices of any strides.
-
-    It keeps the order of its operations. Free to change it, the compiler rounds one way in a fresh
-    caller and another in a cached one, and a seed would not always train the same model.
-    """
-
-    def compile_now(function: Callable[..., Any]) -> Any:
-        compiled = kernel(function, fastmath=False)
-        compiled.compile(signature)
-        compiled.disable_compile()
-        return compiled
-
-    return compile_now
+# For what kernels call. Free to change the order of its operations, the compiler rounds one way in
+# a fresh kernel and another in a cached one, and a seed would not always train the same model.
+in_order = njit(fastmath=False, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
 def on_threads[Result](task: Callable[[Any], Result], parts: Iterable[Any]) -> Iterator[Result]:

@@ -11,7 +11,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 16
 _INT = ir.IntType(32)
@@ -83,8 +83,13 @@ larger = _lane_by_lane(lambda builder, a, b: builder.select(builder.fcmp_ordered
 
 
 def _define(operation: Any, emit: Callable[..., Any]) -> None:
-    function = _lane_by_lane(emit)
-    overload(operation)(lambda a, b: (lambda a, b: function(a, b)) if Lanes() in (a, b) else None)
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return emit(builder, *(_spread(builder, value) for value in arguments))
+
+    pairs = (Lanes(), Lanes()), (Lanes(), types.float32), (types.float32, Lanes())
+    type_callable(operation)(lambda context: lambda a, b: Lanes() if (a, b) in pairs else None)
+    for pair in pairs:
+        lower_builtin(operation, *pair)(generate)
 
 
 _define(operator.add, ir.IRBuilder.fadd)

@@ -4,17 +4,18 @@ BLAS first copies its operands into a layout of its own, and Numba can neither g
 columns nor have it add to a result. At attention's sizes, that costs as much as the arithmetic.
 """
 
-import numpy as np
-from numba import njit
+from functools import partial
 
-from habitus.nn.kernels import exact_kernel
+import numpy as np
+
+from habitus.nn.kernels import in_order, kernel
 from habitus.nn.lanes import LANES, load, multiply_add, spread, store, zeros
 
 ROWS = 6  # of lanes, which with one of `b` fill AVX2's registers
 DEPTH = 64  # rows of `b` at a time, so that they stay in cache
 
 
-@exact_kernel("void(f4[:, :], f4[:, :], f4[:, :], f4[:, :])")
+@partial(kernel, fastmath=False)
 def add_product(start: np.ndarray, a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
     """out = start + a @ b. `start` may be `out`, one row for all, or have no rows.
 
@@ -55,31 +56,36 @@ def add_product(start: np.ndarray, a: np.ndarray, b: np.ndarray, out: np.ndarray
                 store(out, r[5], j, c5)
 
 
-@exact_kernel("void(f4[:, :], f4[:, :], f4[:, :])")
+# Once for matrices of any strides, and not for each layout of each.
+add_product.compile("void(f4[:, :], f4[:, :], f4[:, :], f4[:, :])")
+add_product.disable_compile()
+
+
+@in_order
 def multiply(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
     add_product(out[:0], a, b, out)
 
 
-@exact_kernel("f4[:, ::1](f4[:, :], f4[:, :])")
+@in_order
 def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     out = np.empty((len(a), b.shape[1]), np.float32)
     multiply(a, b, out)
     return out
 
 
-@exact_kernel("void(f4[:, :], f4[:, :], f4[:, :])")
+@in_order
 def accumulate(total: np.ndarray, a: np.ndarray, b: np.ndarray) -> None:
     """total += a @ b."""
     add_product(total, a, b, total)
 
 
-@njit(inline="always")
+@in_order
 def in_lanes(count: int) -> int:
     """Rounded up to fill the last lanes."""
     return -(-count // LANES) * LANES
 
 
-@exact_kernel("f4[:, ::1](f4[:, :])")
+@in_order
 def transposed(matrix: np.ndarray) -> np.ndarray:
     """A copy, with columns of zeros to fill the last lanes."""
     rows, columns = matrix.shape

@@ -14,6 +14,7 @@ from habitus.errors import HabitusError
 from habitus.history.sampler import Sampler
 from habitus.methods.base import Config, Method
 from habitus.progress import console, progress_bar
+from habitus.training.allocator import keeping_freed_memory
 from habitus.training.averaging import MovingAverage
 from habitus.training.checkpoint import Checkpoint
 from habitus.training.devices import prefetch
@@ -85,7 +86,8 @@ class Trainer:
         rng = self._rng(VALIDATION)  # Kernels compile on first use, which is not training time.
         self.step.evaluate(self.step.load(self.sampler.epoch(self.users[:1], 1, rng)[0], rng))
         started, examples_before = time.perf_counter(), self.state.examples
-        stopped_by = self._train(started, save)
+        with keeping_freed_memory():
+            stopped_by = self._train(started, save)
 
         # A run that stops between checks may still end on its best weights. They are compared
         # without touching the state, so that resuming continues as if it had never stopped.

@@ -14,7 +14,7 @@ from numba import njit
 from torch import Tensor
 
 from habitus.nn.attention_weights import weigh, weigh_backward
-from habitus.nn.kernels import F32, exact_kernel, kernel, on_threads
+from habitus.nn.kernels import F32, in_order, kernel, on_threads
 from habitus.nn.lanes import LANES, load, multiply_add, store, sum_of, zeros
 from habitus.nn.products import accumulate, in_lanes, multiply, product
 
@@ -154,21 +154,21 @@ def _carve(room: np.ndarray, rows: int, columns: int) -> tuple[np.ndarray, np.nd
     return room[: rows * columns].reshape(rows, columns), room[rows * columns :]
 
 
-@exact_kernel("void(f4[:, ::1], f4[:, ::1])")
+@in_order
 def _copy(source: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(out)):
         for j in range(0, out.shape[1], LANES):
             store(out, i, j, load(source, i, j))
 
 
-@exact_kernel("void(f4[:, ::1], f4[:, ::1])")
+@in_order
 def _add(total: np.ndarray, part: np.ndarray) -> None:
     for i in range(len(total)):
         for j in range(0, total.shape[1], LANES):
             store(total, i, j, load(total, i, j) + load(part, i, j))
 
 
-@exact_kernel("void(f4[:, :], f4[:, ::1])")
+@in_order
 def _mean_of_columns(matrix: np.ndarray, mean: np.ndarray) -> None:
     share = F32(1 / matrix.shape[1])
     for i in range(len(matrix)):
@@ -178,7 +178,7 @@ def _mean_of_columns(matrix: np.ndarray, mean: np.ndarray) -> None:
         mean[0, i] = sum_of(total) * share
 
 
-@exact_kernel("f4[:, ::1](f4[:, ::1], f4[:, ::1], f4)")
+@in_order
 def _dot_in_lanes(matrix: np.ndarray, row: np.ndarray, scale: np.float32) -> np.ndarray:
     """The scaled product of each of the matrix's rows with `row`, 16 times over."""
     out = np.empty((len(matrix), LANES), F32)
