@@ -66,4 +66,4 @@ def test_the_cpu_kernel_gives_the_same_bits_on_any_number_of_threads(monkeypatch
         monkeypatch.setattr(torch, "get_num_threads", lambda threads=threads: threads)
         states = layer.fused(x, torch.arange(0, 4001, 50), only_first=False)
         gradients.append(torch.autograd.grad(states, list(layer.parameters()), x))
-    assert all(map(torch.equal, *gradients))
+    assert all(map(torch.equal, *gradients, strict=True))

@@ -34,7 +34,7 @@ def kernel(function: Callable[..., Any], fastmath: set[str] | bool = FAST) -> An
 
 # For what kernels call. Free to change the order of its operations, the compiler rounds one way in
 # a fresh kernel and another in a cached one, and a seed would not always train the same model.
-in_order = njit(fastmath=False, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+in_order = njit(fastmath=False, error_model="numpy")
 
 
 def on_threads[Result](task: Callable[[Any], Result], parts: Iterable[Any]) -> Iterator[Result]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 import torch
@@ -125,7 +125,7 @@ class Transformer(LengthBucketedEncoder):
         x = x.index_copy_(0, events, tokens).index_copy_(0, offsets[:-1], firsts.to(tokens))
         x = self.dropout(self.norm(x))
         for layer in self.layers:
-            x = layer.fused(x, offsets, only_first and layer is self.layers[-1])
+            x = cast(Layer, layer).fused(x, offsets, only_first and layer is self.layers[-1])
         if only_first:
             return x, x[:0]
         return x.index_select(0, offsets[:-1]), x.index_select(0, events)
