@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from habitus.ranges import expand_ranges, first_row_from, in_chunks, latest_as_of
+from habitus.ranges import expand_ranges, first_row_from, in_chunks, latest_as_of, sort_pairs
 
 
 @pytest.mark.parametrize("ranges", [1, 30])
@@ -28,3 +28,13 @@ def test_ranges_are_expanded_in_order_and_never_split_between_chunks():
     starts, lengths = np.array([7, 3, 0, 20]), np.array([2, 0, 1, 3])
     assert expand_ranges(starts, lengths).tolist() == [7, 8, 0, 20, 21, 22]
     assert [lengths[some].tolist() for some in in_chunks(lengths, 4)] == [[2, 0, 1], [3]]
+
+
+@pytest.mark.parametrize("largest", [4, 1 << 55])  # the second leaves no bits for the positions
+def test_pairs_are_sorted_stably_and_the_last_of_each_is_marked(largest):
+    rng = np.random.default_rng(0)
+    groups, codes = rng.integers(5, size=200), rng.choice([0, 1, largest], 200)
+    pairs = list(zip(groups.tolist(), codes.tolist(), strict=True))
+    order, is_last = sort_pairs(groups, codes)
+    assert order.tolist() == sorted(range(200), key=pairs.__getitem__)
+    assert set(order[is_last]) == set({pair: row for row, pair in enumerate(pairs)}.values())

@@ -11,12 +11,17 @@ def first_row_from(
     """In each range of one user's rows, the first whose time is not before `times`."""
     if len(starts) == 1:  # as for a request to the server
         return starts + np.searchsorted(time[starts[0] : stops[0]], times)
-    low, high = starts, stops
-    while (searching := low < high).any():
-        middle = np.where(searching, (low + high) // 2, 0)
-        before = searching & (time[middle] < times)
-        low, high = np.where(before, middle + 1, low), np.where(searching & ~before, middle, high)
-    return low
+    found, times = starts.copy(), np.broadcast_to(times, len(starts))
+    # Most users are wholly on one side, and need no search.
+    some = np.flatnonzero(starts < stops)
+    some = some[time[starts[some]] < times[some]]
+    found[some] = stops[some]
+    some = some[time[stops[some] - 1] >= times[some]]
+    before, last, times = starts[some], stops[some] - 1, times[some]
+    for power in reversed(range(int((last - before).max(initial=0)).bit_length())):
+        before += (time[np.minimum(before + (1 << power), last)] < times).astype(int) << power
+    found[some] = before + 1
+    return found
 
 
 def latest_as_of(
@@ -42,6 +47,23 @@ def starts_run(*columns: np.ndarray) -> np.ndarray:
     for column in columns:
         starts[1:] |= column[1:] != column[:-1]
     return starts
+
+
+def ends_run(*columns: np.ndarray) -> np.ndarray:
+    """Marks the last element, and each that differs in some column from the one after."""
+    starts = starts_run(*columns)
+    return np.concatenate([starts[1:], starts[:1]])
+
+
+def sort_pairs(groups: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The stable order of some pairs of whole numbers from 0, and marks on the last of each run of
+    equal pairs in that order."""
+    keys, bits = groups * (int(codes.max(initial=0)) + 1) + codes, len(codes).bit_length()
+    if int(keys.max(initial=0)).bit_length() + bits > 63:
+        return (order := np.argsort(keys, kind="stable")), ends_run(keys[order])
+    # NumPy sorts numbers several times as fast as it finds their order.
+    packed = np.sort(keys << bits | np.arange(len(keys)))
+    return packed & (1 << bits) - 1, ends_run(packed >> bits)
 
 
 def places_in_runs(column: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 from habitus.prediction.features.named import Feature, Topic
 from habitus.prediction.fitted import Array, Fitted
 from habitus.prediction.phrases import phrases_for
+from habitus.ranges import starts_run
 
 # Of the population stability index, by custom a large shift; and the users that it takes to say.
 MAX_SHIFT, MIN_USERS = 0.25, 200
@@ -53,12 +54,9 @@ def drifted(references: Sequence[Reference], x: np.ndarray) -> dict[str, float]:
 
 
 def deciles(values: np.ndarray) -> np.ndarray:
-    known = values[~np.isnan(values)]
-    return (
-        np.unique(np.quantile(known, np.arange(1, 10) / 10, method="lower"))
-        if len(known)
-        else known
-    )
+    known = np.sort(values[~np.isnan(values)])
+    edges = known[(len(known) - 1) * np.arange(1, 10) // 10] if len(known) else known
+    return edges[starts_run(edges)]
 
 
 def bins_of(values: np.ndarray, edges: np.ndarray) -> np.ndarray:

@@ -5,7 +5,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
-from scipy.stats import rankdata
 
 from habitus.prediction.drift import bins_of, deciles
 from habitus.prediction.features.named import Feature, Topic
@@ -50,18 +49,22 @@ class Associations(Fitted):
         """`z` is [blends, rows]."""
         quoted = [(t, c) for t, phrase in enumerate(phrases_for(names)) for c in phrase.quoted]
         topics, columns = np.transpose(quoted)
-        z, lifts = z - z.mean(axis=1, keepdims=True), []
-        for column in columns.tolist():
-            edges = deciles(x[:, column])
-            marks = bins_of(x[:, column], edges)[:, None] == np.arange(len(edges) + 2)
-            means = z @ marks / np.where(marks.any(axis=0), marks.sum(axis=0), np.nan)
+        z, lifts, ranks = z - z.mean(axis=1, keepdims=True), [], np.empty((len(columns), len(x)))
+        numbers = np.ascontiguousarray(x.T[columns])
+        for column, values, rank in zip(columns.tolist(), numbers, ranks, strict=True):
+            edges = deciles(values)
+            bins, count = bins_of(values, edges), len(edges) + 2
+            sums = np.array([np.bincount(bins, own, count) for own in z])
+            users = np.bincount(bins, minlength=count)
+            means = sums / np.where(users, users, np.nan)
             lifts.append(Lift(column=column, edges=edges, means=means.round(6)))
-        ranks = rankdata(np.nan_to_num(x[:, columns], nan=-np.inf), axis=0) - (len(x) + 1) / 2
-        ranks /= np.linalg.norm(ranks, axis=0) + 1e-9
+            rank[:] = _ranks(np.where(np.isnan(values), -np.inf, values))
+        ranks /= np.linalg.norm(ranks, axis=1, keepdims=True) + 1e-9
+        correlations = ranks @ ranks.T
 
         def pairs_above(correlation: float) -> list[tuple[int, int]]:
-            pairs = np.unique(topics[np.argwhere(ranks.T @ ranks > correlation)], axis=0)
-            return [(one, other) for one, other in pairs.tolist() if one < other]
+            pairs = topics[np.argwhere(correlations > correlation)]
+            return sorted({(one, other) for one, other in pairs.tolist() if one < other})
 
         return cls(lifts=lifts, alike=pairs_above(ALIKE), related=pairs_above(RELATED))
 
@@ -115,6 +118,12 @@ class Explanation(NamedTuple):
         for columns in filter(None, (phrase.leading, phrase.quoted)):
             may &= ~(sum(lifts[column] for column in columns) <= 0)
         return may
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    """Centred on 0. Equal values share their mean rank."""
+    _, index, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (counts.cumsum() - (counts + len(values)) / 2)[index]
 
 
 def _first_numbers(x: np.ndarray, phrases: Sequence[Phrase]) -> np.ndarray:

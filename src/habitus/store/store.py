@@ -158,13 +158,22 @@ class Store:
 
     def code(self, field: str, name: str) -> int:
         """A name's code in `column(field)`, or 0 if the log has no such name."""
-        return 1 + self.names(field).index(unicodedata.normalize("NFC", name)).as_py()
+        if not (code := self._codes.get((field, name), 0)):
+            code = 1 + self.names(field).index(unicodedata.normalize("NFC", name)).as_py()
+        if code:
+            self._codes[field, name] = code
+        return code
+
+    @cached_property
+    def _codes(self) -> dict[tuple[str, str], int]:
+        """Those found so far, since each search reads all the names."""
+        return {}
 
     def rows_with(self, field: str, codes: list[int]) -> np.ndarray:
         """The rows that have one of these codes."""
         column = self.column(field)
         return np.concatenate([
-            first + np.flatnonzero(np.isin(column[first : first + CHUNK_ROWS], codes))
+            first + np.flatnonzero(np.isin(column[first : first + CHUNK_ROWS], codes, kind="sort"))
             for first in range(0, len(self), CHUNK_ROWS)
         ])  # fmt: skip
 

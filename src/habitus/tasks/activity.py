@@ -82,7 +82,10 @@ class Activity:
             self._meets_where = condition.of_events()
 
     def is_active(self, rows: np.ndarray | slice) -> np.ndarray:
-        is_active = self._is_active[self._event_types(rows)]
+        if self._is_active.all() and isinstance(rows, np.ndarray):
+            is_active = np.ones(len(rows), bool)
+        else:
+            is_active = self._is_active[self._event_types(rows)]
         return is_active if self._meets_where is None else is_active & self._meets_where[rows]
 
     def is_passive(self, rows: np.ndarray) -> np.ndarray:
@@ -109,7 +112,9 @@ class Activity:
         for some, rows, segment_ids in chunks:
             counts = self.is_active(rows) if only is None else 1
             ages = some.cutoffs[segment_ids] - self.store.time[rows]
-            weights = (counts * 0.5 ** (ages / half_life) for half_life in half_lives)
+            weights = (
+                counts * np.exp(ages * (np.log(0.5) / half_life)) for half_life in half_lives
+            )
             parts.append(np.column_stack([np.bincount(segment_ids, w, len(some)) for w in weights]))
         return np.log(np.concatenate(parts) + 1e-12)
 

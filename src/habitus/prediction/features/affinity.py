@@ -24,7 +24,7 @@ from habitus.prediction.features.named import Features, Topic
 from habitus.prediction.features.rates import visit_length
 from habitus.prediction.features.resemblance import ASPECT_WEIGHTS, Resemblance, resembling
 from habitus.prediction.fitted import Array, Fitted, Packed
-from habitus.ranges import first_ranges, starts_run
+from habitus.ranges import first_ranges, sort_pairs, starts_run
 from habitus.store.in_memory import name_key
 from habitus.store.parts import index_in
 from habitus.tasks.activity import Activity
@@ -94,7 +94,8 @@ class ItemVisits:
             events = events.where((activity or context.activity).is_active(events.rows))
             items, steps = events.codes("item"), np.ceil(events.ages / length)
             visit = np.cumsum(starts_run(events.segment_ids, steps))
-            kept = len(items) - 1 - np.unique((visit << 32 | items)[::-1], return_index=True)[1]
+            order, is_last = sort_pairs(visit, items)
+            kept = order[is_last]
             ages = steps[kept] * length / horizon
             parts.append(
                 (
@@ -127,19 +128,39 @@ class ItemVisits:
 
     def matrix(self, columns: np.ndarray, width: int, weights: np.ndarray) -> sparse.csr_array:
         """[users, width]: summed weights. `columns` has one for each item code, or -1."""
-        at = (columns[self.items] >= 0) & (weights != 0)
-        cells = self.users[at], columns[self.items[at]]
-        return sparse.csr_array((weights[at].astype(np.float32), cells), (self.size, width))
+        pairs, users, items = self._pairs
+        sums, indices = np.bincount(pairs, weights, len(users)).astype(np.float32), columns[items]
+        at = np.flatnonzero((indices >= 0) & (sums != 0))
+        bounds = np.searchsorted(users[at], np.arange(self.size + 1))
+        x = sparse.csr_array((sums[at], indices[at], bounds), (self.size, width))
+        x.sum_duplicates()
+        return x
+
+    def users_by_item(self, codes: int, at: np.ndarray) -> np.ndarray:
+        """[codes]: how many users each item has among the marked rows."""
+        pairs, _, items = self._pairs
+        is_used = np.zeros(len(items), bool)
+        is_used[pairs[at]] = True
+        return np.bincount(items[is_used & (items > 0)], minlength=codes)
+
+    @cached_property
+    def _pairs(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each row's index among the distinct pairs of user and item; and those."""
+        order, is_last = sort_pairs(self.users, self.items)
+        pairs = np.empty_like(order)
+        pairs[order] = is_last.cumsum() - is_last
+        return pairs, self.users[order[is_last]], self.items[order[is_last]]
 
     def profiles(
         self, columns: np.ndarray, idf: np.ndarray, scale: float, lag: float = 0
     ) -> sparse.csr_array:
         """As they stood `lag` horizons before the cutoff."""
-        x = self.matrix(
-            columns, len(idf), np.exp(-(self.ages - lag).clip(0) / scale) * (self.ages > lag)
-        )
-        x.data = np.log1p(x.data) * idf[x.indices].astype(np.float32)
-        x.data /= np.sqrt((x * x).sum(axis=1) + 1).repeat(np.diff(x.indptr))
+        # The floor keeps out subnormal numbers, which are slow.
+        fading = np.exp(((lag - self.ages) / scale).astype(np.float32).clip(-30, 0))
+        x = self.matrix(columns, len(idf), fading * (self.ages > lag))
+        x.data = np.log(1 + x.data) * idf.astype(np.float32)[x.indices]
+        squares = sparse.csr_array((x.data**2, x.indices, x.indptr), x.shape)
+        x.data /= np.sqrt(squares.sum(axis=1) + 1).repeat(np.diff(x.indptr))
         return x
 
     def use(self, is_wanted: np.ndarray) -> dict[str, np.ndarray]:
@@ -157,8 +178,8 @@ class ItemVisits:
             np.where(visits, total(ages * at), np.nan) for at in (is_first, np.roll(is_first, -1))
         )
         rates = np.column_stack([total(np.exp(-ages / scale)) for scale in (0.25, 1, 3)])
-        days = np.full(self.size, np.nan)
-        np.fmin.at(days, self.users[is_wanted], self.days[is_wanted])
+        days = np.where(visits, np.inf, np.nan)
+        np.minimum.at(days, self.users[is_wanted], self.days[is_wanted])
         return {"visits": visits, "rate": rates, "last": last, "first": first, "days": days}
 
 
@@ -246,20 +267,18 @@ class Population:
         self._context, self._history = context, history
         self._cutoff = cutoff
         self.visits = visits = ItemVisits.of(context, history)
-        every = np.append(-1, np.arange(1, len(self.store.names("item")) + 1))
-
-        def users_of(at: np.ndarray) -> sparse.csc_array:
-            return (visits.matrix(every, len(every), at) > 0).tocsc()
+        codes = len(self.store.names("item")) + 1
+        users_of = partial(visits.users_by_item, codes)
 
         ages = visits.ages
-        users, self.late_users = (users_of(at).sum(axis=0) for at in (ages > 0, ages <= 1))
+        users, self.late_users = (users_of(at) for at in (ages > 0, ages <= 1))
         self.users = users  # of each item's code
         commonest = np.argsort(-users, kind="stable")[:MAX_ITEMS]
         self.items = np.sort(commonest[users[commonest] >= MIN_USERS])
-        self._columns = np.full(len(every), -1)
+        self._columns = np.full(codes, -1)
         self._columns[self.items] = np.arange(len(self.items))
         self._idf = np.log((visits.size + 1) / (users[self.items] + 1)) ** 0.5
-        before = users_of((ages > 1) & (ages <= 2)).sum(axis=0)
+        before = users_of((ages > 1) & (ages <= 2))
         self._momentum = np.log((self.late_users + 1) / (before + 1))[self.items]
 
     def affinity(self, targets: Sequence[str | Target], categories: Sequence[str]) -> Affinity:
@@ -325,21 +344,24 @@ def _mean_resemblance(resemblance: Resemblance, targets: Sequence[str | Target])
 
 def _ridge(
     x: sparse.csr_array, y: np.ndarray, counts: np.ndarray, is_free: np.ndarray, penalty: float,
-    steps: int = 8,
+    steps: int = 5,
 ) -> np.ndarray:  # fmt: skip
     """[items, targets], by conjugate gradients on all targets at once. For each, only the users
     that `counts` marks and the items that `is_free` marks take part."""
 
-    def centred(z: np.ndarray) -> np.ndarray:
-        return ((z - (z * counts).sum(axis=0) / (counts.sum(axis=0) + 1)) * counts).astype(
-            np.float32
-        )
+    counts, is_free = counts.astype(np.float32), is_free.astype(np.float32)
+    totals, by_item = counts.sum(axis=0) + 1, x.T
 
-    y = centred(y)
-    direction = residual = is_free * (x.T @ y)
+    def centred(z: np.ndarray) -> np.ndarray:
+        z -= np.einsum("ij,ij->j", z, counts) / totals
+        z *= counts
+        return z
+
+    y = centred(y.astype(np.float32))
+    direction = residual = is_free * (by_item @ y)
     weights, size = np.zeros_like(residual), (residual**2).sum(axis=0) + 1e-20
     for _ in range(steps):
-        image = is_free * (x.T @ centred(x @ direction)) + penalty * direction
+        image = is_free * (by_item @ centred(x @ direction)) + penalty * direction
         length = size / ((direction * image).sum(axis=0) + 1e-20)
         weights, residual = weights + length * direction, residual - length * image
         before, size = size, (residual**2).sum(axis=0) + 1e-20

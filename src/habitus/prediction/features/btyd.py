@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import betaincinv, betaln, expit, gammaln
+from scipy.special import betaincinv, betaln, expit, gammaln, softplus
 
 QUANTILES = (np.arange(16) + 0.5) / 16  # over which p is integrated
 
@@ -25,13 +25,15 @@ class BuyTillYouDie(NamedTuple):
     @classmethod
     def fit(cls, x: np.ndarray, t: np.ndarray, tenure: np.ndarray) -> Self:
         """By maximum likelihood, with a weak prior for a log that says little."""
+        distinct, users = np.unique(x, return_counts=True)
 
         def loss(logs: np.ndarray) -> float:
             r, alpha, a, b = model = cls(*np.exp(logs))
-            alive = gammaln(r + x) - gammaln(r) + r * logs[1] - (r + x) * np.log(alpha + tenure)
-            alive += betaln(a, b + x + 1) - betaln(a, b)
-            likelihood = alive + np.logaddexp(0, model._log_odds_left(x, t, tenure))
-            return float((logs @ logs / 18 - likelihood.sum()) / max(1, len(x)))
+            by_visits = gammaln(r + distinct) - gammaln(r) + r * logs[1]
+            by_visits += betaln(a, b + distinct + 1) - betaln(a, b)
+            alive = users @ by_visits - (r + x) @ np.log(alpha + tenure)
+            likelihood = alive + softplus(model._log_odds_left(x, t, tenure)).sum()
+            return float((logs @ logs / 18 - likelihood) / max(1, len(x)))
 
         return cls(*np.exp(minimize(loss, np.zeros(4), bounds=[(-9, 9)] * 4).x).tolist())
 

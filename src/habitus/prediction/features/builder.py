@@ -166,7 +166,18 @@ class FeatureBuilder:
         parts: int = 1,
     ) -> Features:
         """One of so many equal `parts` of the columns."""
+        return self._cached_for_rows(
+            key, lambda new: compute(self._history(new)), rows, part, parts
+        )
 
+    def _cached_for_rows(
+        self,
+        key: Hashable,
+        compute: Callable[[LabelTable], Features],
+        rows: LabelTable,
+        part: int = 0,
+        parts: int = 1,
+    ) -> Features:
         def wanted_part(table: Features) -> Features:
             width = len(table.names) // parts
             columns = slice(part * width, (part + 1) * width)
@@ -174,13 +185,13 @@ class FeatureBuilder:
 
         cutoffs = np.unique(rows.cutoffs)
         if not 0 < len(cutoffs) <= MAX_CACHED_CUTOFFS:
-            return wanted_part(compute(self._history(rows)))
+            return wanted_part(compute(rows))
         matrix = None
         for cutoff in cutoffs.tolist():
             wanted = rows.users[at := rows.cutoffs == cutoff]
             known, table = self._cache.get((key, cutoff), (wanted[:0], None))
             if len(new := np.setdiff1d(wanted, known)):
-                made = compute(self.context.users.history(new, cutoff))
+                made = compute(LabelTable.of(new, cutoff, np.zeros(len(new))))
                 known = np.append(known, new)
                 table = made if table is None else Features.stack([table, made])
                 self._cache[key, cutoff] = known, table

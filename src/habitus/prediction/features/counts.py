@@ -9,6 +9,7 @@ from habitus.history.window import HistoryWindow
 from habitus.instants import DAY
 from habitus.prediction.features.events import Events
 from habitus.prediction.features.named import Feature, Features, Topic
+from habitus.ranges import starts_run
 from habitus.store.parts import index_in
 from habitus.store.store import Store
 
@@ -133,33 +134,37 @@ class CountFeatures:
         return column[codes]
 
     def _windows(self, events: Events) -> Iterator[Features]:
-        window = np.searchsorted(self.horizon * np.array(WINDOWS), events.ages)
-        items = events.codes("item")
+        edges = self.horizon * np.array(WINDOWS)
+        window = (events.ages > edges[:, None]).sum(axis=0, dtype=np.uint8)
+        # A user's events in one window are neighbours, so each run is summed at once.
+        firsts = np.flatnonzero(is_first := starts_run(events.segment_ids, window))
+        runs, items = events.where(is_first), events.codes("item")
 
-        def within(weights: np.ndarray | None) -> np.ndarray:
-            return events.sums(window, len(WINDOWS) + 1, weights).cumsum(axis=1)
+        def within(weights: np.ndarray) -> np.ndarray:
+            sums = np.add.reduceat(weights, firsts, dtype=float)
+            return runs.sums(window[firsts], len(WINDOWS) + 1, sums).cumsum(axis=1)
 
-        yield VOLUME(events=within(None))
-        days, times = (within(events.ends_run(x)) for x in (events.ages // 1, events.times))
+        yield VOLUME(events=within(np.ones(len(items))))
+        days, times = (within(events.ends_run(x)) for x in (np.floor(events.ages), events.times))
         yield FREQUENCY(days=days, times=times)
         yield VARIETY(items=within(events.is_last_of(items) & (items > 0)))
         if self.has_value:
-            total = within(np.nan_to_num(events.values))
+            total = within(events.amounts)
             yield VALUE(value=total, mean=total / within(~np.isnan(events.values)))
 
     def _rhythm(self, events: Events) -> Iterator[Features]:
-        ages, days, times = events.ages, events.ages // 1, events.times
+        ages, hours = events.ages, events.times // (DAY // 24)
         mean, square, hour, weekend = (
             events.total(x) / events.total()
-            for x in (ages, ages**2, times % DAY * 24 // DAY, events.is_weekend)
+            for x in (ages, ages**2, hours - hours // 24 * 24, events.is_weekend)
         )
-        gaps = np.append(-np.diff(days), 0)[: len(days)] * ~events.ends_run()
+        gaps = events.gaps(np.floor(ages))
         yield RECENCY(last_event=events.newest(ages))
-        first, deviation = -events.minima(0, 1, -ages)[:, 0], np.sqrt((square - mean**2).clip(0))
+        first, deviation = events.reduce(np.maximum, ages), np.sqrt((square - mean**2).clip(0))
         yield TENURE(first=first, mean=mean, deviation=deviation)
         yield TIMING(hour=hour, weekend=weekend)
         yield FREQUENCY(gap=events.total(gaps) / events.total(gaps > 0))
-        yield FREQUENCY(longest_gap=-events.minima(0, 1, -gaps)[:, 0])
+        yield FREQUENCY(longest_gap=events.reduce(np.maximum, gaps))
 
     def _names(self, events: Events) -> Iterator[Features]:
         yield self._use(events, self.columns(events, "event_type"), self.subjects["event_type"])

@@ -199,7 +199,7 @@ def _of_numbers(column: Column, weighings: Weighings, cells: np.ndarray) -> Iter
 
     def extremes(among: np.ndarray) -> np.ndarray:
         own, values = events.where(among), squeezed[among]
-        return np.hstack([own.minima(0, 1, values), -own.minima(0, 1, -values)])
+        return np.column_stack([own.reduce(extreme, values) for extreme in (np.fmin, np.fmax)])
 
     decays = [weighings.decayed(scale) for scale in SCALES]
     usual = [weighings.latest, *decays, weighings.recent, weighings.overall]

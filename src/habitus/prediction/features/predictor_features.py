@@ -222,7 +222,8 @@ class PredictorFeatures(FeatureBuilder):
             case "activity":
                 activity = self._cached(name, by_chunks(self._activity), rows)
                 if isinstance(task, UserTask):
-                    return Features.join([activity, self._estimates(rows, activity)])
+                    estimates = self._cached_for_rows("estimates", self._estimates, rows)
+                    return Features.join([activity, estimates])
                 return activity
             case "rule":
                 return self._rule(task, rows)
@@ -259,7 +260,8 @@ class PredictorFeatures(FeatureBuilder):
         rates = activity_rates(self._active(events), self.counts)
         return Features.join([self.counts.of_users(events), rates])
 
-    def _estimates(self, rows: LabelTable, activity: Features) -> Features:
+    def _estimates(self, rows: LabelTable) -> Features:
+        activity = self._cached("activity", by_chunks(self._activity), rows)
         found = np.zeros((4, len(rows)))
         summary = visit_summary(activity, self.counts.horizon)
         fitted_at = self._fitted_at(rows)

@@ -44,12 +44,12 @@ class Visits(NamedTuple):
     @classmethod
     def of(cls, events: Events, horizon: float) -> "Visits":
         is_last = events.ends_run(np.ceil(events.ages / visit_length(horizon)))
-        visit = np.cumsum(is_last) - is_last
-        values = np.bincount(visit, np.nan_to_num(events.values))
-        return cls(events.where(is_last), np.bincount(visit), values)
+        bounds = np.append(0, np.flatnonzero(is_last) + 1)
+        values = np.add.reduceat(events.amounts, bounds[:-1], dtype=float)
+        return cls(events.where(is_last), np.diff(bounds), values)
 
     def tenure(self) -> np.ndarray:
-        return -self.last.minima(0, 1, -self.last.ages)[:, 0]
+        return self.last.reduce(np.maximum, self.last.ages)
 
     def rates(self, horizon: float, weights: np.ndarray | int = 1) -> np.ndarray:
         """[users, time scales]: decayed sums, as amounts per horizon."""
@@ -83,8 +83,7 @@ def _of_visits(active: Events, counts: CountFeatures) -> Iterator[Features]:
     horizon, visits = counts.horizon, Visits.of(active, counts.horizon)
     last, rates, tenure = visits.last, visits.rates(horizon), visits.tenure()
     count, recency = last.total(), last.newest(last.ages)
-    has_gap = ~last.ends_run()
-    gaps = np.append(-np.diff(last.ages), 0)[: len(has_gap)] * has_gap
+    gaps, has_gap = last.gaps(last.ages), ~last.ends_run()
     gap = last.total(gaps) / last.total(has_gap)
     deviation = np.sqrt((last.total(gaps**2) / last.total(has_gap) - gap**2).clip(0))
     yield RECENCY(
@@ -96,7 +95,7 @@ def _of_visits(active: Events, counts: CountFeatures) -> Iterator[Features]:
         ended=(longer - last.total(gaps >= recency[last.segment_ids] + horizon)) / longer,
     )
     earlier = np.column_stack([last.newest(last.ages, skipped) for skipped in (1, 2, 4, 9)])
-    periods = last.ends_run(last.ages // horizon)
+    periods = last.ends_run(np.floor(last.ages / horizon))
     regular = [last.total(periods & (last.ages < n * horizon)) for n in (3, 6, 12)]
     yield FREQUENCY(
         rate=rates,
@@ -122,8 +121,8 @@ def _of_visits(active: Events, counts: CountFeatures) -> Iterator[Features]:
             rate=visits.rates(horizon, visits.values),
             per_visit=last.total(visits.values) / count,
             last_visit=last.newest(visits.values),
-            largest=-active.minima(0, 1, -np.nan_to_num(active.values, nan=-np.inf))[:, 0],
-            least=active.minima(0, 1, np.nan_to_num(active.values, nan=np.inf))[:, 0],
+            largest=active.reduce(np.fmax, active.values),
+            least=active.reduce(np.fmin, active.values),
         )
 
 
@@ -131,7 +130,7 @@ def _of_events(active: Events, counts: CountFeatures) -> Iterator[Features]:
     """What the newest few events were, however long ago."""
     recent = active.where(active.ranks < 5 * max(RANK_SCALES))
     ages, weights = recent.ages, [np.exp(-recent.ranks / scale) for scale in RANK_SCALES]
-    gaps, has_gap = np.append(-np.diff(ages), 0)[: len(ages)], ~recent.ends_run()
+    gaps, has_gap = recent.gaps(ages), ~recent.ends_run()
     pace = np.exp(recent.total(np.log(gaps.clip(0) + 1e-5) * has_gap) / recent.total(has_gap))
     yield SIZE(pace=pace, last_pause=recent.newest(ages, 1) - recent.newest(ages))
     items = recent.codes("item")
@@ -142,7 +141,7 @@ def _of_events(active: Events, counts: CountFeatures) -> Iterator[Features]:
         return np.stack([recent.sums(columns, len(subjects), w * values) for w in weights], axis=2)
 
     fractions = by_type(1) / np.column_stack([recent.total(w) for w in weights])[:, None]
-    values = by_type(np.nan_to_num(recent.values)) / by_type(~np.isnan(recent.values))
+    values = by_type(recent.amounts) / by_type(~np.isnan(recent.values))
     for index, subject in enumerate(subjects):
         yield use_of(subject)(fraction=fractions[:, index])
         if counts.has_value:
