@@ -14,7 +14,7 @@ from logs import QUICK
 
 import habitus
 from habitus import HabitusError
-from habitus.prediction.heads import lightgbm_settings
+from habitus.prediction.boosting import lightgbm_settings
 from habitus.training.devices import choose_device
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

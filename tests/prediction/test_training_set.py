@@ -16,8 +16,8 @@ def test_windows_close_by_the_cutoff_and_offsets_undo_the_sampling(shop, monkeyp
         task = make_task("churn", context)
         features = PredictorFeatures.fit([task], None, None, stretch=1)
         training = training_set.TrainingSet.for_task(features, task, ["constant"])
-        for window in range(3):
+        for window, rows in enumerate([100, 71, 50]):  # half as many, two horizons back
             at, cutoff = training.windows == window, context.cutoff - (window + 1) * 7 * DAY
-            assert at.sum() == 100 and set(training.table.rows.cutoffs[at]) == {cutoff}
+            assert at.sum() == rows and set(training.table.rows.cutoffs[at]) == {cutoff}
             corrected = logit(training.labels[at].mean()) - np.unique(training.offsets[at]).item()
             assert corrected == pytest.approx(logit(task.label_table(cutoff).labels.mean()))

@@ -27,6 +27,8 @@ class _Estimates:
         self.cutoffs = rows.cutoffs[tested[first]]
         by_set: dict[str, list[bootstrap.Statistic]] = {}
         for name, _, test, scores in scored.runs():
+            if name in by_set and scored.is_same_for_every_seed(name):
+                continue
             users = np.searchsorted(self.users, rows.users[test])
             run = users, len(self.users), rows.labels[test], scores, task.is_regression
             by_set.setdefault(name, []).append(bootstrap.weighted(*run))

@@ -102,22 +102,23 @@ def estimate_first(values: np.ndarray) -> Estimate:
 
 
 def _auc(users: np.ndarray, count: int, labels: np.ndarray, scores: np.ndarray) -> Statistic:
-    # A row's rank among the positives' scores is all that matters: even between, odd for a tie.
-    levels = np.unique(scores[labels == 1])
-    rank = np.searchsorted(levels, scores, "left") + np.searchsorted(levels, scores, "right")
-    positives, negatives = (
-        sparse.csc_array(
-            (np.ones(side.sum(), np.float32), (rank[side], users[side])),
-            (2 * len(levels) + 1, count),
-        )
-        for side in (labels == 1, labels != 1)
-    )
+    # All that matters is how many of the positives' distinct scores are below a row's, or equal.
+    levels, is_positive = np.unique(scores[labels == 1]), labels == 1
+    below, not_above = (np.searchsorted(levels, scores, side) for side in ("left", "right"))
+
+    def by_level(level: np.ndarray, at: np.ndarray) -> sparse.csr_array:
+        cells = level[at], users[at]
+        return sparse.csr_array((np.ones(at.sum(), np.float32), cells), (len(levels) + 1, count))
+
+    positives = by_level(below, is_positive)
+    # A negative counts half from the level that it ties with, and half from the next.
+    negatives = (by_level(below, ~is_positive) + by_level(not_above, ~is_positive)) / 2
 
     def auc(weights: np.ndarray) -> np.ndarray:
-        hits, misses = (positives @ weights)[1::2], (negatives @ weights).astype(float)
-        beaten = misses.cumsum(axis=0)[1::2] - misses[1::2] / 2
+        hits, beaten = positives @ weights, (negatives @ weights).cumsum(axis=0)
+        pairs = np.einsum("ij,ij->j", hits, beaten, dtype=float)
         with np.errstate(invalid="ignore"):
-            return (hits * beaten).sum(axis=0) / (hits.sum(axis=0) * misses.sum(axis=0))
+            return pairs / (hits.sum(axis=0, dtype=float) * beaten[-1])
 
     return auc
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -67,6 +68,12 @@ class TaskScores:
             for seed, (split, scores) in enumerate(zip(self.plan.splits, by_seed, strict=True)):
                 yield name, seed, split.test, scores
 
+    def is_same_for_every_seed(self, name: str) -> bool:
+        runs = [
+            (split.test, s) for split, s in zip(self.plan.splits, self.scores[name], strict=True)
+        ]
+        return all(all(map(np.array_equal, run, runs[0])) for run in runs)
+
     def metrics(self, top: int) -> list[MetricsRow]:
         task, labels = self.plan.task, self.plan.rows.labels
         rows: list[MetricsRow] = []
@@ -123,40 +130,44 @@ def score_task(
     table = features.table(task, plan.rows, chain(*blocks.values()), plan.train_cutoff)
     _check_has_vectors(plan, table, features.sources)
 
-    def score(head: type[Head], name: str, split: Split, seed: int) -> np.ndarray:
-        training = TrainingSet.of(table[split.train], split.negative_rate)
-        return (
-            TaskPredictor(task, blocks[name], head(seed)).fit(training).predict(table[split.test])
-        )
+    trained = np.unique(np.concatenate([split.train for split in plan.splits]))
 
-    def score_all(runs: list[tuple[str, Split, int]]) -> list[tuple[str, Split, np.ndarray]]:
-        if head.is_thread_safe:
-            with threadpool_limits(1):
-                workers = Parallel(min(cpu_count(), MAX_FITS_AT_ONCE), prefer="threads")
-                found = workers(delayed(score)(head, *run) for run in runs)
-        else:
-            found = [score(head, *run) for run in runs]
-        return [(name, split, s) for (name, split, _), s in zip(runs, found, strict=True)]
+    def score_set(name: str, head: type[Head], runs: list[tuple[Split, int]]) -> list[np.ndarray]:
+        make = head.maker(partial(table[trained].matrix, blocks[name]))
 
-    scores = {RULE: [score(LinearHead, RULE, *run) for run in seeds]}
-    for name, _, found in score_all([(name, *run) for name in sets.blocks for run in seeds]):
-        scores.setdefault(name, []).append(found)
+        def score(split: Split, seed: int) -> np.ndarray:
+            own = make(seed, np.searchsorted(trained, split.train))
+            training = TrainingSet.of(table[split.train], split.negative_rate)
+            return TaskPredictor(task, blocks[name], own).fit(training).predict(table[split.test])
+
+        if not head.is_thread_safe:
+            return [score(*run) for run in runs]
+        with threadpool_limits(1):
+            workers = Parallel(min(cpu_count(), MAX_FITS_AT_ONCE), prefer="threads")
+            return workers(delayed(score)(*run) for run in runs)
+
+    curved = [sets.baseline, *list(sets.alone.values())[:1], *list(sets.together.values())[:1]]
+    scores, fewer = {RULE: score_set(RULE, LinearHead, seeds)}, list(_fewer_labels(plan))
+    fits: list[tuple[str, int, np.ndarray, np.ndarray]] = []
+    for name in sets.blocks:
+        runs = seeds + fewer * (is_full and name in curved)
+        found = score_set(name, head, runs)
+        scores[name] = found[: len(seeds)]
+        counts = [len(plan.splits[0].train)] * len(seeds) + [len(split.train) for split, _ in fewer]
+        if name in curved:
+            fits += [
+                (name, n, s.test, f) for n, (s, _), f in zip(counts, runs, found, strict=False)
+            ]
     if not is_full:
         return TaskScores(plan, scores, {})
 
     for source, fit in audiences.items():
         tested = plan.tested
-        found = fit.score(plan.rows[tested], task.context, features.device)  # it has no seed
+        audience = fit.score(plan.rows[tested], task.context, features.device)  # it has no seed
         scores[sets.alone[source].replace("vectors", "audience", 1)] = [
-            found[np.searchsorted(tested, split.test)] for split in plan.splits
+            audience[np.searchsorted(tested, split.test)] for split in plan.splits
         ]
 
-    names = [sets.baseline, *list(sets.alone.values())[:1], *list(sets.together.values())[:1]]
-    fewer = score_all([(name, *run) for name in names for run in _fewer_labels(plan)])
-    fits = [(name, len(split.train), split.test, found) for name, split, found in fewer]
-    for name in names:
-        for split, found in zip(plan.splits, scores[name], strict=True):
-            fits.append((name, len(plan.splits[0].train), split.test, found))
     return TaskScores(plan, scores, _by_label_count(plan, fits))
 
 
@@ -199,4 +210,4 @@ def _fewer_labels(plan: TaskSplits) -> Iterable[tuple[Split, int]]:
             test = test[: 2 * CURVE_TEST_ROWS]
         for count in (count for count in LABEL_COUNTS if 1.5 * count < len(train)):
             if np.ptp(labels[train[:count]]):
-                yield Split(train[:count], test, split.negative_rate), seed
+                yield Split(np.sort(train[:count]), test, split.negative_rate), seed

@@ -1,5 +1,6 @@
 """One task's ensemble, from its training rows to its scores."""
 
+import math
 from functools import partial
 from typing import NamedTuple, Self
 
@@ -35,7 +36,7 @@ from habitus.tasks.given import GivenTask
 from habitus.tasks.items import ItemTask
 from habitus.tasks.targets import Target, TargetSpec
 
-REFERENCE_USERS, EXPLAINED_USERS, DRIVERS = 2000, 250, 10
+REFERENCE_USERS, EXPLAINED_USERS, DRIVERS = 1000, 100, 10
 USUAL_ROWS = 32
 LAUNCH = "launch"
 FOREGONE, MAX_FOREGONE = 0.99, 0.9  # a probability; and of the users, for those to be unusual
@@ -208,7 +209,7 @@ class FittedTask(Fitted):
                 blend.intercept += blend.link.level(z, np.full(len(z), mean), np.ones(len(z)))
 
     def _describe_users(self, now: FeatureTable) -> None:
-        some = now[:EXPLAINED_USERS]
+        some = now[:: math.ceil(len(now) / EXPLAINED_USERS)]
         explained = [self.explain(some, np.full(len(some), i)) for i in range(len(self.blends))]
         parts = np.array([each.contributions for each in explained])
         # Beside users who are plainly gone, one who is merely likely to go would seem safe.

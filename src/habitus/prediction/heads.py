@@ -2,7 +2,8 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from collections.abc import Callable
+from typing import ClassVar
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -10,10 +11,13 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from torch import nn
 
 from habitus.errors import HabitusError
-from habitus.prediction.boosting import lightgbm
+from habitus.prediction.boosting import lightgbm, lightgbm_settings, rows_of
 from habitus.prediction.deep_heads import MLP, DeepFM, fit_network
 
-ROUNDS = 120
+ROUNDS, LEARNING_RATE = 60, 0.1
+# The same bins suit any seed, and any size of leaf.
+BINNING = {"bin_construct_sample_cnt": 5000, "data_random_seed": 0, "feature_pre_filter": False}
+ROWS_PER_TREE = 30_000  # of more, each few trees see another sample
 
 
 class Head(ABC):
@@ -21,6 +25,12 @@ class Head(ABC):
 
     def __init__(self, seed: int = 0) -> None:
         self.seed = seed
+
+    @classmethod
+    def maker(cls, features: Callable[[], np.ndarray]) -> Callable[[int, np.ndarray], "Head"]:
+        """From a seed and some sorted rows of the features, to a head for those rows.
+        Such heads share whatever work they can."""
+        return lambda seed, rows: cls(seed)
 
     @abstractmethod
     def fit(self, x: np.ndarray, y: np.ndarray, classes: int) -> None:
@@ -31,30 +41,42 @@ class Head(ABC):
         """[rows] numbers or log-odds, or with over two classes, [rows, classes] logits."""
 
 
-def lightgbm_settings(features: np.ndarray, seed: int) -> dict[str, Any]:
-    """One thread, so that results do not depend on the machine. Fits run side by side instead."""
-    rows, width = features.shape
-    return {
-        "learning_rate": 0.05, "num_leaves": 12 if rows < 50_000 else 53, "max_bin": 31,
-        "feature_fraction": min(1, max(0.2, 8 / width)), "lambda_l2": min(10, rows / 100),
-        "min_data_in_leaf": int(np.clip(rows // 20, 2, 30)), "seed": seed, "num_threads": 1,
-        "bin_construct_sample_cnt": 25_000,  # ample for so few bins
-        "deterministic": True, "force_col_wise": True, "verbose": -1,
-    }  # fmt: skip
-
-
 class LightGBMHead(Head):
     is_thread_safe = True
 
+    def __init__(self, seed: int = 0, binned: lightgbm.Dataset | None = None) -> None:
+        """`binned` has the features that it will be fitted to."""
+        super().__init__(seed)
+        self._binned = binned
+
+    @classmethod
+    def maker(cls, features: Callable[[], np.ndarray]) -> Callable[[int, np.ndarray], Head]:
+        data = _binned(features())
+        return lambda seed, rows: cls(seed, rows_of(data, rows))
+
     def fit(self, x: np.ndarray, y: np.ndarray, classes: int) -> None:
-        settings = lightgbm_settings(x, self.seed) | {
-            "objective": {0: "regression", 2: "binary"}.get(classes, "multiclass"),
-            "num_class": classes if classes > 2 else 1,
-        }
-        self.trees = lightgbm.train(settings, lightgbm.Dataset(x, y), ROUNDS)
+        settings = (
+            lightgbm_settings(x, self.seed)
+            | BINNING
+            | {
+                "objective": {0: "regression", 2: "binary"}.get(classes, "multiclass"),
+                "num_class": classes if classes > 2 else 1,
+                "learning_rate": LEARNING_RATE,
+                "bagging_fraction": min(1, ROWS_PER_TREE / len(x)),
+                "bagging_freq": 10,
+            }
+        )
+        data = (self._binned or _binned(x)).set_label(y)
+        self.trees = lightgbm.train(settings, data, ROUNDS)
 
     def predict(self, x: np.ndarray) -> np.ndarray:
         return np.asarray(self.trees.predict(x, raw_score=True, num_threads=1))
+
+
+def _binned(x: np.ndarray) -> lightgbm.Dataset:
+    return lightgbm.Dataset(
+        x, np.zeros(len(x)), params=lightgbm_settings(x, 0) | BINNING
+    ).construct()
 
 
 class ArcsinhScaler:

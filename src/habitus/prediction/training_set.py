@@ -25,7 +25,8 @@ from habitus.tasks.targets import TargetSpec
 AGES, ITEM_AGES = (0, 1, 2, 3, 4, 5, 7), (0, 1, 2, 3)  # of the cutoffs, in horizons
 SEASON_AGES = (1, 2)  # that the windows of a year before are taken to have
 MAX_ROWS_PER_WINDOW, MAX_GIVEN_ROWS = 7000, 100_000
-COMMON_PER_RARE, MIN_COMMON, LARGEST = 6, 1500, 200
+ROWS_HALF_LIFE = 2  # in horizons: older windows count for less, and so give fewer rows
+COMMON_PER_RARE, MIN_COMMON, LARGEST = 6, 800, 200
 LATEST_FRACTION, GIVEN_AGES = 0.25, 3  # given labels are taken to span so many horizons
 GOLDEN = 0.618  # turns the priorities for each window, so that more users are seen in all
 
@@ -98,8 +99,11 @@ class TrainingSet:
         season = [] if isinstance(task, ItemTask) else _a_year_before(context)
         cutoffs = {*earlier_cutoffs(context, isinstance(task, ItemTask)), *season}
         for index, cutoff in enumerate(sorted(cutoffs, reverse=True)):
+            age = (max(cutoffs) - cutoff) / context.windows.horizon
+            age = SEASON_AGES[-1] if cutoff in season else age
+            limit = round(MAX_ROWS_PER_WINDOW * max(0.5 ** (age / ROWS_HALF_LIFE), 1 / 4))
             if len(rows := task.label_table(cutoff)):
-                parts.append(sample(shuffled(rows, features, index), task))
+                parts.append(sample(shuffled(rows, features, index), task, limit))
         if not parts:
             raise nobody_to_learn_from(task.name, context)
         sampled, weights, offsets = zip(*parts, strict=True)

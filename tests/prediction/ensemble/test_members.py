@@ -5,8 +5,9 @@ import pytest
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression, Ridge, TweedieRegressor
 
+from habitus.prediction.ensemble import members
 from habitus.prediction.ensemble.links import POWER, Link
-from habitus.prediction.ensemble.members import Estimate, Examples, Linear, Trees, fit_glm
+from habitus.prediction.ensemble.members import Bins, Estimate, Examples, Linear, Trees, fit_glm
 
 ROWS = 2000
 
@@ -23,8 +24,10 @@ def examples_for(link):
     return Examples(link, x, 1.0 * y, rng.uniform(0.5, 2, ROWS), zeros, zeros, zeros)
 
 
+@pytest.mark.parametrize("hessian_rows", [ROWS, ROWS // 4])
 @pytest.mark.parametrize("link", Link)
-def test_the_glm_is_scikit_learns(link):
+def test_the_glm_is_scikit_learns(link, hessian_rows, monkeypatch):
+    monkeypatch.setattr(members, "HESSIAN_ROWS", hessian_rows)
     examples = examples_for(link)
     reference = {
         Link.LOGIT: LogisticRegression(alpha=50),
@@ -33,6 +36,24 @@ def test_the_glm_is_scikit_learns(link):
     }[link].fit(examples.x, examples.y, sample_weight=examples.weights)
     found = fit_glm(examples, examples.x, penalty=50)
     np.testing.assert_allclose(found, reference.coef_.ravel(), atol=0.005)
+
+
+def test_a_lines_inputs_are_the_scaled_arcsinh_and_zero_where_missing():
+    x = examples_for(Link.LOGIT).x * np.float32([1, 1e-3, 1e6, 1e29])
+    x[::5, 1] = np.nan
+    line = Linear.scaled_for(x, [0, 1, 2, 3])
+    squeezed = np.column_stack([np.arcsinh(x / line.unit), np.isnan(x[:, 1])])
+    expected = np.nan_to_num((squeezed - line.mean) * line.scale)
+    np.testing.assert_allclose(line.inputs(x), expected, atol=1e-5)
+
+
+def test_trees_that_share_bins_learn_only_from_their_own_rows():
+    examples, is_first = examples_for(Link.LOGIT), np.arange(ROWS) < ROWS // 2
+    examples.y[~is_first] = 1 - examples.y[~is_first]
+    bins = Bins(examples, [0, 1, 2, 3])
+    for rows, sign in ((is_first, 1), (~is_first, -1)):
+        outputs = bins.grow(rows, examples.without_features()[rows], 20).outputs(examples.x)
+        assert sign * np.corrcoef(outputs, examples.x[:, 0])[0, 1] > 0.6
 
 
 @pytest.mark.parametrize("link", Link)

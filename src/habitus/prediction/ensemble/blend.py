@@ -12,9 +12,10 @@
 The members are fitted to older examples, weighed on the latest ones, and fitted again to all.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
+from itertools import chain
 from typing import Annotated, Self
 
 import numpy as np
@@ -24,10 +25,11 @@ from scipy.optimize import minimize
 
 from habitus.prediction.ensemble.intervals import Intervals
 from habitus.prediction.ensemble.links import Link
-from habitus.prediction.ensemble.members import Estimate, Examples, Linear, Trees
+from habitus.prediction.ensemble.members import Bins, Estimate, Examples, Linear, Trees, fit_glm
 from habitus.prediction.fitted import Fitted
 
 type Member = Linear | Estimate | Trees
+type _Found = tuple[int, str, Member]  # the side that it is fitted to, and its name
 USUAL_WEIGHTS = {
     "rule": 0.15,
     "prior": 0.5,
@@ -41,8 +43,16 @@ AMOUNT_WEIGHTS = {"linear": 0.6, "recent": 1}
 ITEM_WEIGHTS = {"prior": 2.2, "recent": 0.8, "forecast": 2.5}  # one item has few examples
 HALF_LIFE, RECENT_HALF_LIFE, RECENT_AGES = 3, 1, 3  # in horizons
 PENALTY, MIN_FOR_TREES, MIN_TO_VALIDATE = 300, 30, 15
+MIN_TO_CORRECT_ITEMS = 3000  # with fewer, corrections add little to the recent trees
 CORRECTED = 0.7  # how much of the prior the corrections start from
-FURTHER_TREES = {"learning_rate": 0.08, "feature_fraction": 0.6}
+# The rounds and the learning rate of each member of trees; and then those of its trial.
+BOOSTING = {
+    "recent": ((60, 0.11), (20, 0.22)),
+    "corrections": ((50, 0.14), (15, 0.35)),
+    "further": ((100, 0.08), (30, 0.2)),
+}
+TREES = {"fraction": 0.15, "bin_construct_sample_cnt": 1500}
+FURTHER_TREES = {"feature_fraction": 0.6}
 # One window is weak evidence about the next, however many users it has.
 WEIGHT_STD, MAX_EVIDENCE = 0.08, 300
 SEASON_WEIGHT = 0.5  # since one year cannot tell a season from an accident
@@ -78,10 +88,10 @@ class Blend(Fitted):
         """`older` and `latest` mark the examples that fit the members and that validate them."""
         link, labels = examples.link, examples.y
         examples, shift, scale = examples.scaled()
-        tested, sides = examples[latest], [examples]
-        if is_validated := min(examples[older].informative, tested.informative) >= MIN_TO_VALIDATE:
-            sides.append(examples[older])
-        members, *earlier = _fit_members(sides, design)
+        tested, evidence = examples[latest], examples.without_features()[older].informative
+        is_validated = min(evidence, tested.informative) >= MIN_TO_VALIDATE
+        sides = [np.ones(len(labels), bool)] + [older] * is_validated
+        members, *earlier = _fit_members(examples, sides, design)
         given: dict[str, Member] = {}
         if design.forecast is not None:
             given["forecast"] = Estimate.of(examples, design.forecast)
@@ -153,53 +163,65 @@ def _with_prior(weights: dict[str, float], design: Design) -> dict[str, float]:
     return weights | {"prior": weights["prior"] + borrowed}
 
 
-def _fit_members(sides: Sequence[Examples], design: Design) -> list[dict[str, Member]]:
-    found: list[dict[str, Member]] = [{} for _ in sides]
-    jobs: list[tuple[dict[str, Member], str, Callable[[], Member]]] = []
-    for members, side in zip(found, sides, strict=True):
-        prior = _prior(side, design)
-        members |= {"prior": prior} if prior else {}
-        if not side.informative:
-            continue
-        z, ages = prior.outputs(side.x) if prior else 0, side.ages - side.ages.min()
+def _fit_members(
+    examples: Examples, sides: Sequence[np.ndarray], design: Design
+) -> list[dict[str, Member]]:
+    """For each side, which marks some examples. The first has them all. Any other is a trial, whose
+    members are only weighed, and so may be rough."""
+    priors = [_prior(examples, rows, design) for rows in sides]
+    found: list[dict[str, Member]] = [{"prior": prior} if prior else {} for prior in priors]
+    starts = [prior.outputs(examples.x) if prior else 0 for prior in priors]
+    bare = examples.without_features()
 
-        def weighted(name: str, half_life: float = HALF_LIFE) -> Examples:
-            offsets = side.offsets + _starts(design).get(name, 0) * z  # noqa: B023
-            weights = side.weights * 0.5 ** (ages / half_life)  # noqa: B023
-            return replace(side, weights=weights, offsets=offsets, ages=ages)  # noqa: B023
+    def weighted(side: int, name: str) -> tuple[np.ndarray, Examples]:
+        rows, is_recent = sides[side], name == "recent"
+        ages = bare.ages - bare.ages[rows].min()
+        rows = rows & (ages <= RECENT_AGES) if is_recent else rows
+        weights = bare.weights * 0.5 ** (ages / (RECENT_HALF_LIFE if is_recent else HALF_LIFE))
+        offsets = bare.offsets + _starts(design).get(name, 0) * starts[side]
+        return rows, replace(bare, weights=weights, offsets=offsets)[rows]
 
-        columns, penalty = design.features, min(PENALTY, 30 + len(side.y) / 10)
-        fits: dict[str, Callable[[], Member]] = {}
-        if side.informative >= MIN_FOR_TREES:
-            fits["corrections"] = partial(
-                Trees.fit,
-                weighted("corrections"),
-                columns,
-                100,
-                learning_rate=0.08,
-                extra_trees=True,
-            )
-        recent = weighted("recent", RECENT_HALF_LIFE)[ages <= RECENT_AGES]
-        if recent.informative >= MIN_FOR_TREES:
-            fits["recent"] = partial(Trees.fit, recent, columns, 110, learning_rate=0.06)
-        if design.further and side.informative >= MIN_FOR_TREES:
-            own = [*design.further, *design.rule]
-            fits["further"] = partial(Trees.fit, weighted("further"), own, 100, **FURTHER_TREES)
-        fits["linear"] = partial(Linear.fit, weighted("linear"), columns, penalty)
-        fits["rule"] = partial(Linear.fit, weighted("rule"), design.rule, 1)
-        jobs += [(members, name, fit) for name, fit in fits.items()]
-    fitted = Parallel(min(cpu_count(), 8), prefer="threads")(delayed(job[2])() for job in jobs)
-    for (members, name, _), member in zip(jobs, fitted, strict=True):
-        members[name] = member
+    def lines(name: str, columns: list[int], penalty: float) -> Iterator[_Found]:
+        line, start = Linear.scaled_for(examples.x, columns), None
+        inputs = line.inputs(examples.x)
+        for side in reversed(range(len(sides))):  # a trial is a good start, and sees no more
+            rows, own = weighted(side, name)
+            start = fit_glm(own, inputs[rows] if side else inputs, penalty, start)
+            yield side, name, line.with_coefficients(start)
+
+    def trees(names: Sequence[str], columns: list[int], **settings: float) -> Iterator[_Found]:
+        bins = cache(partial(Bins, examples, columns, **settings))
+        for name in names:
+            for side, (rounds, rate) in enumerate(BOOSTING[name][: len(sides)]):
+                rows, own = weighted(side, name)
+                if own.informative >= MIN_FOR_TREES:
+                    chosen = {"learning_rate": rate, "extra_trees": name == "corrections"}
+                    yield side, name, bins().grow(rows, own, rounds, **chosen)
+
+    has_corrections = not design.pooled or bare.informative >= MIN_TO_CORRECT_ITEMS
+    jobs = [
+        trees(["recent"] + ["corrections"] * has_corrections, design.features, **TREES),
+        trees(["further"] * bool(design.further), [*design.further, *design.rule], **FURTHER_TREES),
+        lines("linear", design.features, min(PENALTY, 30 + len(bare.y) / 10)),
+        lines("rule", design.rule, 1),
+    ] * bool(bare.informative)
+    fitted = Parallel(min(cpu_count(), 3), prefer="threads")(map(delayed(list), jobs))
+    for side, name, member in chain(*fitted):
+        found[side][name] = member
     return found
 
 
-def _prior(examples: Examples, design: Design) -> Member | None:
+def _prior(examples: Examples, rows: np.ndarray, design: Design) -> Member | None:
+    """From the marked rows."""
     if design.pooled:
-        return design.pooled(float(examples.ages.min()))
-    if design.estimate is None or not examples.informative:
+        return design.pooled(float(examples.ages[rows].min()))
+    if design.estimate is None:
         return None
-    return Estimate.of(examples, design.estimate, examples.link is Link.LOG).rescaled(examples)
+    own = replace(examples, x=examples.x[:, [design.estimate]])[rows]
+    if not own.informative:
+        return None
+    estimate = Estimate.of(own, 0, own.link is Link.LOG).rescaled(own)
+    return estimate.model_copy(update={"column": design.estimate})
 
 
 def _weigh(
@@ -224,6 +246,7 @@ def _weigh(
     weights = tested.weights / (dispersion + 1e-9) * min(1, MAX_EVIDENCE / tested.informative)
 
     std = WEIGHT_STD / 2 if link is Link.LOG else WEIGHT_STD  # a few users make most of an amount
+    std *= 2 if design.pooled else 1  # some items are nothing like the others
 
     def loss(w: np.ndarray) -> tuple[float, np.ndarray]:
         found, away = z @ w[1:] + w[0] + offsets, (w[1:] - start) / std

@@ -37,16 +37,19 @@ class Link(StrEnum):
 
     def loss(self, z: np.ndarray, y: np.ndarray) -> np.ndarray:
         if self is Link.LOG:
-            mean = self.mean(z)
-            return mean ** (2 - POWER) / (2 - POWER) - y * mean ** (1 - POWER) / (1 - POWER)
+            return self._damping(z) * (self.mean(z) / (2 - POWER) - y / (1 - POWER))
         return np.logaddexp(0, z) - y * z if self is Link.LOGIT else (z - y) ** 2 / 2
 
     def slopes(self, z: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The loss's gradient in z, and its expected curvature."""
         mean = self.mean(z)
         if self is Link.LOG:
-            return (mean - y) * mean ** (1 - POWER), mean ** (2 - POWER)
+            return (mean - y) * (damping := self._damping(z)), mean * damping
         return mean - y, mean * (1 - mean) if self is Link.LOGIT else np.ones_like(z)
+
+    def _damping(self, z: np.ndarray) -> np.ndarray:
+        """An amount's mean, to the power of 1 - POWER."""
+        return np.exp((1 - POWER) * z.clip(-MAX_Z, MAX_Z))
 
     def level(self, z: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
         """What to add to z for the expected labels to sum to the real ones; or to a third of a

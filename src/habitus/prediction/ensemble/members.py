@@ -5,13 +5,14 @@ from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
+from scipy import sparse
 
-from habitus.prediction.boosting import lightgbm, parse_booster
+from habitus.prediction.boosting import lightgbm, lightgbm_settings, parse_booster, rows_of
 from habitus.prediction.ensemble.links import Link
 from habitus.prediction.fitted import Array, Fitted
-from habitus.prediction.heads import lightgbm_settings
 
-NEWTON_STEPS, SCALING_ROWS = 8, 5000
+NEWTON_STEPS, TOLERANCE = 8, 1e-3
+SCALING_ROWS, HESSIAN_ROWS, CACHED_CELLS = 1500, 3000, 1 << 16
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,10 @@ class Examples:
 
     def __getitem__(self, which: np.ndarray) -> Self:
         return type(self)(self.link, *(getattr(self, f.name)[which] for f in fields(self)[1:]))
+
+    def without_features(self) -> Self:
+        """Which is quick to take rows of."""
+        return replace(self, x=self.x[:, :0])
 
     def scaled(self) -> tuple[Self, float, float]:
         """With labels of a size of about 1; and the shift and the scale that undo that."""
@@ -51,33 +56,52 @@ class Examples:
         return len(self.y) - int(np.unique(self.y, return_counts=True)[1].max(initial=0))
 
 
-def fit_glm(examples: Examples, z: np.ndarray, penalty: float) -> np.ndarray:
+def fit_glm(
+    examples: Examples, z: np.ndarray, penalty: float, start: np.ndarray | None = None
+) -> np.ndarray:
     """The ridge coefficients of z [rows, n], by Newton's method."""
     link, y, weights = examples.link, examples.y, examples.weights
-    groups = np.unique(examples.groups)
-    design = np.hstack([z, examples.groups[:, None] == groups], dtype=np.float32)
-    penalties = np.repeat([penalty, 0.01], [z.shape[1], len(groups)])
-    start = examples.offsets + examples.levels()
+    groups = np.unique(examples.groups, return_inverse=True)[1]
+    b, z = np.zeros(z.shape[1]) if start is None else start, z.astype(np.float32, copy=False)
+    outputs = z @ b.astype(np.float32)
+    outputs = outputs + examples.offsets + examples.levels(outputs)
 
-    def loss(b: np.ndarray) -> tuple[float, np.ndarray]:
-        outputs = start + design @ b.astype(np.float32)
-        return weights @ link.loss(outputs, y) + penalties @ b**2 / 2, outputs
+    def loss(outputs: np.ndarray, b: np.ndarray) -> float:
+        return weights @ link.loss(outputs, y) + penalty * b @ b / 2
 
-    best, outputs = loss(b := np.zeros(design.shape[1]))
+    best = loss(outputs, b)
     for _ in range(NEWTON_STEPS):
-        gradient, curvature = link.slopes(outputs, y)
-        scaled = design * np.sqrt(weights * curvature, dtype=np.float32)[:, None]
-        gradient = (weights * gradient).astype(np.float32) @ design + penalties * b
-        step = np.linalg.solve(scaled.T @ scaled + np.diag(penalties), gradient)
+        gradient, curvature = (weights * slope for slope in link.slopes(outputs, y))
+        # The groups' intercepts are solved for apart, which centres each group's rows.
+        by_group = sparse.csr_array((curvature.astype(np.float32), (groups, np.arange(len(y)))))
+        totals = by_group.sum(axis=1) + 0.01
+        means, level = by_group @ z / totals[:, None], np.bincount(groups, gradient) / totals
+        gradient = (gradient - curvature * level[groups]).astype(np.float32) @ z + penalty * b
+        rows, shares = _telling_rows(curvature)
+        scaled = (z[rows] - means[groups[rows]]) * np.sqrt(shares, dtype=np.float32)[:, None]
+        step = np.linalg.solve(scaled.T @ scaled + penalty * np.eye(len(b)), gradient)
+        change = z @ step.astype(np.float32) + (level - means @ step)[groups]
         for size in 0.5 ** np.arange(10):
-            if (tried := loss(b - size * step))[0] <= best:
+            if (tried := loss(outputs - size * change, b - size * step)) <= best:
                 break
         else:
             break
-        gain, (best, outputs), b = best - tried[0], tried, b - size * step
-        if gain < 3e-4 * abs(best):
+        outputs, b = outputs - size * change, b - size * step
+        gain, best = best - tried, tried
+        if gain < TOLERANCE * abs(best):
             break
-    return b[: z.shape[1]]
+    return b
+
+
+def _telling_rows(curvature: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A sample for the Hessian, which only steers the steps; and the curvature each stands for."""
+    if len(curvature) <= HESSIAN_ROWS:
+        return np.arange(len(curvature)), curvature
+    ends = curvature.cumsum()
+    share = ends[-1] / HESSIAN_ROWS
+    marks = share * (np.arange(HESSIAN_ROWS) + 0.5)
+    rows, counts = np.unique(np.searchsorted(ends, marks), return_counts=True)
+    return rows, counts * share
 
 
 class Linear(Fitted):
@@ -93,42 +117,62 @@ class Linear(Fitted):
 
     @classmethod
     def fit(cls, examples: Examples, columns: list[int], penalty: float) -> Self:
-        x = examples.x[:: 1 + len(examples.x) // SCALING_ROWS][:, columns]
-        sizes = np.ma.masked_equal(np.nan_to_num(np.abs(x)), 0)
+        line = cls.scaled_for(examples.x, columns)
+        return line.with_coefficients(fit_glm(examples, line.inputs(examples.x), penalty))
+
+    def with_coefficients(self, coefficients: np.ndarray) -> Self:
+        return self.model_copy(update={"coefficients": coefficients})
+
+    @classmethod
+    def scaled_for(cls, x: np.ndarray, columns: list[int]) -> Self:
+        """With no coefficients yet."""
+        x = x[:: 1 + len(x) // SCALING_ROWS].take(columns, axis=1)
         missing = np.isnan(x).mean(axis=0)
         partly = np.flatnonzero((missing > 0.01) & (missing < 0.99))
+        # The median size of the numbers that are not 0, which sort before the others.
+        sizes = np.sort(np.where(x == 0, np.nan, np.abs(x)).T)
+        counts = (sizes > 0).sum(axis=1)
         line = cls(
             columns=columns,
             sometimes_missing=partly[np.unique(missing[partly], return_index=True)[1]].tolist(),
-            unit=np.ma.median(sizes, axis=0).filled(1) / 2,
+            unit=np.nan_to_num(sizes[np.arange(len(columns)), counts // 2], nan=1) / 2,
             mean=np.zeros(0), scale=np.zeros(0), coefficients=np.zeros(0),
         )  # fmt: skip
-        squeezed = np.ma.masked_invalid(line._squeezed(x))
-        std = squeezed.std(axis=0).filled(0).astype(float)
-        line.mean = squeezed.mean(axis=0).filled(0).astype(float)
+        squeezed = line._squeezed(x)
+        known = (~np.isnan(squeezed)).sum(axis=0).clip(1)
+        line.mean = np.nansum(squeezed, axis=0, dtype=float) / known
+        std = np.sqrt(np.nansum((squeezed - line.mean.astype(np.float32)) ** 2, axis=0) / known)
         # Rare features are not blown up to the size of common ones.
         line.scale = (std > 1e-5) / np.maximum(std, 0.7)
-        line.coefficients = fit_glm(examples, line._inputs(examples.x), penalty)
         return line
 
     def outputs(self, x: np.ndarray) -> np.ndarray:
-        return np.einsum("ij,j->i", self._inputs(x), self.coefficients)
+        return np.einsum("ij,j->i", self.inputs(x), self.coefficients)
 
     def contributions(self, x: np.ndarray) -> np.ndarray:
-        terms, parts = self._inputs(x) * self.coefficients, np.zeros(x.shape)
+        terms, parts = self.inputs(x) * self.coefficients, np.zeros(x.shape)
         parts[:, self.columns] = terms[:, : len(self.columns)]
         parts[:, np.take(self.columns, self.sometimes_missing)] += terms[:, len(self.columns) :]
         return parts
 
     def _squeezed(self, x: np.ndarray) -> np.ndarray:
-        squeezed = np.arcsinh(x / self.unit.astype(np.float32).clip(1e-7))
+        """arcsinh, by way of a logarithm, which NumPy computes several times as fast."""
+        sizes = np.minimum(np.abs(x) * (1 / self.unit.clip(1e-7)).astype(np.float32), 1e18)
+        squeezed = np.copysign(np.log(sizes + np.sqrt(sizes * sizes + 1)), x)
         return np.hstack([squeezed, np.isnan(x[:, self.sometimes_missing])], dtype=np.float32)
 
-    def _inputs(self, x: np.ndarray) -> np.ndarray:
-        inputs = self._squeezed(x.take(self.columns, axis=1))
-        inputs -= self.mean.astype(np.float32)
-        inputs *= self.scale.astype(np.float32)
-        return np.where(np.isnan(inputs), np.float32(0), inputs).clip(-8, 8)
+    def inputs(self, x: np.ndarray) -> np.ndarray:
+        inputs = np.empty((len(x), len(self.mean)), np.float32)
+        mean, scale = self.mean.astype(np.float32), self.scale.astype(np.float32)
+        step = 1 + CACHED_CELLS // len(mean)
+        for first in range(0, len(x), step):
+            some = (
+                self._squeezed(x[first : first + step].take(self.columns, axis=1)) - mean
+            ) * scale
+            # Each of these turns NaN into 0.
+            above, below = np.fmax(some, np.float32(0)), np.fmin(some, np.float32(0))
+            np.clip(above + below, -8, 8, out=inputs[first : first + step])
+        return inputs
 
 
 class Estimate(Fitted):
@@ -169,25 +213,25 @@ class Trees(Fitted):
     text: str  # LightGBM's own format
 
     @classmethod
-    def fit(cls, examples: Examples, columns: list[int], rounds: int, **settings: float) -> Self:
-        x = np.column_stack([examples.x.take(columns, axis=1), examples.ages.astype(np.float32)])
-        chosen = lightgbm_settings(x, seed=0) | examples.link.objective | {"num_leaves": 12}
-        chosen |= settings
-        start = examples.offsets + examples.levels()
-        data = lightgbm.Dataset(x, examples.y, weight=examples.weights, init_score=start)
-        return cls(columns=columns, text=lightgbm.train(chosen, data, rounds).model_to_string())
+    def fit(cls, examples: Examples, columns: list[int], rounds: int, **settings: float) -> "Trees":
+        every = np.ones(len(examples.y), bool)
+        return Bins(examples, columns, **settings).grow(every, examples, rounds)
 
     @cached_property
     def booster(self) -> lightgbm.Booster:
         return parse_booster(self.text)
 
     def outputs(self, x: np.ndarray) -> np.ndarray:
-        return np.asarray(self.booster.predict(self._now(x), raw_score=True, num_threads=1))
+        return np.asarray(
+            self.booster.predict(_with_ages(x, self.columns), raw_score=True, num_threads=1)
+        )
 
     def contributions(self, x: np.ndarray) -> np.ndarray:
         """SHAP values."""
         shap, parts = (
-            np.asarray(self.booster.predict(self._now(x), pred_contrib=True, num_threads=1)),
+            np.asarray(
+                self.booster.predict(_with_ages(x, self.columns), pred_contrib=True, num_threads=1)
+            ),
             np.zeros(x.shape),
         )
         own, of_age = shap[:, :-2], shap[:, -2:-1]
@@ -196,5 +240,32 @@ class Trees(Fitted):
         parts[:, self.columns] = own + of_age * sizes / sizes.sum(axis=1, keepdims=True)
         return parts
 
-    def _now(self, x: np.ndarray) -> np.ndarray:
-        return np.pad(x.take(self.columns, axis=1), ((0, 0), (0, 1)))
+
+def _with_ages(x: np.ndarray, columns: list[int], ages: np.ndarray | float = 0) -> np.ndarray:
+    found = x.take([*columns, 0], axis=1)
+    found[:, -1] = ages
+    return found
+
+
+class Bins:
+    """Some examples' features in LightGBM's bins, which take as long to fill as trees to grow."""
+
+    def __init__(
+        self, examples: Examples, columns: list[int], fraction: float = 0.2, **settings: float
+    ) -> None:
+        """`fraction` is as for `lightgbm_settings`."""
+        x = _with_ages(examples.x, columns, examples.ages)
+        self._settings = (
+            lightgbm_settings(x, 0, fraction) | examples.link.objective | {"num_leaves": 12}
+        )
+        self._settings |= settings
+        self._columns, self._data = columns, lightgbm.Dataset(x, examples.y, params=self._settings)
+
+    def grow(self, rows: np.ndarray, own: Examples, rounds: int, **settings: float) -> Trees:
+        """On the marked rows. `own` has their weights and offsets, and needs no features."""
+        data = rows_of(self._data, np.flatnonzero(rows))
+        data.set_weight(own.weights).set_init_score(own.offsets + own.levels())
+        booster = lightgbm.train(
+            self._settings | settings, data, rounds, keep_training_booster=True
+        )
+        return Trees(columns=self._columns, text=booster.model_to_string())
