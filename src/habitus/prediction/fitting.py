@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -32,7 +33,12 @@ from habitus.tasks.targets import TargetSpec
 from habitus.tasks.windows import Windows
 from habitus.training.devices import one_thread
 
-PRETRAINING_EXAMPLES = 100_000  # past which a forecast adds little more to the ensemble
+# The least pre-training that gives the ensemble about all that a forecast can add.
+FOR_ITEMS: dict[str, Any] = {
+    "examples": 85_000, "hidden": 128, "learning_rate": 5e-3, "validation_share": 0,
+    "further_columns": "informative",  # since its vectors are not used
+}  # fmt: skip
+FOR_ACTIVITY = FOR_ITEMS | {"examples": 30_000, "length": 512}  # which needs no item's last use
 MAX_TRUSTED_STRETCH = 6
 
 
@@ -77,11 +83,11 @@ def fit_tasks(tasks: Sequence[Task], model: Model | None, device: str | None) ->
         # Pre-training takes one core, and much of the work on many targets does not need its model.
         with threadpool_limits(1, "blas"), ThreadPoolExecutor(1) as pool:
             preparing = pool.submit(_prepare, tasks, None, device, stretch)
-            model = _pretrain(context, device)
+            model = _pretrain(tasks, device)
         features, pooled = preparing.result()
         features.use_model(model, tasks)
     else:
-        model = _pretrain(context, device) if needs_model else model
+        model = _pretrain(tasks, device) if needs_model else model
         features, pooled = _prepare(tasks, model, device, stretch)
     unasked = [task for task in tasks if task.name not in features.spec.questions]
     with_vectors = _with_fair_vectors(unasked, model) if model and is_given else []
@@ -145,13 +151,14 @@ def _with_learnable_horizon(tasks: Sequence[Task]) -> Sequence[Task]:
     return [make_task(task.name, shorter) for task in tasks]
 
 
-def _pretrain(context: TaskContext, device: str | None) -> Model:
-    until = format_instant(context.cutoff)
+def _pretrain(tasks: Sequence[Task], device: str | None) -> Model:
+    context = tasks[0].context
+    has_items = any(isinstance(task, ItemTask) and has_forecast(task) for task in tasks)
     usable_fields(context.store, context.cutoff)  # now, while what it leaves out can be said
     with one_thread(), console.capture():  # its epochs' losses say nothing about the answers
         return pretrain(
-            context.store, until=until, device=device, examples=PRETRAINING_EXAMPLES,
-            further_columns="informative",  # since its vectors are not used
+            context.store, until=format_instant(context.cutoff), device=device,
+            **FOR_ITEMS if has_items else FOR_ACTIVITY,
         )  # fmt: skip
 
 

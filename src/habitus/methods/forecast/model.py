@@ -85,6 +85,7 @@ AMOUNTS = ("events", "active days", "new items", "value")  # the first channels 
 FIRST_TYPE_OUTPUT = len(OUTCOMES) + len(AMOUNTS)
 MAX_CANDIDATES, MAX_WIDTH, MAX_TYPE_FORECASTS = 384, 256, 6
 SCALING_BATCHES = 24
+TOPIC_USERS, EXAMPLES_PER_TOPIC_USER = 40_000, 8
 
 
 class Candidates(NamedTuple):
@@ -118,6 +119,10 @@ class Forecast(Method):
         super().__init__(config, vocabulary)
         assert config.span_days and config.kinds and config.first_sizes, "not fitted"
         span, hidden, dim = config.span_days, config.hidden, config.dim
+        # In a short run, the topics would otherwise take as long to fit as the network.
+        self.topic_users = TOPIC_USERS
+        if config.examples:
+            self.topic_users = min(TOPIC_USERS, 1000 + config.examples // EXAMPLES_PER_TOPIC_USER)
         self.view = FullHistoryView(config.length, HORIZONS[-1] * span)
         self.register_buffer("horizons", span * torch.tensor(HORIZONS), persistent=False)
 
@@ -360,7 +365,9 @@ class Forecast(Method):
     def _latest_histories(self, event_index: EventIndex) -> Iterator[Batch]:
         history = event_index.history
         end = extent(history)[1]
-        history = history[np.sort(np.random.default_rng(0).permutation(len(history))[:40_000])]
+        history = history[
+            np.sort(np.random.default_rng(0).permutation(len(history))[: self.topic_users])
+        ]
         for first in range(0, len(history), 256):
             part = history[first : first + 256]
             yield self.view.inputs(event_index, part.until(np.full(len(part), end)))
