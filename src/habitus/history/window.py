@@ -16,7 +16,6 @@ from habitus.store.parts import CHUNK_ROWS
 from habitus.store.store import Store
 
 END = "end"
-CACHED_ROWS = 1 << 18  # so that the many arrays made from a chunk stay in the CPU's cache
 
 
 def resolve_cutoff(store: Store, instant: Instant | None) -> int:
@@ -116,8 +115,9 @@ class HistoryWindow:
 
     def chunks(self) -> Iterator[tuple["HistoryWindow", np.ndarray, np.ndarray]]:
         """Some entries at a time: their window, their rows, and the entry that each row is of."""
-        # An entry costs as much as some events, for what is worked out about it.
-        for some in (self[part] for part in in_chunks(self.lengths + 32, CACHED_ROWS)):
+        # An entry costs as much as some events, for what is worked out about it. Many arrays are
+        # made from each chunk, and small ones stay in the CPU's cache.
+        for some in (self[part] for part in in_chunks(self.lengths + 32, CHUNK_ROWS // 4)):
             rows = expand_ranges(some.starts, some.lengths)
             yield some, rows, np.repeat(np.arange(len(some)), some.lengths)
 
