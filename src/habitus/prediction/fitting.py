@@ -33,12 +33,8 @@ from habitus.tasks.targets import TargetSpec
 from habitus.tasks.windows import Windows
 from habitus.training.devices import one_thread
 
-# The least pre-training that gives the ensemble about all that a forecast can add.
-FOR_ITEMS: dict[str, Any] = {
-    "examples": 85_000, "hidden": 128, "learning_rate": 5e-3, "validation_share": 0,
-    "further_columns": "informative",  # since its vectors are not used
-}  # fmt: skip
-FOR_ACTIVITY = FOR_ITEMS | {"examples": 30_000, "length": 512}  # which needs no item's last use
+PRETRAINING_EXAMPLES = 85_000  # past which a forecast adds little more to the ensemble
+ACTIVITY_EXAMPLES, ACTIVITY_LENGTH = 30_000, 512  # which will do if no task is about an item
 MAX_TRUSTED_STRETCH = 6
 
 
@@ -153,12 +149,16 @@ def _with_learnable_horizon(tasks: Sequence[Task]) -> Sequence[Task]:
 
 def _pretrain(tasks: Sequence[Task], device: str | None) -> Model:
     context = tasks[0].context
-    has_items = any(isinstance(task, ItemTask) and has_forecast(task) for task in tasks)
+    size: dict[str, Any] = {"examples": PRETRAINING_EXAMPLES, "hidden": 128}
+    if not any(isinstance(task, ItemTask) and has_forecast(task) for task in tasks):
+        examples = min(PRETRAINING_EXAMPLES, ACTIVITY_EXAMPLES)
+        size |= {"examples": examples, "length": ACTIVITY_LENGTH}
     usable_fields(context.store, context.cutoff)  # now, while what it leaves out can be said
     with one_thread(), console.capture():  # its epochs' losses say nothing about the answers
         return pretrain(
-            context.store, until=format_instant(context.cutoff), device=device,
-            **FOR_ITEMS if has_items else FOR_ACTIVITY,
+            context.store, until=format_instant(context.cutoff), device=device, **size,
+            learning_rate=5e-3, validation_share=0,
+            further_columns="informative",  # since its vectors are not used
         )  # fmt: skip
 
 
