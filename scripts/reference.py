@@ -78,11 +78,11 @@ def _is_record(value: object) -> bool:
 
 
 def _entry(value: object, name: str, options: str = "") -> str:
-    return f"::: {value.__module__}.{name}\n    options: {{{options}}}"
+    return f"::: {value.__module__}.{name.rpartition('.')[2]}\n    options: {{{options}}}"
 
 
 def python_api() -> str:
-    public = {name.rpartition(".")[2]: value for name, value in _public().items()}
+    public = _public()
     seen = set(public.values())
     types = {
         part.__name__: part

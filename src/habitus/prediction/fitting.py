@@ -34,7 +34,7 @@ from habitus.tasks.windows import Windows
 from habitus.training.devices import one_thread
 
 PRETRAINING_EXAMPLES = 85_000  # past which a forecast adds little more to the ensemble
-ACTIVITY_EXAMPLES, ACTIVITY_LENGTH = 30_000, 512  # which will do if no task is about an item
+ACTIVITY_EXAMPLES = 30_000  # which will do if no task is about an item
 MAX_TRUSTED_STRETCH = 6
 
 
@@ -151,8 +151,7 @@ def _pretrain(tasks: Sequence[Task], device: str | None) -> Model:
     context = tasks[0].context
     size: dict[str, Any] = {"examples": PRETRAINING_EXAMPLES, "hidden": 128}
     if not any(isinstance(task, ItemTask) and has_forecast(task) for task in tasks):
-        examples = min(PRETRAINING_EXAMPLES, ACTIVITY_EXAMPLES)
-        size |= {"examples": examples, "length": ACTIVITY_LENGTH}
+        size["examples"] = min(PRETRAINING_EXAMPLES, ACTIVITY_EXAMPLES)
     usable_fields(context.store, context.cutoff)  # now, while what it leaves out can be said
     with one_thread(), console.capture():  # its epochs' losses say nothing about the answers
         return pretrain(

@@ -390,7 +390,7 @@ def _warn_of_drift(found: Sequence[TaskScores], is_listed: bool) -> None:
 def _describe(task: FittedTask, scores: TaskScores, is_cut: bool) -> dict[str, Any]:
     if not (scores.eligible or task.shared_verb):
         console.print(f"No user is eligible for {task.name}.")
-    about = {"eligible": scores.eligible, "expected_total": round(scores.expected_total, 1)}
+    about = {"eligible": scores.eligible, "expected_total": round(scores.expected_total, 4)}
     if is_cut:
         kept = scores.table["score"].to_numpy()
         about |= {"kept": len(kept), "expected_of_kept": round(float(kept.sum()), 1)}
