@@ -8,15 +8,17 @@ from torch import nn
 from torch.nn import functional as F
 
 from habitus.methods import find_method
+from habitus.methods.network import WITHOUT_DEPARTURES
 from habitus.schema import SCHEMA
 
 
 def build(store, name, **settings):
-    """A method with random weights everywhere, and a batch for it."""
+    """A method as its paper has it, with random weights everywhere, and a batch for it."""
     torch.manual_seed(0)
     history, vocabulary, event_index = open_history(store)
     method_type = find_method(name)
-    config = method_type.config_type(dim=8, **settings).fitted(history, vocabulary)
+    config = method_type.config_type(dim=8, **WITHOUT_DEPARTURES, **settings)
+    config = config.fitted(history, vocabulary)
     method = method_type(config, vocabulary).eval()
     method.prepare(config.sampler(history, event_index), event_index)
     for weights in method.parameters():

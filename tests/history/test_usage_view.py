@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from logs import CUTOFF, QUICK, START, open_history, random_log, stored_rows
 
 import habitus
@@ -13,7 +14,7 @@ from habitus.history.action_roles import (
     assign_roles,
     role_of_actions,
 )
-from habitus.history.usage_view import UsageView
+from habitus.history.usage_view import COUNTED, LAUNCHES, UsageView
 
 NOT_NAMED = dict.fromkeys(ROLES)
 
@@ -46,6 +47,17 @@ def replay(rows, cutoff, roles):
     launches = [e for e in launches[:-2] if e[1] <= 3] + launches[-2:]
     changes = [e for e in changes[:-2] if e[1] <= 9] + changes[-2:]
     return [launches[-4:], changes[-5:], list(installed.values())]
+
+
+def test_the_counted_sequence_has_the_newest_launches_however_old(store):
+    history, vocabulary, event_index = open_history(store)
+    roles = tuple(role_of_actions(assign_roles(NOT_NAMED, vocabulary), vocabulary).tolist())
+    counted = UsageView(roles, 1, 9, 2, 5, 0, counted_length=7).inputs(event_index, history)
+    wide = UsageView(roles, 1e4, 9, 7, 5, 0).inputs(event_index, history)
+    found, expected = counted.sequence(COUNTED), wide.sequence(LAUNCHES)
+    torch.testing.assert_close(
+        (found.offsets, found.codes, found.ages), (expected.offsets, expected.codes, expected.ages)
+    )
 
 
 @pytest.mark.parametrize(

@@ -300,6 +300,8 @@ def test_it_learns_a_planted_signal(method, train, stored):
     )
     log = stored("planted", log)
     settings = LONGER | SCHEDULES.get(method["name"], {})
+    if "plain" in method["presets"]:  # since topics would have the signal before any training
+        settings["preset"] = "plain"
     untrained = train(log, **settings | {"epochs": 1, "cuts": 1, "learning_rate": 1e-12})
     bar = max(0.95, parity_accuracy(untrained, log) + 0.1)
     assert parity_accuracy(train(log, **settings), log) > bar
@@ -314,11 +316,6 @@ def test_it_learns_a_signal_planted_in_a_further_column(method, train, stored):
     times = 1_700_000_000 + rng.permutation(len(user))
     log = pd.DataFrame({"user": user, "time": times, "item": item, "shop_id": shop})
     model = train(stored("shops", log), **LONGER | SCHEDULES.get(method["name"], {}))
-    print(
-        "ACC",
-        method["name"],
-        parity_accuracy(model, stored("one shop", log[::6].assign(item=None))),
-    )
     assert parity_accuracy(model, stored("one shop", log[::6].assign(item=None))) > 0.85
 
 

@@ -6,6 +6,7 @@ import torch
 from torch.nn import functional as F
 
 from habitus.nn.bucketing import LengthBucketedEncoder
+from habitus.nn.topic_path import open_topic_paths
 from habitus.nn.transformer import Dropout, Layer, Transformer
 
 
@@ -47,6 +48,24 @@ def test_the_cpu_kernel(dim, heads, only_first):
     torch.manual_seed(dim)
     lengths = (300 ** torch.rand(40)).long() - 1
     assert_fused_as_grouped(Transformer(dim, heads, 2, 0), lengths, only_first)
+
+
+@pytest.mark.parametrize("topics", [5, 24])
+def test_the_cpu_kernel_with_topics(topics):
+    torch.manual_seed(0)
+    encoder = Transformer(32, 2, 2, 0)
+    open_topic_paths(encoder, torch.arange(32) < topics)
+    encoder.norm.weight.data.fill_(0.5)  # real topics are smaller than these, which would saturate
+    assert_fused_as_grouped(encoder, torch.tensor([0, 3, 40]), only_first=False)
+
+
+def test_topics_pass_through_as_a_mean():
+    torch.manual_seed(0)
+    encoder, x = Transformer(8, 2, 1, 0), torch.randn(6, 8)
+    open_topic_paths(encoder, torch.arange(8) < 4)
+    x[:, :4] = x[0, :4]
+    states = torch.cat(encoder(x[:1], x[1:], torch.tensor([0, 5])))
+    torch.testing.assert_close(states[:, :4], 5 * x[:, :4])
 
 
 def test_the_cpu_kernel_drops_what_torch_does(monkeypatch):

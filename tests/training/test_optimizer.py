@@ -26,3 +26,19 @@ def test_the_optimiser_is_torchs_adam_and_sparse_adam():
             reference.step()
             reference.zero_grad()
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+def test_an_element_takes_its_fraction_of_a_step():
+    torch.manual_seed(0)
+    start = nn.Sequential(nn.Embedding(3, 2, sparse=True), nn.Linear(2, 2))
+    fractions = {"0.weight": torch.tensor([0.1, 1]), "1.weight": torch.tensor([[0.0], [0.5]])}
+    moves = []
+    for given in ({}, fractions):
+        network = copy.deepcopy(start)
+        network(torch.tensor([0, 2])).square().sum().backward()
+        RowSparseAdam(network, lambda name: 1, given).step(1, 0.1)
+        moves.append(
+            {name: w - start.state_dict()[name] for name, w in network.state_dict().items()}
+        )
+    expected = {name: move * fractions.get(name, 1) for name, move in moves[0].items()}
+    torch.testing.assert_close(moves[1], expected)

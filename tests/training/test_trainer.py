@@ -78,3 +78,9 @@ def test_the_rate_warms_up_and_halves_at_every_second_setback(store, monkeypatch
 def test_a_stage_with_other_terms_is_not_compared_with_the_one_before(store, monkeypatch):
     _, summary = scripted_run(store, monkeypatch, [{"a": 1}, {"a": 1, "b": 5}, {"a": 2, "b": 5}])
     assert (summary["best_epoch"], summary["validation_loss"]) == (2, 6)
+
+
+def test_fewer_examples_than_an_epoch_stop_within_it(store):
+    model = habitus.pretrain(store, "mafn", dim=8, examples=80, batch_size=8, cuts=4)
+    assert model.training["examples"] == 80 and model.training["epochs"] < 0.5
+    assert model.summary()["codebook_entries_in_use"] > 0  # its second stage came in time

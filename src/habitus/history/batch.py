@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+NO_SOURCE = -1  # of the next event, after a calendar cutoff that none follows
+
 
 def segment_ids_of(offsets: Tensor, rows: int) -> Tensor:
     """[rows]: the range that each is in. As `repeat_interleave`, but it also exports to ONNX."""
@@ -18,7 +20,7 @@ def segment_ids_of(offsets: Tensor, rows: int) -> Tensor:
 class Targets:
     """What happened from the cut on, for B examples and S sources."""
 
-    source: Tensor  # [B] the index of the next event's source
+    source: Tensor  # [B] the index of the next event's source, or NO_SOURCE
     codes: dict[str, Tensor]  # [B, S] each field of each source's own next event; 0 if none
 
 

@@ -16,7 +16,7 @@ from habitus.history.window import HistoryWindow
 from habitus.instants import DAY
 from habitus.ranges import expand_ranges, starts_run
 
-LAUNCHES, CHANGES, RETENTION = range(3)  # a batch's sequences
+LAUNCHES, CHANGES, RETENTION, COUNTED = range(4)  # a batch's sequences
 MAX_SPELLS = 1024  # of a user's newest, from which retention is read
 
 
@@ -35,9 +35,10 @@ class UsageView(View):
         `change_days`, and the event that installed each item that is still installed. The first
         two keep at most their `length` and at least `least_length` of the newest events. `roles`
         gives each action code's: 0 unused, 1 launch, 2 install, 3 uninstall, 4 snapshot. With no
-        install action, the first launch of an item is also its install."""
+        install action, the first launch of an item is also its install. If `counted_length` is not
+        0, a fourth sequence has so many of the newest launches, however old."""
     extra_inputs: ClassVar[dict[str, str]] = {
-        "role": "1 in the first sequence; in the others, 3 for an uninstall and otherwise 2."
+        "role": "In the second and third sequence, 3 for an uninstall and otherwise 2. Elsewhere 1."
     }
 
     roles: tuple[int, ...]  # of each action code
@@ -46,6 +47,11 @@ class UsageView(View):
     launch_length: int
     change_length: int
     least_length: int  # of newest events that are kept however old they are
+    counted_length: int = 0  # of launches that are only counted, which costs far less than encoding
+
+    @property
+    def sequences(self) -> int:
+        return COUNTED + bool(self.counted_length)
 
     def inputs(self, event_index: EventIndex, history: HistoryWindow) -> Batch:
         index = self._index(event_index)
@@ -58,19 +64,21 @@ class UsageView(View):
         spells, holders = _newest(index.spell_starts, history, MAX_SPELLS)
         # A spell whose end is not before the cutoff has, as far as was known then, no end.
         is_open = index.spell_ends[spells] >= history.stops[holders]
+        counted, counters = _newest(index.launches, history, self.counted_length)
         rows = [
             index.launches[launches],
             index.changes[changes],
             index.spell_starts[spells[is_open]],
+            index.launches[counted],
         ]
-        segment_ids = np.concatenate(
-            [3 * launchers + LAUNCHES, 3 * changers + CHANGES, 3 * holders[is_open] + RETENTION]
-        )
+        users, count = (launchers, changers, holders[is_open], counters), self.sequences
+        segment_ids = np.concatenate([count * own + k for k, own in enumerate(users)])
         in_order = np.concatenate(rows)[np.argsort(segment_ids, kind="stable")]
-        lengths = np.bincount(segment_ids, minlength=3 * len(history)).reshape(-1, 3)
+        lengths = np.bincount(segment_ids, minlength=count * len(history)).reshape(-1, count)
         batch = event_index.gather(history, in_order, lengths)
         role = torch.tensor(self.roles)[batch.codes["action"]]
-        role[(batch.segment_ids % 3 != LAUNCHES) & (role != UNINSTALL)] = INSTALL
+        is_change = torch.isin(batch.segment_ids % count, torch.tensor([CHANGES, RETENTION]))
+        role[is_change & (role != UNINSTALL)] = INSTALL
         return replace(batch, codes=batch.codes | {"role": role})
 
     def future(self, event_index: EventIndex, after: HistoryWindow, cuts: np.ndarray) -> Batch:

@@ -11,7 +11,6 @@ from pydantic import (
     Field,
     PositiveFloat,
     PositiveInt,
-    model_validator,
 )
 from torch import Tensor, nn
 
@@ -22,7 +21,6 @@ from habitus.history.sampler import Sampler
 from habitus.history.views import View
 from habitus.history.vocabulary import MAX_ITEMS, Vocabulary
 from habitus.history.window import HistoryWindow
-from habitus.nn.transformer import Transformer
 
 
 def _as_names(value: Any) -> Any:
@@ -41,6 +39,8 @@ class Config(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
     presets: ClassVar[dict[str, dict[str, Any]]] = {}
+    # A stored model that does not record one of these settings was trained with this value.
+    if_unrecorded: ClassVar[dict[str, Any]] = {}
 
     seed: int = Field(default=0, ge=0, lt=2**63)
     sources: Annotated[Names, Field(min_length=1)] | None = None
@@ -67,25 +67,6 @@ class Config(BaseModel):
 
     def sampler(self, history: HistoryWindow, event_index: EventIndex) -> Sampler:
         return NextEventSampler(history, event_index, self.cuts)
-
-
-class AttentionConfig(Config):
-    dim: int = Field(default=64, gt=0, le=4096)
-    heads: PositiveInt = 2
-
-    @model_validator(mode="after")
-    def _heads_divide_dim(self) -> Self:
-        if self.dim % self.heads:
-            raise ValueError(f"dim ({self.dim}) must be a multiple of heads ({self.heads}).")
-        return self
-
-
-class TransformerConfig(AttentionConfig):
-    layers: int = Field(default=2, gt=0, le=48)
-    dropout: float = Field(default=0.1, ge=0, lt=1)
-
-    def transformer(self, layers: int | None = None, **options: Any) -> Transformer:
-        return Transformer(self.dim, self.heads, layers or self.layers, self.dropout, **options)
 
 
 class Dimensions(NamedTuple):
@@ -117,6 +98,7 @@ class Method(nn.Module, ABC):
     top: tuple[str, ...] = ()
     default_tune: ClassVar[str] = "all"  # the weights that fine-tuning trains: "top" or "all"
     has_named_axes: ClassVar[bool] = False  # each dimension has a meaning, so none is rotated
+    averages_tables: ClassVar[bool] = True  # whether `averaging` goes through them at every step
 
     view: View
     width: int  # of the vector
@@ -125,6 +107,8 @@ class Method(nn.Module, ABC):
     def __init__(self, config: Config, vocabulary: Vocabulary) -> None:
         super().__init__()
         self.register_buffer("alignment", None)
+        # For some parameters, by name: the fraction of each step that each element takes.
+        self.update_fractions: dict[str, Tensor] = {}
 
     def vector(self, batch: Batch) -> Tensor:
         """What users are given."""
@@ -164,7 +148,7 @@ class Method(nn.Module, ABC):
 
     def before_step(self, epochs: float, examples: int, time_fraction: float) -> None:
         """For a method with a schedule: how much training is done once this step is, and what
-        fraction of `minutes` is spent (0 if there is no such limit)."""
+        fraction is spent of `minutes`, or of `examples` short of an epoch; otherwise 0."""
 
     def statistics(self) -> dict[str, int | float]:
         """Shown and recorded with each validation."""

@@ -11,7 +11,8 @@ from habitus.history.usage_view import UsageView
 from habitus.history.vocabulary import Vocabulary
 from habitus.history.window import HistoryWindow
 from habitus.instants import DAY
-from habitus.methods.base import Names, Negatives, TransformerConfig
+from habitus.methods.base import Names, Negatives
+from habitus.methods.network import TransformerConfig
 from habitus.progress import console
 
 PAPER_DAYS = {"short_days": 14.0, "long_days": 90.0}  # MAFN's
@@ -53,4 +54,4 @@ class UsageConfig(TransformerConfig):
         console.print(
             "Windows. launches: {short_days:g} days; installs: {long_days:g} days".format(**days)
         )
-        return self.model_copy(update={**roles, **days})
+        return super().fitted(history, vocabulary).model_copy(update={**roles, **days})

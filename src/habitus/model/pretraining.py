@@ -95,6 +95,8 @@ def pretrain(
     )
     given = read_settings(config) | {name: v for name, v in settings.items() if v is not None}
     inherited = run.get("config") or (parent.config.model_dump() if parent else {})
+    if run:
+        inherited = method_type.config_type.if_unrecorded | inherited
     if given.keys() & BUDGET or not run:
         inherited = inherited | dict.fromkeys(BUDGET)
     if parent and parent.method.name != method_type.name:

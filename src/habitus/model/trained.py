@@ -189,7 +189,8 @@ def load(folder: PathLike) -> Model:
         MODEL_FORMAT.verify(manifest, folder / name)
     try:
         method_type = find_method(manifest["method"])
-        config = make_config(method_type.config_type, manifest["config"])
+        config_type = method_type.config_type
+        config = make_config(config_type, manifest["config"], config_type.if_unrecorded)
         vocabulary = Vocabulary.load(folder / VOCABULARY)
         with torch.random.fork_rng(devices=[]):
             method = method_type(config, vocabulary)

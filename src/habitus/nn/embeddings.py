@@ -12,6 +12,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from habitus.history.batch import Batch, segment_ids_of
+from habitus.nn.tokens import AGES, age_code
+from habitus.nn.topic_path import TopicPath
 from habitus.nn.transfer import carry_rows
 from habitus.schema import is_further
 
@@ -77,6 +79,13 @@ class CodeEmbedding(nn.Module):
         for field in self.sizes.keys() & old.sizes.keys():
             carry_rows(self.of_field(field), old.of_field(field))
 
+    def topic_path(self, is_topic: Tensor) -> TopicPath:
+        """Only items and categories will be in the topics, and an item will start with no more."""
+        self.table.weight[:, is_topic] = 0
+        if "item" in self.sizes:
+            self.of_field("item").zero_()
+        yield self.table.weight, is_topic
+
     def start_smooth(self, weights: Tensor) -> None:
         """Sets [K, n, d] weights to slow waves in the log of the index along n.
 
@@ -104,10 +113,15 @@ class EventEmbedding(nn.Module):
     position 0, so that none is empty.
     """
 
-    def __init__(self, sizes: Mapping[str, int], sequences: int, length: int, dim: int) -> None:
+    def __init__(
+        self, sizes: Mapping[str, int], sequences: int, length: int, dim: int, ages: bool = False
+    ) -> None:
         super().__init__()
         self.field_names, self.positions = list(sizes), length + 1
-        self.fields = CodeEmbedding({**sizes, "position": sequences * self.positions}, dim, std=0.3)
+        sizes = {**sizes, "position": sequences * self.positions} | ({"age": AGES} if ages else {})
+        self.fields = CodeEmbedding(sizes, dim, std=0.3)
+        if ages:
+            self.fields.start_smooth(self.fields.of_field("age")[None])
         self.fields.start_smooth(self.fields.of_field("position").view(sequences, -1, dim)[:, 1:])
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
@@ -119,8 +133,11 @@ class EventEmbedding(nn.Module):
             return torch.zeros_like(sequence).scatter_(0, events, column)
 
         position = 1 + sequence % batch.sequences * self.positions + scatter(batch.positions)
-        field_names = {field: scatter(batch.codes[field]) for field in self.field_names}
-        return self.fields(position=position, **field_names), offsets
+        codes = {field: batch.codes[field] for field in self.field_names}
+        if "age" in self.fields.sizes:
+            codes["age"] = age_code(batch.ages)
+        codes = {field: scatter(column) for field, column in codes.items()}
+        return self.fields(position=position, **codes), offsets
 
 
 def make_room_at_starts(offsets: Tensor, rows: int) -> tuple[Tensor, Tensor]:

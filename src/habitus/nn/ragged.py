@@ -45,12 +45,13 @@ def sum_rows(
 
 
 def sum_each(batch: Batch, x: Tensor, weights: list[Tensor]) -> Tensor:
-    """[B, weights, k]: the sum of each example's rows of x [N, k], times each of weights [N]."""
+    """[B * K, weights, k]: the sum of each sequence's rows of x [N, k], times each weight [N]."""
+    size = batch.offsets.shape[0] - 1
     if torch.compiler.is_exporting() or len(x) < FEW_ROWS:
         return segment_sum(
-            batch.segment_ids, batch.size, torch.stack(weights, 1)[:, :, None] * x[:, None]
+            batch.segment_ids, size, torch.stack(weights, 1)[:, :, None] * x[:, None]
         )
-    sums = [sum_rows(x, batch.rows, each, batch.segment_ids, batch.size) for each in weights]
+    sums = [sum_rows(x, batch.rows, each, batch.segment_ids, size) for each in weights]
     return torch.stack(sums, dim=1)
 
 

@@ -13,6 +13,7 @@ from torch.utils.checkpoint import checkpoint
 
 from habitus.nn.bucketing import LengthBucketedEncoder
 from habitus.nn.embeddings import make_room_at_starts
+from habitus.nn.topic_path import TopicNorm, TopicPath, through
 
 
 class Dropout(nn.Dropout):
@@ -45,10 +46,17 @@ class Layer(nn.Module):
         self.feed_forward = nn.Sequential(
             nn.Linear(dim, 4 * dim), nn.GELU(), nn.Linear(4 * dim, dim)
         )
-        self.norm1, self.norm2 = nn.LayerNorm(dim), nn.LayerNorm(dim)
+        self.norm1, self.norm2 = TopicNorm(dim, topic_gain=0.5), TopicNorm(dim)
         self.dropout = Dropout(dropout)
         # Only for the values: what is added to every key is lost in the softmax.
         self.from_first = nn.Linear(dim, dim, bias=False) if conditioned else None
+
+    def topic_path(self, is_topic: Tensor) -> TopicPath:
+        """Attention adds a mean of the topics, and nothing else adds to them."""
+        for layer in (self.key_value, self.out):
+            yield from through(layer, is_topic, gain=1)
+        for silent in filter(None, (self.feed_forward[-1], self.from_first)):
+            yield from through(cast(nn.Linear, silent), is_topic, gain=0)
 
     def forward(self, x: Tensor, sees: Tensor, only_first: bool) -> Tensor:
         """[G, L, d] to the same, or to [G, 1, d]. `sees` is [G, 1 or L, L]."""
@@ -78,7 +86,12 @@ class Layer(nn.Module):
         drops = self.training and self.dropout.p > 0
         keeps = self.dropout.keeps(2, len(own), x.shape[1]) if drops else np.empty((2, 0, 0))
         sequences = Sequences(
-            offsets.numpy(), own_offsets, self.heads, keeps, 1 / (1 - self.dropout.p)
+            offsets.numpy(),
+            own_offsets,
+            self.heads,
+            keeps,
+            1 / (1 - self.dropout.p),
+            self.norm1.topics,
         )
         others = self.key_value, self.out, self.norm1, self.feed_forward, self.norm2
         weights = [w * (x.shape[1] // self.heads) ** -0.5 for w in self.query.parameters()]
@@ -103,7 +116,7 @@ class Transformer(LengthBucketedEncoder):
         super().__init__()
         self.causal, self.key_dropout = causal, key_dropout
         self._has_kernel = not (causal or conditioned or key_dropout)
-        self.norm, self.dropout = nn.LayerNorm(dim), Dropout(dropout)
+        self.norm, self.dropout = TopicNorm(dim, topic_gain=5), Dropout(dropout)
         self.layers = nn.ModuleList(Layer(dim, heads, dropout, conditioned) for _ in range(layers))
 
     @torch.no_grad()

@@ -30,6 +30,7 @@ class Sequences(NamedTuple):
     heads: int
     keeps: np.ndarray  # [2, R, d] which elements pass each dropout; [2, 0, d] if there is none
     boost: float  # for those that pass
+    topics: int  # the first dimensions, which the norms only scale
 
 
 def run_layer(sequences: Sequences, x: Tensor, own: Tensor, weights: list[Tensor]) -> Tensor:
@@ -161,18 +162,18 @@ class _Parts(NamedTuple):
 def _forward(
     parts: _Parts, sequences: Sequences, x: np.ndarray, own: np.ndarray, t: _Trace, out: np.ndarray
 ) -> None:
-    offsets, own_offsets, heads, keeps, boost = sequences
+    offsets, own_offsets, heads, keeps, boost, topics = sequences
     parts.key_value.project(x, t.keys_values)
     parts.query.project(own, t.queries)
     steps.attend(offsets, own_offsets, heads, t.queries, t.keys_values, t.attended)
     change = steps.drop(parts.out.project(t.attended), keeps[0], boost)
     steps.add_norm(
-        own, change, parts.norm1.weight, parts.norm1.bias, t.standard1, t.scales1, t.middle
+        topics, own, change, parts.norm1.weight, parts.norm1.bias, t.standard1, t.scales1, t.middle
     )
     active = steps.gelu(parts.widen.project(t.middle, t.wide))
     change = steps.drop(parts.narrow.project(active), keeps[1], boost)
     steps.add_norm(
-        t.middle, change, parts.norm2.weight, parts.norm2.bias, t.standard2, t.scales2, out
+        topics, t.middle, change, parts.norm2.weight, parts.norm2.bias, t.standard2, t.scales2, out
     )
 
 
@@ -187,14 +188,16 @@ def _backward(
     grad_own: np.ndarray,
 ) -> list[np.ndarray]:
     """Fills the last two, and returns the weights' gradients."""
-    offsets, own_offsets, heads, keeps, boost = sequences
-    grad_sum, norm2 = steps.norm_backward(grad_out, parts.norm2.weight, t.standard2, t.scales2)
+    offsets, own_offsets, heads, keeps, boost, topics = sequences
+    grad_sum, norm2 = steps.norm_backward(
+        topics, grad_out, parts.norm2.weight, t.standard2, t.scales2
+    )
     active, slopes = steps.gelu_with_slopes(t.wide)
     grad_wide, grad = np.empty_like(t.wide), np.empty_like(own)
     narrow = parts.narrow.project_backward(active, steps.drop(grad_sum, keeps[1], boost), grad_wide)
     grad_wide *= slopes
     widen = parts.widen.project_backward(t.middle, grad_wide, grad, grad_sum)
-    grad_sum, norm1 = steps.norm_backward(grad, parts.norm1.weight, t.standard1, t.scales1)
+    grad_sum, norm1 = steps.norm_backward(topics, grad, parts.norm1.weight, t.standard1, t.scales1)
     out = parts.out.project_backward(t.attended, steps.drop(grad_sum, keeps[0], boost), grad)
     grad_queries, grad_keys_values = steps.attend_backward(
         offsets, own_offsets, heads, t.queries, t.keys_values, grad

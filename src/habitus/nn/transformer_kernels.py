@@ -115,6 +115,7 @@ def _normal(x: np.float32) -> tuple[np.float32, np.float32]:
 
 @kernel
 def add_norm(
+    topics: int,
     x: np.ndarray,
     change: np.ndarray,
     weight: np.ndarray,
@@ -123,19 +124,22 @@ def add_norm(
     scales: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Fills the last three with the layer norm of `x + change`."""
-    dim, share = x.shape[1], F32(1 / x.shape[1])
+    """Fills the last three with the `TopicNorm` of `x + change`."""
+    dim, share = x.shape[1], F32(1 / (x.shape[1] - topics))
     for i in range(len(x)):
+        for j in range(topics):
+            standard[i, j] = x[i, j] + change[i, j]
+            out[i, j] = standard[i, j] * weight[0, j] + bias[0, j]
         total = squares = zeros()
-        for j in range(0, dim, LANES):
+        for j in range(topics, dim, LANES):
             total = total + load(x, i, j) + load(change, i, j)
         mean = sum_of(total) * share
-        for j in range(0, dim, LANES):
+        for j in range(topics, dim, LANES):
             store(standard, i, j, load(x, i, j) + load(change, i, j) - mean)
             centred = load(standard, i, j)  # with zeros past the end again
             squares = multiply_add(centred, centred, squares)
         scale = scales[i, 0] = F32(1) / np.sqrt(sum_of(squares) * share + EPSILON)
-        for j in range(0, dim, LANES):
+        for j in range(topics, dim, LANES):
             scaled = load(standard, i, j) * scale
             store(standard, i, j, scaled)
             store(out, i, j, multiply_add(scaled, load(weight, 0, j), load(bias, 0, j)))
@@ -143,14 +147,18 @@ def add_norm(
 
 @kernel
 def norm_backward(
-    grad_out: np.ndarray, weight: np.ndarray, standard: np.ndarray, scales: np.ndarray
+    topics: int, grad_out: np.ndarray, weight: np.ndarray, standard: np.ndarray, scales: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The gradient of the norm's input, and [2, d]: those of its weight and its bias."""
-    dim, share = standard.shape[1], F32(1 / standard.shape[1])
+    dim, share = standard.shape[1], F32(1 / (standard.shape[1] - topics))
     grad_x, sums = np.empty_like(standard), np.zeros((2, dim), F32)
     for i in range(len(standard)):
+        for j in range(topics):
+            sums[0, j] += grad_out[i, j] * standard[i, j]
+            sums[1, j] += grad_out[i, j]
+            grad_x[i, j] = grad_out[i, j] * weight[0, j]
         total = along = zeros()
-        for j in range(0, dim, LANES):
+        for j in range(topics, dim, LANES):
             grad, z = load(grad_out, i, j), load(standard, i, j)
             store(sums, 0, j, multiply_add(grad, z, load(sums, 0, j)))
             store(sums, 1, j, load(sums, 1, j) + grad)
@@ -158,7 +166,7 @@ def norm_backward(
             total = total + weighted
             along = multiply_add(weighted, z, along)
         mean, slope = sum_of(total) * share, sum_of(along) * share
-        for j in range(0, dim, LANES):
+        for j in range(topics, dim, LANES):
             centred = load(grad_out, i, j) * load(weight, 0, j) - mean
             store(grad_x, i, j, (centred - load(standard, i, j) * slope) * scales[i, 0])
     return grad_x, sums

@@ -9,9 +9,13 @@ from torch import nn
 class MovingAverage:
     """With a decay of 0 it holds nothing, and changes nothing."""
 
-    def __init__(self, module: nn.Module, decay: float) -> None:
+    def __init__(self, module: nn.Module, decay: float, with_tables: bool = True) -> None:
         self._decay = decay
-        self._parameters = dict(module.named_parameters()) if decay else {}
+        tables = [part for part in module.modules() if isinstance(part, nn.Embedding)]
+        skipped = set() if with_tables else {id(table.weight) for table in tables}
+        self._parameters = {
+            name: own for name, own in module.named_parameters() if decay and id(own) not in skipped
+        }
         self.weights = {name: own.detach().clone() for name, own in self._parameters.items()}
 
     def update(self, step: int) -> None:

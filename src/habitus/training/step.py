@@ -30,7 +30,7 @@ class TrainingStep:
         self._method = method.to(self.device)
         distributed.follow_leader(method)
         self.bfloat16 = uses_bfloat16(self.device, precision)
-        self.optimizer = RowSparseAdam(method, method.rate_factor)
+        self.optimizer = RowSparseAdam(method, method.rate_factor, method.update_fractions)
 
     def load(self, plan: BatchPlan, rng: np.random.Generator) -> LoadedBatch:
         """Safe to call from several threads."""

@@ -59,7 +59,7 @@ class Trainer:
         self.step = TrainingStep(method, sampler, config.precision, distributed)
         self.state = TrainerState()
         self.best: dict[str, Tensor] = {}
-        self.average = MovingAverage(method, config.averaging)
+        self.average = MovingAverage(method, config.averaging, method.averages_tables)
 
         self.users, size = np.flatnonzero(~held_out), config.batch_size
         validation = sampler.epoch(np.flatnonzero(held_out), size, self._rng(SAMPLE))
@@ -113,8 +113,7 @@ class Trainer:
 
     def _train(self, started: float, save: Callable[[], None]) -> str:
         config, state = self.config, self.state
-        epochs = self._epochs()
-        last_step = epochs * self.steps_per_epoch if epochs else None
+        last_step = self._last_step()
         check_every = max(1, EXAMPLES_PER_CHECK // config.batch_size)
         seconds, saved, recent, batches = 0.0, 0.0, [], self._batches()
         with progress_bar() as bar, deferred_interrupt() as interrupted:
@@ -122,8 +121,10 @@ class Trainer:
             while last_step is None or state.step < last_step:
                 if state.checks_since_best >= config.patience:
                     return "patience"
-                time_fraction = seconds / (60 * (config.minutes or math.inf))
-                recent.append(self._take_step(next(batches), time_fraction))
+                spent = seconds / (60 * (config.minutes or math.inf))
+                if last_step and last_step < self.steps_per_epoch:
+                    spent = state.step / last_step
+                recent.append(self._take_step(next(batches), spent))
                 bar.update(task, advance=1, description=f"Training, loss {recent[-1]:.3f}")
                 if state.step % self.steps_per_epoch % check_every == 0:
                     self._check(sum(recent) / len(recent))
@@ -144,14 +145,16 @@ class Trainer:
                     return "minutes"
         return "epochs"
 
-    def _epochs(self) -> int | None:
-        if self.config.epochs or self.config.minutes:
-            return self.config.epochs
+    def _last_step(self) -> int | None:
+        config = self.config
+        if config.epochs or config.minutes:
+            return config.epochs and config.epochs * self.steps_per_epoch
+        if config.examples and config.examples < self.epoch_examples:
+            return math.ceil(config.examples / config.batch_size)
         events = int(self.sampler.history.lengths.sum())
-        wanted = (
-            self.config.examples or self.config.default_examples(events)
-        ) / self.epoch_examples
-        return math.ceil(wanted) if wanted < 2 else min(math.floor(wanted), MAX_DEFAULT_EPOCHS)
+        wanted = (config.examples or config.default_examples(events)) / self.epoch_examples
+        epochs = math.ceil(wanted) if wanted < 2 else min(math.floor(wanted), MAX_DEFAULT_EPOCHS)
+        return epochs * self.steps_per_epoch
 
     def _batches(self) -> Iterator[LoadedBatch]:
         """From the current step on."""

@@ -17,7 +17,9 @@ SOURCES = ["centre", "games", "shop"]
 
 def build(store, **settings):
     torch.manual_seed(0)
-    config = CMPTMConfig(dim=16, length=9, item_dropout=0, **settings)
+    config = CMPTMConfig(
+        dim=16, length=9, item_dropout=0, **CMPTMConfig.presets["plain"], **settings
+    )
     model = CMPTM(config, open_history(store)[1]).eval()
     return model, training_batch(store, model.view)
 
@@ -62,7 +64,8 @@ def test_without_the_cascade_no_task_sees_another(store):
 
 @pytest.mark.parametrize("multi_sequence", [True, False])
 def test_only_a_merged_sequence_knows_the_order_across_sources(store, multi_sequence):
-    model = habitus.pretrain(store, "cm-ptm", multi_sequence=multi_sequence, dim=16, **QUICK)
+    settings = QUICK | {"preset": "plain", "dim": 16}  # since ages would tell the order too
+    model = habitus.pretrain(store, "cm-ptm", multi_sequence=multi_sequence, **settings)
     game, shop = ("games", "launch", "1"), ("shop", "click", "2")
     rows = [
         (user, START + pd.Timedelta(days=day), *event)

@@ -25,7 +25,9 @@ VARIANTS = {
 
 def build(store, **settings):
     torch.manual_seed(0)
-    config = CMPTMConfig(**{"dim": 16, "length": 9, "item_dropout": 0} | settings)
+    config = CMPTMConfig(
+        **CMPTMConfig.presets["plain"] | {"dim": 16, "length": 9, "item_dropout": 0} | settings
+    )
     vocabulary = open_history(store, sources=config.sources)[1]
     model = CMPTM(config, vocabulary)
     return model, vocabulary, training_batch(store, model.view, config.sources)

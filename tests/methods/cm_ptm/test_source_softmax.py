@@ -17,7 +17,7 @@ def test_the_sampled_softmax_estimates_the_full_one():
     def mean_loss_and_gradient(layer):
         torch.manual_seed(1)
         targets = 1 + torch.multinomial(layer.frequency, 200 * 64, True).view(200, 64, 1)
-        loss = torch.stack([layer(contexts, batch) for batch in targets]).mean()
+        loss = -torch.stack([layer(contexts, batch) for batch in targets]).mean()
         loss.backward()
         return loss.item(), layer.table.weight.grad.to_dense()
 
@@ -26,5 +26,5 @@ def test_the_sampled_softmax_estimates_the_full_one():
     assert (estimated - gradient).norm() < 0.1 * gradient.norm()
 
     sampled.zero_grad()
-    sampled(contexts, torch.ones(64, 1, dtype=torch.int64)).backward()
+    sampled(contexts, torch.ones(64, 1, dtype=torch.int64)).sum().backward()
     assert len(sampled.table.weight.grad.coalesce().values()) <= 256 + 1

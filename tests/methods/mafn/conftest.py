@@ -20,7 +20,8 @@ def build(usage):
     def build(**settings):
         torch.manual_seed(0)
         history, vocabulary, _ = open_history(usage)
-        config = MAFNConfig(**{"dim": 16, "dropout": 0, "codebook_size": 6} | settings)
+        small = {"dim": 16, "dropout": 0, "codebook_size": 6}
+        config = MAFNConfig(**MAFNConfig.presets["plain"] | small | settings)
         model = MAFN(config.fitted(history, vocabulary), vocabulary)
         batch = training_batch(usage, model.view)
         model.before_step(epochs=1, examples=0, time_fraction=0)

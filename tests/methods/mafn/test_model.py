@@ -49,8 +49,11 @@ def test_validation_leaves_the_codebook_alone(build):
 def test_the_second_stage_adds_the_user_loss_and_the_codebook(usage, capsys):
     model = habitus.pretrain(usage, "mafn", **QUICK, first_stage_epochs=1.5)
     first, second = model.training["checks"]
-    assert (list(first["validation"]), first["codebook_entries_in_use"]) == (ALL[:4], 0)
-    assert list(second["validation"]) == ALL
+    assert (list(first["validation"]), first["codebook_entries_in_use"]) == (
+        [*ALL[:4], "window"],
+        0,
+    )
+    assert list(second["validation"]) == [*ALL, "window"]
     assert model.training["best_epoch"] == 2
     assert f"codebook entries in use {second['codebook_entries_in_use']}" in capsys.readouterr().err
     assert second["codebook_entries_in_use"] > 16

@@ -38,7 +38,7 @@ def ranking_loss(u: Tensor) -> Tensor:
 class AdaptSSRModel(SequenceModel):
     def __init__(self, config: AdaptSSRConfig, vocabulary: Vocabulary) -> None:
         super().__init__(config, vocabulary)
-        self.tokens = Tokens(vocabulary, config.dim, config.length)
+        self.tokens = Tokens(config, vocabulary, config.length)
         self.encoder = config.transformer(key_dropout=config.dropout)
         self.pool = AttentionPooling(config.dim)
         self.head = ItemHead(vocabulary, config.dim, config.negatives)

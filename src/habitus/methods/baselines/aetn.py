@@ -34,11 +34,13 @@ class AETN(Baseline):
     config_type = AETNConfig
     top = ("bottleneck.",)
 
+    config: AETNConfig
+
     def __init__(self, config: AETNConfig, vocabulary: Vocabulary) -> None:
         super().__init__(config, vocabulary)
-        self.config, self.view, self.width = config, config.view(vocabulary), config.width
+        self.view, self.width = config.view(vocabulary), config.width
         dim, length = config.dim, config.short_length + config.long_length
-        self.tokens = Tokens(vocabulary, dim, length, role=len(ROLES), age=AGES)
+        self.tokens = Tokens(config, vocabulary, length, role=len(ROLES), age=AGES)
         self.encoder, self.decoder = config.transformer(conditioned=True), config.transformer(1)
         half = max(1, dim // 2)
         self.autoencoder = nn.Sequential(
@@ -50,6 +52,7 @@ class AETN(Baseline):
         self.positive_weight = positive_weight_for(vocabulary)
         self.masked_head = ItemHead(vocabulary, dim, config.negatives)
         self.decoder_head = ItemHead(vocabulary, dim, config.negatives)
+        self.add_shared_parts(sequences=3)
 
     def first_layer(self, installed: Batch) -> Tensor:
         """[B, d]: the autoencoder's, which is also the Transformer's first token."""
@@ -64,11 +67,11 @@ class AETN(Baseline):
         first, states = self.encoder(r, tokens, offsets, only_first=hidden is None)
         return self.bottleneck(first), states
 
-    def embed(self, batch: Batch) -> Tensor:
+    def pooled(self, batch: Batch) -> Tensor:
         r = self.first_layer(batch.sequence(RETENTION))
         return self.encode(r, batch.sequence(LAUNCHES, CHANGES), None)[0]
 
-    def losses(self, batch: Batch) -> dict[str, Tensor]:
+    def own_losses(self, batch: Batch) -> dict[str, Tensor]:
         installed, events = batch.sequence(RETENTION), batch.sequence(LAUNCHES, CHANGES)
         r = self.first_layer(installed)
         x = ItemCounts.of(installed.segment_ids, installed.codes["item"])

@@ -7,22 +7,24 @@ from torch.nn import functional as F
 from habitus.history.batch import Batch
 from habitus.history.vocabulary import Vocabulary
 from habitus.methods.base import Negatives
-from habitus.methods.baselines.bags import distinct_items
+from habitus.methods.baselines.bags import BagEmbedding, distinct_items
 from habitus.methods.baselines.base import SequenceConfig, SequenceMethod, SequenceModel
-from habitus.methods.baselines.tokens import STD, field_sizes
-from habitus.nn.embeddings import CodeEmbedding
 from habitus.nn.losses.items import ItemCounts, ItemScorer, positive_weight_for
 from habitus.nn.ragged import segment_sum
-from habitus.nn.tokens import field_codes
 
 
 class AutoencoderConfig(SequenceConfig):
     batch_size: PositiveInt = 64
     table_rate: PositiveFloat = 0.5
+    window_weight: float = Field(default=0.03, ge=0)  # its own loss's gradients are small
     length: int = Field(default=512, gt=0, le=8192)
     hidden: int = Field(default=256, gt=0, le=4096)
     dropout: float = Field(default=0.2, ge=0, lt=1)  # of the input's items
     negatives: Negatives = 1024
+
+    @property
+    def table_width(self) -> int:
+        return self.hidden
 
 
 class AutoencoderModel(SequenceModel):
@@ -31,7 +33,7 @@ class AutoencoderModel(SequenceModel):
     def __init__(self, config: AutoencoderConfig, vocabulary: Vocabulary) -> None:
         super().__init__(config, vocabulary)
         hidden, self.positive_weight = config.hidden, positive_weight_for(vocabulary)
-        self.embedding = CodeEmbedding(field_sizes(vocabulary), hidden, STD / 4)
+        self.embedding = BagEmbedding(config, vocabulary)
         self.encoder = nn.Sequential(nn.LeakyReLU(0.1), nn.Linear(hidden, config.dim))
         self.decoder = nn.Sequential(nn.Linear(config.dim, hidden), nn.LeakyReLU(0.1))
         self.scorer = ItemScorer(vocabulary, config.negatives, bias=True)
@@ -40,7 +42,7 @@ class AutoencoderModel(SequenceModel):
         return self.encode(*distinct_items(events))
 
     def encode(self, bag: Batch, weights: Tensor) -> Tensor:
-        vectors = self.embedding(**field_codes(bag))
+        vectors = self.embedding.of_events(bag)
         return self.encoder(segment_sum(bag.segment_ids, bag.size, vectors * weights[:, None]))
 
     def losses(self, events: Batch, progress: float) -> dict[str, Tensor]:

@@ -13,8 +13,9 @@ from habitus.history.batch import Batch
 from habitus.history.views import SequenceView
 from habitus.history.vocabulary import Vocabulary, check_names
 from habitus.history.window import HistoryWindow
-from habitus.methods.base import Config, Method, Names, TransformerConfig
+from habitus.methods.base import Names
 from habitus.methods.baselines.tokens import shuffled
+from habitus.methods.network import Network, NetworkConfig, TransformerConfig
 from habitus.nn.transformer import Transformer
 
 MAX_DEFAULT_ACTIONS = 8
@@ -23,13 +24,10 @@ MAX_DEFAULT_ACTIONS = 8
 SCHEDULE_EPOCHS, SCHEDULE_EXAMPLES = 2, 50_000
 
 
-class BaselineConfig(Config):
+class BaselineConfig(NetworkConfig):
     batch_size: PositiveInt = 32
     learning_rate: PositiveFloat = 2e-3
     table_rate: PositiveFloat = 2.0  # the embeddings' rate, as a multiple of it
-
-    def default_examples(self, events: int) -> int:
-        return SCHEDULE_EXAMPLES
 
 
 class EncoderConfig(BaselineConfig, TransformerConfig):
@@ -37,33 +35,43 @@ class EncoderConfig(BaselineConfig, TransformerConfig):
         return super().transformer(layers, **options).start_as_mean()
 
 
-class Baseline(Method):
+class Baseline(Network):
     def __init__(self, config: BaselineConfig, vocabulary: Vocabulary) -> None:
         super().__init__(config, vocabulary)
         self.table_rate = config.table_rate
 
     def rate_factor(self, parameter: str) -> float:
-        return self.table_rate if parameter.endswith("embedding.table.weight") else 1.0
+        is_table = parameter.endswith("embedding.table.weight")
+        return self.table_rate if is_table else super().rate_factor(parameter)
+
+    @abstractmethod
+    def own_losses(self, batch: Batch) -> dict[str, Tensor]:
+        """Those of its paper."""
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        losses = self.own_losses(batch)
+        if self.has_window(batch):
+            losses |= self.window_losses(self.embed(batch), batch)
+        return losses
 
 
 class SequenceConfig(BaselineConfig):
     behaviours: Literal["merged", "source", "action"] = "merged"
     actions: Names | None = None  # with behaviours=action, those that get a sequence
     length: int = Field(default=256, gt=0, le=8192)
-    dim: int = Field(default=64, gt=0, le=4096)
 
     def fitted(self, history: HistoryWindow, vocabulary: Vocabulary) -> Self:
         if self.behaviours != "action":
             if self.actions:
                 raise HabitusError("`actions` needs behaviours=action.")
-            return self
+            return super().fitted(history, vocabulary)
         names = vocabulary.names["action"].to_pylist()
         if not names:
             raise HabitusError("behaviours=action needs a log with actions.")
         commonest = np.argsort(-vocabulary.events("action"), kind="stable")[:MAX_DEFAULT_ACTIONS]
         actions = self.actions or [names[index] for index in commonest]
         check_names("actions", actions, "action", names)
-        return self.model_copy(update={"actions": actions})
+        return super().fitted(history, vocabulary).model_copy(update={"actions": actions})
 
     def behaviour_names(self, vocabulary: Vocabulary) -> list[str]:
         """The name of each sequence."""
@@ -122,15 +130,16 @@ class SequenceMethod(Baseline):
             f"copies.{k}.{name}" for k, model in enumerate(self.models) for name in model.top
         )
         self.register_buffer("progress", torch.tensor(0.0))
+        self.add_shared_parts(len(behaviours))
 
     def before_step(self, epochs: float, examples: int, time_fraction: float) -> None:
         reached = max(epochs / SCHEDULE_EPOCHS, examples / SCHEDULE_EXAMPLES, time_fraction)
         self.progress.clamp_(min=min(reached, 1.0))
 
-    def embed(self, batch: Batch) -> Tensor:
+    def pooled(self, batch: Batch) -> Tensor:
         return torch.cat([model(events) for model, events in self._each(batch)], dim=1)
 
-    def losses(self, batch: Batch) -> dict[str, Tensor]:
+    def own_losses(self, batch: Batch) -> dict[str, Tensor]:
         if self.training:  # Events of one time are stored by name, which would give items away.
             batch = shuffled(batch, batch.ages != batch.ages.roll(1))
         each = [model.losses(events, float(self.progress)) for model, events in self._each(batch)]

@@ -24,7 +24,7 @@ class BERT4RecConfig(SequenceEncoderConfig):
 class BERT4RecModel(SequenceModel):
     def __init__(self, config: BERT4RecConfig, vocabulary: Vocabulary) -> None:
         super().__init__(config, vocabulary)
-        self.tokens = Tokens(vocabulary, config.dim, config.length)
+        self.tokens = Tokens(config, vocabulary, config.length)
         self.encoder = config.transformer()
         self.head = ItemHead(vocabulary, config.dim, config.negatives)
 

@@ -30,7 +30,7 @@ class CCLConfig(SequenceEncoderConfig):
 class CCLModel(SequenceModel):
     def __init__(self, config: CCLConfig, vocabulary: Vocabulary) -> None:
         super().__init__(config, vocabulary)
-        self.tokens = Tokens(vocabulary, config.dim, config.length)
+        self.tokens = Tokens(config, vocabulary, config.length)
         self.encoder, self.generator = config.transformer(causal=True), config.transformer(layers=1)
         self.head = ItemHead(vocabulary, config.dim, config.negatives)
 

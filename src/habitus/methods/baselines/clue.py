@@ -39,7 +39,7 @@ class CLUEModel(SequenceModel):
     def __init__(self, config: CLUEConfig, vocabulary: Vocabulary) -> None:
         super().__init__(config, vocabulary)
         dim = config.dim
-        self.tokens = Tokens(vocabulary, dim, config.length)
+        self.tokens = Tokens(config, vocabulary, config.length)
         self.encoder = config.transformer(causal=True, key_dropout=config.key_dropout)
         self.projector = nn.Sequential(mlp(dim, dim, dim, dim), nn.BatchNorm1d(dim))
         self.predictor = mlp(dim, dim, dim)

@@ -1,6 +1,6 @@
 """CoLES: slices of one user's history lie close, and others' apart."""
 
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 import torch
@@ -33,6 +33,13 @@ class CoLESConfig(SequenceConfig):
     field_dim: int = Field(default=16, gt=0, le=4096)
     slices: int = Field(default=5, ge=2, le=64)
     longest: PositiveInt = 200  # slice
+    # It stays as pytorch-lifestream has it: its examples have no cut, nor its tokens a sum.
+    topics: Literal[0] = 0
+    ages: Literal[False] = False  # it has ages of its own
+    activity: Literal[False] = False
+    window_weight: float = Field(default=0, ge=0, le=0)
+    standardise: Literal[False] = False
+    averaging: float = Field(default=0, ge=0, lt=1)
     # Left to the log.
     shortest: PositiveInt | None = None
     least_events: PositiveInt | None = None  # of a user who is trained on

@@ -22,7 +22,7 @@ class IDICLConfig(SequenceConfig):
 class IDICLModel(SequenceModel):
     def __init__(self, config: IDICLConfig, vocabulary: Vocabulary) -> None:
         super().__init__(config, vocabulary)
-        self.tokens = Tokens(vocabulary, config.dim, config.length)
+        self.tokens = Tokens(config, vocabulary, config.length)
         self.dictionary = nn.Linear(config.dim, config.prototypes, bias=False)
 
     def forward(self, events: Batch) -> Tensor:

@@ -26,7 +26,7 @@ class LSTMModel(SequenceModel):
     def __init__(self, config: LSTMConfig, vocabulary: Vocabulary) -> None:
         super().__init__(config, vocabulary)
         dim, self.width = config.dim, 2 * config.dim
-        self.tokens = Tokens(vocabulary, dim, config.length)
+        self.tokens = Tokens(config, vocabulary, config.length)
         self.encoder = Recurrent(nn.LSTM(dim, dim, config.layers, batch_first=True))
         self.head = ItemHead(vocabulary, dim, config.negatives)
 

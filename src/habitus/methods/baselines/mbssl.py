@@ -20,15 +20,13 @@ from habitus.history.sampler import Sampler
 from habitus.history.vocabulary import Vocabulary, check_names
 from habitus.history.window import HistoryWindow
 from habitus.methods.base import Negatives
-from habitus.methods.baselines.bags import distinct_items
+from habitus.methods.baselines.bags import BagEmbedding, distinct_items
 from habitus.methods.baselines.base import Baseline, SequenceConfig
 from habitus.methods.baselines.item_graph import NEIGHBOURS, ItemGraph
-from habitus.methods.baselines.tokens import STD, field_sizes
-from habitus.nn.embeddings import CodeEmbedding, look_up
+from habitus.nn.embeddings import look_up
 from habitus.nn.losses.contrastive import contrast
 from habitus.nn.losses.items import ItemCounts, ItemScorer
 from habitus.nn.ragged import pad_rows, segment_sum
-from habitus.nn.tokens import field_codes
 
 BLEND, SWING_ITEMS, SPARED_FRACTION, GRAPH_USERS = 0.7, 32, 0.05, 64
 
@@ -89,12 +87,14 @@ class MBSSL(Baseline):
     description = "A graph network over each behaviour's items, with contrast between behaviours."
     config_type = MBSSLConfig
 
+    config: MBSSLConfig
+
     def __init__(self, config: MBSSLConfig, vocabulary: Vocabulary) -> None:
         super().__init__(config, vocabulary)
-        self.config, self.view, self.width = config, config.view(vocabulary), config.dim
+        self.view, self.width = config.view(vocabulary), config.dim
         behaviours, dim = config.behaviour_names(vocabulary), config.dim
         self.target = behaviours.index(str(config.target))
-        self.embedding = CodeEmbedding(field_sizes(vocabulary), dim, STD / 4)
+        self.embedding = BagEmbedding(config, vocabulary)
         self.graph = ItemGraph(vocabulary.size("item"), len(behaviours))
         # One for each of the two layers, and one for the score.
         self.relations = nn.Parameter(torch.ones(3, len(behaviours), dim))
@@ -102,6 +102,7 @@ class MBSSL(Baseline):
             nn.Linear(dim, dim), nn.Tanh(), nn.Linear(dim, len(behaviours))
         )
         self.scorer = ItemScorer(vocabulary, config.negatives, bias=False)
+        self.add_shared_parts(len(behaviours))
 
     def prepare(self, sampler: Sampler, event_index: EventIndex) -> None:
         history = sampler.history[np.random.default_rng(0).permutation(len(sampler.history))]
@@ -109,11 +110,12 @@ class MBSSL(Baseline):
         firsts = range(0, len(history), GRAPH_USERS)
         parts = (history[first : first + GRAPH_USERS] for first in firsts)
         self.graph.fit(distinct_items(view.inputs(event_index, part))[0] for part in parts)
+        super().prepare(sampler, event_index)
 
     def messages(self, bag: Batch) -> Tensor:
         """[N, 2, d]: what each edge carries to its user, in the first layer and the third."""
         index = bag.codes["item"], bag.segment_ids % bag.sequences
-        near = self.embedding(**field_codes(bag))
+        near = self.embedding.of_events(bag)
         rows = self.embedding.rows({"item": self.graph.neighbours[index].long().flatten()})
         far = look_up(self.embedding.table, rows.view(-1, NEIGHBOURS), self.graph.strengths[index])
         return torch.stack([near, far], dim=1)
@@ -125,11 +127,11 @@ class MBSSL(Baseline):
         layers = sums.unflatten(0, (-1, bag.sequences)).transpose(1, 2) * self.relations[:2]
         return (layers + self.attention(layers).softmax(2).transpose(2, 3) @ layers).mean(1)
 
-    def embed(self, batch: Batch) -> Tensor:
+    def pooled(self, batch: Batch) -> Tensor:
         bag, weights = distinct_items(batch)
         return self.users(bag, self.messages(bag), weights).mean(1)
 
-    def losses(self, batch: Batch) -> dict[str, Tensor]:
+    def own_losses(self, batch: Batch) -> dict[str, Tensor]:
         (bag, weights), config = distinct_items(batch), self.config
         main, auxiliary = Balanced.apply(self.messages(bag))
         contexts = (self.users(bag, main, weights) * self.relations[2]).flatten(0, 1)

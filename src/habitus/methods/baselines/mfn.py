@@ -44,7 +44,7 @@ class MFN(Baseline):
         super().__init__(config, vocabulary)
         self.view, self.width, dim = config.view(vocabulary), config.dim, config.dim
         length = max(config.short_length, config.long_length)
-        self.tokens = Tokens(vocabulary, dim, length, role=len(ROLES))
+        self.tokens = Tokens(config, vocabulary, length, role=len(ROLES))
         self.encoders = nn.ModuleList(config.transformer() for _ in range(2))
         self.co_attention = nn.Linear(dim, dim, bias=False)
         self.from_matrix = nn.Sequential(
@@ -56,6 +56,7 @@ class MFN(Baseline):
         rank = vocabulary.ranks("category")
         group = np.append(GROUPS, rank).clip(max=GROUPS - 1)
         self.register_buffer("group", torch.from_numpy(group))
+        self.add_shared_parts(sequences=3)
 
     def encode(self, k: int, events: Batch, hidden: Tensor) -> tuple[Tensor, Tensor]:
         """A sequence's mean state [B, d], and its mean embedding in each group [B, GROUPS, d]."""
@@ -75,10 +76,10 @@ class MFN(Baseline):
         weights = self.gate(parts.flatten(1)).softmax(1)
         return (parts * weights[:, :, None]).sum(1), macro, micro
 
-    def embed(self, batch: Batch) -> Tensor:
+    def pooled(self, batch: Batch) -> Tensor:
         return self.fuse(batch, torch.zeros_like(batch.ages, dtype=torch.bool))[0]
 
-    def losses(self, batch: Batch) -> dict[str, Tensor]:
+    def own_losses(self, batch: Batch) -> dict[str, Tensor]:
         is_read = batch.segment_ids % batch.sequences != RETENTION
         hidden = random_mask(batch, MASK_PROBABILITY) & is_read
         vector, macro, micro = self.fuse(batch, hidden)

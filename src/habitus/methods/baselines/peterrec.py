@@ -53,7 +53,7 @@ class PeterRecModel(SequenceModel):
     def __init__(self, config: PeterRecConfig, vocabulary: Vocabulary) -> None:
         super().__init__(config, vocabulary)
         dim, blocks = config.dim, range(config.blocks)
-        self.tokens = Tokens(vocabulary, dim, config.length)
+        self.tokens = Tokens(config, vocabulary, config.length)
         self.convolutions = nn.ModuleList(
             Convolution(dim, dilation) for block in blocks for dilation in DILATIONS[block % 2]
         )

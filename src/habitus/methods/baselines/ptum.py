@@ -22,7 +22,7 @@ class PTUMConfig(SequenceEncoderConfig):
 class PTUMModel(SequenceModel):
     def __init__(self, config: PTUMConfig, vocabulary: Vocabulary) -> None:
         super().__init__(config, vocabulary)
-        self.tokens = Tokens(vocabulary, config.dim, config.length, gap=OCTAVES)
+        self.tokens = Tokens(config, vocabulary, config.length, gap=OCTAVES)
         self.encoder, self.pool = config.transformer(), AttentionPooling(config.dim)
         self.head = ItemHead(vocabulary, config.dim, config.negatives)
 

@@ -7,8 +7,10 @@ from torch import Tensor, nn
 
 from habitus.history.batch import Batch
 from habitus.history.vocabulary import Vocabulary
+from habitus.methods.network import NetworkConfig
 from habitus.nn.embeddings import CodeEmbedding
-from habitus.nn.tokens import field_codes, hide_items
+from habitus.nn.tokens import AGES, age_code, field_codes, hide_items
+from habitus.nn.topic_path import TopicPath
 from habitus.schema import SCHEMA
 
 STD = 0.1
@@ -29,14 +31,21 @@ def octave_code(days: Tensor) -> Tensor:
 class Tokens(nn.Module):
     """The sum of an event's fields, its position from the newest event, and any further codes."""
 
-    def __init__(self, vocabulary: Vocabulary, dim: int, length: int, **fields: int) -> None:
+    def __init__(
+        self, config: NetworkConfig, vocabulary: Vocabulary, length: int, **fields: int
+    ) -> None:
         super().__init__()
         sizes = field_sizes(vocabulary) | {"mask": 1, "position": length, **fields}
-        self.embedding = CodeEmbedding(sizes, dim, STD)
+        sizes |= {"age": AGES} if config.ages else {}
+        self.embedding = CodeEmbedding(sizes, config.dim, STD)
         for field in ("position", "age"):
             if field in sizes:
                 self.embedding.start_smooth(self.embedding.of_field(field)[None])
-        self.first = nn.Parameter(STD * torch.randn(dim))
+        self.first = nn.Parameter(STD * torch.randn(config.dim))
+
+    def topic_path(self, is_topic: Tensor) -> TopicPath:
+        self.first[is_topic] = 0
+        yield self.first, is_topic
 
     def forward(
         self, events: Batch, hidden: Tensor | None = None, **fields: Tensor
@@ -44,7 +53,8 @@ class Tokens(nn.Module):
         """What an encoder takes: a learned first token [B, d], the events' [N, d], and offsets."""
         codes = field_codes(events)
         codes |= {} if hidden is None else hide_items(events, hidden)
-        tokens = self.embedding(**codes, **fields, position=events.positions)
+        codes |= {"age": age_code(events.ages)} if "age" in self.embedding.sizes else {}
+        tokens = self.embedding(**codes | fields, position=events.positions)
         return self.first.expand(events.size, -1), tokens, events.offsets
 
 

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from habitus.nn.ragged import pad_rows
+from habitus.nn.topic_path import TopicPath
 
 ACROSS, WITHIN = 0, 1
 
@@ -30,6 +31,14 @@ class PooledAttention(nn.Module):
             for w in (w_q, w_k, w_v)
         )  # [K, 2, H, d, d_k]
         self.w_o = nn.Parameter(w_o.contiguous())
+
+    def topic_path(self, is_topic: Tensor) -> TopicPath:
+        """W_V W_O starts as the identity."""
+        heads, identity = self.w_v.shape[2], torch.eye(len(is_topic))
+        self.w_v.copy_(identity.unflatten(1, (heads, -1)).transpose(0, 1))
+        self.w_o.copy_(identity)
+        yield self.w_v, is_topic.view(heads, 1, -1)
+        yield self.w_o, is_topic
 
     def forward(self, tokens: Tensor, offsets: Tensor) -> Tensor:
         """From [N, d] and [B * K + 1] to [B, K, 2, d]. With K = 1, the part across is zero."""

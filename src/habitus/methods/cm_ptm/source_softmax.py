@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from habitus.history.vocabulary import Usage
-from habitus.nn.distributed import global_mean
 from habitus.nn.losses.sampled_softmax import NegativeSampler, sampled_log_softmax
 
 
@@ -43,22 +42,25 @@ class SourceSoftmax(nn.Module):
     def carry_over(self, old: "SourceSoftmax") -> None:
         self.table.weight[torch.searchsorted(self.keys, old.keys)] = old.table.weight
 
+    def start_from(self, initial: Tensor) -> None:
+        self.table.weight.detach()[:, :-1] = initial[(self.keys & 0xFFFF_FFFF) - 1]
+
     def forward(self, contexts: Tensor, codes: Tensor) -> Tensor:
-        """From [B, S, d] and target codes [B, S], 0 for none: the sum of the sources' means."""
-        totals = [contexts.new_zeros((), dtype=torch.float32)] * codes.shape[1]
+        """[B, S]: log-probabilities of the target codes [B, S], from [B, S, d]; 0 for code 0."""
+        found = contexts.new_zeros(codes.shape, dtype=torch.float32)
         for source, (context, code) in enumerate(zip(contexts.unbind(1), codes.T, strict=True)):
             valid = code.nonzero()[:, 0]
             if len(valid):
                 classes = torch.searchsorted(self.keys, source << 32 | code[valid])
-                totals[source] = self._total_cross_entropy(source, context[valid], classes)
-        return global_mean(torch.stack(totals), codes.count_nonzero(dim=0)).sum()
+                found[valid, source] = self._log_softmax(source, context[valid], classes)
+        return found
 
-    def _total_cross_entropy(self, source: int, contexts: Tensor, classes: Tensor) -> Tensor:
+    def _log_softmax(self, source: int, contexts: Tensor, classes: Tensor) -> Tensor:
         first, stop = self.bounds[source : source + 2]
         if self.samplers[source].is_exact:
             rows = self.table(torch.arange(first, stop, device=classes.device))
             logits = F.linear(contexts, rows[:, :-1], rows[:, -1])
-            return F.cross_entropy(logits, classes - first, reduction="sum")
+            return -F.cross_entropy(logits, classes - first, reduction="none").float()
         sample, examples = (
             self.samplers[source](),
             torch.arange(len(classes), device=classes.device),
@@ -70,4 +72,4 @@ class SourceSoftmax(nn.Module):
             contexts, drawn[:, :-1], drawn[:, -1] - sample.probability.log()
         ).float()
         negatives = sample.mask_positives(negatives, examples, classes - first)
-        return -sampled_log_softmax(positives, examples, negatives).sum()
+        return sampled_log_softmax(positives, examples, negatives)

@@ -5,6 +5,7 @@ from typing import Self
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
+from habitus.history.cutoff_sampler import HORIZONS, CutoffSampler, extent
 from habitus.history.event_index import EventIndex
 from habitus.history.sampler import Sampler
 from habitus.history.vocabulary import Vocabulary
@@ -12,9 +13,6 @@ from habitus.history.window import HistoryWindow
 from habitus.instants import DAY
 from habitus.methods.base import Config
 from habitus.methods.forecast.decayed_counts import commonest_event_types
-from habitus.methods.forecast.sampler import CutoffSampler, extent
-
-HORIZONS = (1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4)  # fractions of the log's span
 
 
 class ForecastConfig(Config):

@@ -55,15 +55,15 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from habitus.history.batch import Batch
+from habitus.history.cutoff_sampler import HORIZONS, extent
 from habitus.history.event_index import EventIndex
 from habitus.history.sampler import Sampler
 from habitus.history.vocabulary import Vocabulary
 from habitus.instants import format_days
 from habitus.methods.base import Dimensions, Method, Question
-from habitus.methods.forecast.config import HORIZONS, ForecastConfig
+from habitus.methods.forecast.config import ForecastConfig
 from habitus.methods.forecast.decayed_counts import DecayedCounts, DecayedEvents, signed_log
 from habitus.methods.forecast.level_fractions import LevelFractions
-from habitus.methods.forecast.sampler import extent
 from habitus.methods.forecast.scorer import (
     ItemLogits,
     RepeatAwareScorer,

@@ -10,8 +10,8 @@ from torch.nn import functional as F
 
 from habitus.history.vocabulary import Vocabulary
 from habitus.methods.forecast.decayed_counts import DecayedEvents, signed_log
-from habitus.methods.forecast.topics import Topics
 from habitus.nn.ragged import segment_reduce, segment_sum, size_from
+from habitus.nn.topics import Topics
 from habitus.nn.transfer import carry_in_place
 
 RECENT_SCALE, LONG_SCALE = 4, 5  # indices into the time scales of the counts

@@ -3,25 +3,30 @@
 Shapes: B examples, N events in a sequence of all of them, d = `dim`.
 """
 
-from typing import NamedTuple
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from habitus.history.action_roles import INSTALL, ROLES, UNINSTALL
+from habitus.history.action_roles import INSTALL, LAUNCH, ROLES, UNINSTALL
 from habitus.history.batch import Batch
-from habitus.history.usage_view import CHANGES, LAUNCHES, RETENTION
+from habitus.history.usage_view import CHANGES, COUNTED, LAUNCHES, RETENTION
 from habitus.history.vocabulary import Vocabulary
-from habitus.methods.base import Method
 from habitus.methods.mafn.codebook import Codebook
 from habitus.methods.mafn.config import MAFNConfig
+from habitus.methods.network import Network
 from habitus.nn.bags import unit_sum
 from habitus.nn.embeddings import CodeEmbedding
 from habitus.nn.losses.contrastive import info_nce
 from habitus.nn.losses.items import ItemCounts, ItemScorer
+from habitus.nn.losses.repeats import RepeatMixture, Used
 from habitus.nn.pooling import mean_state
+from habitus.nn.ragged import segment_sum
 from habitus.nn.tokens import AGES, age_code, hide_items, item_codes, random_mask
+from habitus.nn.topic_path import TopicPath, through
 
 TEMPERATURE, IN_BATCH_NEGATIVES, MASK_PROBABILITY = 0.1, 31, 0.15
 # The default first stage: this fraction of an epoch or of `minutes`, and at most these examples.
@@ -73,20 +78,22 @@ class Fusion(nn.Module):
         return torch.cat(list(fused), dim=1) if self.variant == "concat" else fused.sum(0)
 
 
-class MAFN(Method):
+class MAFN(Network):
     name = "mafn"
     description = "Short-term interests from launches, fused with long-term ones from installs."
     config_type = MAFNConfig
     top, default_tune = ("fusion.",), "top"
 
+    config: MAFNConfig
     is_second_stage: Tensor
 
     def __init__(self, config: MAFNConfig, vocabulary: Vocabulary) -> None:
         super().__init__(config, vocabulary)
         assert config.positive_weight, "not fitted"
-        self.config, self.positive_weight, dim = config, config.positive_weight, config.dim
-        self.view = config.view(vocabulary)
+        self.positive_weight, dim = config.positive_weight, config.dim
         self.has_short, self.has_long = config.interests != "long", config.interests != "short"
+        counted = config.counted_length * config.activity
+        self.view = replace(config.view(vocabulary), counted_length=counted)
         interests = self.has_short + self.has_long
         self.width = dim * (interests if config.fusion == "concat" else 1)
         applies = {
@@ -128,6 +135,16 @@ class MAFN(Method):
         }
         self.scorers = nn.ModuleDict(self.scorer)  # registers them, but hides their type
         self.register_buffer("is_second_stage", torch.tensor(False))
+        self.repeats = RepeatMixture(dim) if config.repeats and self.has_short else None
+        self.add_shared_parts(COUNTED + self._sources * bool(counted))
+
+    def topic_path(self, is_topic: Tensor) -> TopicPath:
+        if self.has_long:
+            self.retain_type[is_topic] = 0
+            yield self.retain_type, is_topic
+            yield from through(cast(nn.Linear, self.long_pool[0]), is_topic, gain=0.5)
+        yield self.retention_bias, is_topic
+        yield self.fusion.f, is_topic
 
     def before_step(self, epochs: float, examples: int, time_fraction: float) -> None:
         if self.config.first_stage_epochs is not None:
@@ -140,9 +157,23 @@ class MAFN(Method):
     def statistics(self) -> dict[str, int | float]:
         return {"codebook_entries_in_use": book.in_use} if (book := self.fusion.codebook) else {}
 
-    def embed(self, batch: Batch) -> Tensor:
+    def pooled(self, batch: Batch) -> Tensor:
         interests = self.interests(batch, self.retention(batch)[0], masked=set())
         return self.fusion.join(self.fusion(torch.stack([i.vector for i in interests.values()])))
+
+    def counted(self, batch: Batch) -> Batch:
+        """The launches that are only counted get a sequence for each source."""
+        if self.has_short != self.has_long:  # a removed module's events are not counted either
+            batch = batch.where((batch.codes["role"] == LAUNCH) == self.has_short)
+        if batch.sequences == COUNTED:
+            return batch
+        users, sequence = batch.segment_ids // batch.sequences, batch.segment_ids % batch.sequences
+        sequence = sequence + (sequence == COUNTED) * (batch.codes["source"] - 1).clamp(min=0)
+        count = COUNTED + self._sources
+        segment_ids = users * count + sequence
+        lengths = segment_sum(segment_ids, batch.size * count, torch.ones_like(segment_ids))
+        order = (segment_ids * 2**32 + batch.rows).argsort()
+        return Batch(F.pad(lengths.cumsum(0), (1, 0)), count, {}, batch.ages[order])
 
     def retention(self, batch: Batch) -> tuple[Tensor, ItemCounts]:
         """r = dropout(x / ‖x‖) E + b, and x. It is the long-term side's, and goes with it."""
@@ -195,6 +226,9 @@ class MAFN(Method):
                 p, q = F.normalize(self.fusion(e), dim=-1)
                 others = range(1, 1 + IN_BATCH_NEGATIVES)
                 losses[task] = info_nce(p @ self.user_form, q, q, others, TEMPERATURE)
+        if self.has_window(batch):
+            vectors = self.mixed(self.fusion.join(self.fusion(e)), batch)
+            losses |= self.window_losses(vectors, batch)
         return losses
 
     def _tokens(self, events: Batch, field: str, hide: bool) -> tuple[Tensor, Tensor]:
@@ -212,7 +246,11 @@ class MAFN(Method):
         later = ItemCounts.of(batch.future.segment_ids, batch.future.codes["item"])
         if self.config.log_counts:
             later = later._replace(counts=later.counts.log1p())
-        return self.scorer["dist"].cross_entropy(self.embedding, self.distribution(e_short), later)
+        contexts, mixed = self.distribution(e_short), None
+        if self.repeats:
+            used = Used(batch.segment_ids // batch.sequences, batch.codes["item"], batch.positions)
+            mixed = partial(self.repeats, contexts, used)
+        return self.scorer["dist"].cross_entropy(self.embedding, contexts, later, mixed)
 
     def _reconstruction_loss(self, long: Interest) -> Tensor:
         """Task 2: a decoder that sees e_L, types and times names each app."""

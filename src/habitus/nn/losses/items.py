@@ -1,5 +1,6 @@
 """Losses that score every item by its shared embedding, estimated from a sample of the items."""
 
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -48,12 +49,23 @@ class ItemScorer(nn.Module):
             nn.Embedding.from_pretrained(log_frequency, False, sparse=True) if bias else None
         )
 
-    def cross_entropy(self, embedding: CodeEmbedding, contexts: Tensor, own: ItemCounts) -> Tensor:
-        """KL(p ‖ softmax), where p is a row's fraction of counts; a mean over the rows with any."""
+    def cross_entropy(
+        self,
+        embedding: CodeEmbedding,
+        contexts: Tensor,
+        own: ItemCounts,
+        mixed: Callable[[Tensor, Tensor, Tensor], Tensor] | None = None,
+    ) -> Tensor:
+        """KL(p ‖ softmax), where p is a row's fraction of counts; a mean over the rows with any.
+
+        `mixed` may change the log-probabilities, given their rows and items.
+        """
         totals = own.counts.new_zeros(len(contexts)).index_add(0, own.rows, own.counts)
         p = own.counts / totals[own.rows]
         logits, others, _ = self._logits(embedding, contexts, own, correct=True)
         log_softmax = sampled_log_softmax(logits, own.rows, others)
+        if mixed:
+            log_softmax = mixed(own.rows, own.items, log_softmax)
         return global_mean((p * (p.log() - log_softmax)).sum(), totals.count_nonzero())
 
     def item_cross_entropy(

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from habitus.methods.forecast.topics import Topics
+from habitus.nn.topics import Topics
 
 
 def test_each_planted_group_of_items_gets_a_topic_of_its_own():

@@ -6,8 +6,8 @@ import pytest
 from logs import START, open_history
 
 import habitus
+from habitus.history.cutoff_sampler import CutoffSampler
 from habitus.instants import DAY
-from habitus.methods.forecast.sampler import CutoffSampler
 from habitus.methods.forecast.view import FullHistoryView
 
 

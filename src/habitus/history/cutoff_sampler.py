@@ -1,4 +1,4 @@
-"""Training examples for forecasts: many users at one cutoff, and what each did afterwards."""
+"""Training examples at calendar cutoffs: many users at one cutoff, and what each did afterwards."""
 
 from dataclasses import replace
 
@@ -13,6 +13,7 @@ from habitus.history.window import HistoryWindow
 from habitus.instants import DAY
 from habitus.store.spans import Span
 
+HORIZONS = (1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4)  # to forecast, as fractions of the log's span
 CANDIDATES, BATCHES_AT_ONCE = 8, 256
 # A user who has been quiet for this fraction of the span is half as likely to be drawn.
 QUIET_FRACTION = 1 / 6
@@ -36,13 +37,14 @@ class CutoffSampler(Sampler):
     probabilities that a model learns are unbiased. Later cutoffs are drawn more often."""
 
     def __init__(
-        self, history: HistoryWindow, event_index: EventIndex, cuts: Cuts, min_days: float
+        self, history: HistoryWindow, event_index: EventIndex, cuts: Cuts, min_days: float = 0
     ) -> None:
-        """Every cutoff is at least `min_days` before the log's end."""
+        """Cutoffs are at least `min_days` before the log's end; by default, the least horizon."""
         self._event_index = event_index
         self._start, self._end = extent(history)
         self._gaps = _span(history).gaps
-        self._latest = self._end - max(2, round(min_days * DAY))
+        lead = min_days * DAY or HORIZONS[0] * (self._end - self._start)
+        self._latest = self._end - max(2, round(lead))
         is_in_time = history.store.time[history.starts] <= self._latest
         self.history = history[is_in_time]
         # Only the total matters, as users are drawn afresh: one with few events has as many turns.
