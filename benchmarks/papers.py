@@ -1,140 +1,113 @@
-"""Runs `compare` for the papers' tables on public data, and prints them.
+"""Tests the papers' claims by their own protocol, and prints the tables of docs/papers.md.
 
-python benchmarks/papers.py SHARED WORK [--minutes 0.5] [--workers 2] [--logs NAME...]
+python benchmarks/papers.py DATA WORK [--logs NAME...] [--groups NAME...] [--set K=V]...
 
-Every model trains for `--minutes` on one thread. WORK keeps the models and the predictions, so
-the same command resumes a run that was stopped, or prints a finished one's tables again.
+Every model trains on one thread, for `--examples`. WORK keeps the predictions, so the same command
+resumes a run that was stopped, or prints a finished one's tables again. Several can share a WORK.
 """
 
 import argparse
 import json
-import multiprocessing
-import os
-import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-import pandas as pd
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 from filelock import FileLock
-from papers_tables import print_tables
-from papers_tasks import LOGS, open_suite, svd_table
+from papers_tables import SEEDS, print_tables
+from papers_tasks import LOGS, SIMULATED_LOG, open_suite
+from quality import UNTRAINED
 
 import habitus
-from habitus.history.window import HistoryWindow
-from habitus.instants import parse_instant
+from habitus.evaluation.evaluate import EvaluationSettings, run_evaluation
+from habitus.key_values import parse_pairs
+from habitus.progress import console
+from habitus.tasks import make_task, open_context
+from habitus.training.devices import one_thread
 
-UNTRAINED = "minutes=1e-9 learning_rate=1e-12 validation_share=0"
-# Each ablated log's coarse-grained source, and its others.
-ABLATED = {
-    "simulated": ("gameapps", "appstore,gamecenter"),
-    "oulad": ("vle", "assessment,registration"),
+HEAD_USERS = 4000
+PRETRAINED_USERS = (300, 3000)  # beside all of them
+OWN = ("cm-ptm", "mafn")
+CASCADE = ["T1", "T2", "T3", "T4"]
+ABLATIONS = {
+    "cm-ptm": {
+        "w/o fine-grained": "sources=gameapps",
+        "w/o coarse-grained": "sources=appstore,gamecenter",
+        "w/o multi-seq": "multi_sequence=false",
+        **{f"w/o {t}": "tasks=" + ",".join(k for k in CASCADE if k != t) for t in CASCADE},
+        "w/o cascaded": "cascade=false",
+        **{f"λ = {weight}": f"inter_weight={weight}" for weight in (0.1, 0.9)},
+    },
+    "mafn": {
+        "w/o LIM": "interests=short",
+        "w/o SIM": "interests=long",
+        **{f"{kind} fusion": f"fusion={kind}" for kind in ("concat", "attention", "gate")},
+        **{f"w/o L_{loss}": f"masked={loss}" for loss in ("dist", "re", "sem", "user")},
+    },
 }
-HEADS = {"seeds": 3, "most_users": 4000}
-TIMED_USERS, PROBED_USERS = 2000, 500
-KINDS = ("untrained", "methods")
 
 
 def groups(log):
     """For each group of runs on a log, each run's title and its method with settings."""
     names = [method["name"] for method in habitus.list_methods()]
-    found = {"methods": {name: name for name in names}}
-    if log != "simulated":
-        found["untrained"] = {f"{name}, untrained": f"{name} {UNTRAINED}" for name in names}
-    if log not in ABLATED:
+    found = {name: {name: name} for name in names}
+    for name in OWN:
+        found[name] |= {f"{name}, seed {seed}": f"{name} seed={seed}" for seed in SEEDS[1:]}
+    if log != SIMULATED_LOG:
+        for name in set(names) - {"forecast"}:
+            found[name][f"{name}, untrained"] = f"{name} {UNTRAINED}"
         return found
-    tasks = ["T1", "T2", "T3", "T4"]
-    cm_ptm = {
-        "another seed": "seed=1",
-        "w/o fine-grained": f"sources={ABLATED[log][0]}",
-        "w/o coarse-grained": f"sources={ABLATED[log][1]}",
-        "w/o multi-seq": "multi_sequence=false",
-        **{f"w/o {t}": "tasks=" + ",".join(kept for kept in tasks if kept != t) for t in tasks},
-        "w/o cascaded": "cascade=false",
-        **{f"λ = {weight}": f"inter_weight={weight}" for weight in (0.1, 0.3, 0.7, 0.9)},
-    }
-    losses = ["dist", "re", *["sem"] * (log == "simulated"), "user"]  # sem needs uninstalls
-    mafn = {
-        "another seed": "seed=1",
-        "w/o LIM": "interests=short",
-        "w/o SIM": "interests=long",
-        **{f"{kind} fusion": f"fusion={kind}" for kind in ("concat", "attention", "gate")},
-        **{f"w/o L_{loss}": f"masked={loss}" for loss in losses},
-    }
-    for name, variants in {"cm-ptm": cm_ptm, "mafn": mafn}.items():
-        found[name] = {f"{name}, {title}": f"{name} {text}" for title, text in variants.items()}
-    return found
+    for name, variants in ABLATIONS.items():
+        found[f"{name}-ablations"] = {f"{name}, {k}": f"{name} {v}" for k, v in variants.items()}
+    sizes = [(name, users) for name in OWN for users in PRETRAINED_USERS]
+    return found | {"users": {f"{m}, {n:,} users": f"{m} users={n}" for m, n in sizes}}
 
 
-def run_group(args, log, group):
-    folder, done = args.work / log / group, args.work / log / f"{group}.json"
-    with FileLock(args.work / f"{log}.lock"):
-        suite = open_suite(args.shared, args.work / log, log)
-    with FileLock(args.work / log / f"{group}.lock"):
-        if done.exists():
-            if json.loads(done.read_text())["minutes"] != args.minutes:
-                raise SystemExit(f"{args.work} holds a run with other --minutes.")
-            return
-        started, facts = time.perf_counter(), {"minutes": args.minutes}
-        options = suite.options | HEADS | {"output": folder}
-        if group == "svd":
-            habitus.evaluate(suite.store, tasks=suite.tasks, embeddings=svd_table(suite), **options)
-            facts["features"] = {"svd": "vectors", "counts": "counts"}
-        elif group == "lengths":
-            facts["lengths"] = {kind: length_shares(suite, args.work / log, kind) for kind in KINDS}
-        else:
-            runs, config = groups(log)[group], {"minutes": args.minutes}
-            habitus.compare(suite.store, list(runs.values()), suite.tasks, config=config, **options)
-            facts["features"] = {title: f"vectors:{spec}" for title, spec in runs.items()}
-        if group == "methods":
-            facts["speeds"] = dict(speeds(suite, f) for f in sorted(folder.glob("models/*/")))
-        done.write_text(json.dumps(facts | {"seconds": time.perf_counter() - started}))
+def pretrained(suite, spec, shared):
+    """Up to the heads' training cutoff, on every user or on the first so many."""
+    method, *pairs = spec.split()
+    settings, log = shared | parse_pairs("A setting", pairs), suite.store
+    if method == "forecast":  # which has no presets
+        settings.pop("preset", None)
+    if users := settings.pop("users", None):
+        log = pq.read_table(suite.events, filters=pc.field("user") < int(users))
+    return habitus.pretrain(log, method, until=suite.cutoffs[0], **settings)
 
 
-def speeds(suite, folder):
-    """A model's examples a second in training, and users a second in embedding."""
-    model, users = habitus.load(folder), suite.store.users["user"].to_pylist()
-    users = users[:: 1 + len(users) // TIMED_USERS]
-    started = time.perf_counter()
-    model.embed(suite.store, at=suite.options["at"], users=users)
-    embedding = len(users) / (time.perf_counter() - started)
-    return model.method.name, [
-        model.training["examples"] / model.training["train_seconds"],
-        embedding,
-    ]
-
-
-def length_shares(suite, folder, group):
-    """For each model, the share of a dimension's variance that the history's length explains,
-    as a mean over its dimensions."""
-    store, shares = suite.store, {}
-    history = HistoryWindow.before(store, parse_instant(suite.options["at"]))
-    history = history[history.lengths > 0]
-    history = history[:: 1 + len(history) // PROBED_USERS]
-    for model in map(habitus.load, sorted(folder.glob(f"{group}/models/*/"))):
-        vectors = pd.DataFrame(model.apply(history, None))
-        vectors = vectors.loc[:, vectors.std() > 0].rank()
-        shares[model.method.name] = (
-            vectors.corrwith(pd.Series(history.lengths).rank()) ** 2
-        ).mean()
-    return shares
+def run_group(args, suite, folder, runs):
+    shared = {"examples": args.examples, "validation_share": 0} | parse_pairs("--set", args.set)
+    asked = {"settings": shared, "head": args.head, "runs": runs}
+    if (done := folder.with_suffix(".json")).exists():
+        if json.loads(done.read_text()) != asked:
+            raise SystemExit(f"{done} is of a run with other settings.")
+        return
+    models = {title: pretrained(suite, spec, shared) for title, spec in runs.items()}
+    protocol = EvaluationSettings(args.head, seeds=1, most_users=HEAD_USERS)
+    with open_context(suite.store, suite.tasks, is_tested=True, **suite.options) as context:
+        plans = protocol.split_tasks([make_task(t, context) for t in suite.tasks], False)
+        found = run_evaluation(context, plans, models, protocol, "cpu", as_papers=True)
+    pq.write_table(found.predictions, folder.with_suffix(".parquet"))
+    done.write_text(json.dumps(asked))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shared", type=Path)
+    parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--minutes", type=float, default=0.5)
-    parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--examples", type=int, default=5000)
+    parser.add_argument("--head", default="lightgbm")
+    parser.add_argument("--set", action="append", default=[], help="for every method")
     parser.add_argument("--logs", nargs="+", default=LOGS)
+    parser.add_argument("--groups", nargs="+", help="methods, METHOD-ablations or users")
     args = parser.parse_args()
-    args.work.mkdir(parents=True, exist_ok=True)
-    os.environ["OMP_NUM_THREADS"] = os.environ["LOKY_MAX_CPU_COUNT"] = "1"
-    runs = [(log, group) for log in args.logs for group in ("svd", *groups(log))]
-    probes = [(log, "lengths") for log in args.logs if "untrained" in groups(log)]
-    with ProcessPoolExecutor(args.workers, multiprocessing.get_context("spawn")) as workers:
-        for jobs in (runs, probes):
-            for job in [workers.submit(run_group, args, *job) for job in jobs]:
-                job.result()
+    console.quiet = True
+    for log in args.logs:
+        (folder := args.work / log).mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / "store.lock"):
+            suite = open_suite(args.data, folder, log)
+        for group, runs in groups(log).items():
+            if group in (args.groups or [group]):
+                with FileLock(folder / f"{group}.lock"), one_thread():
+                    run_group(args, suite, folder / group, runs)
     print_tables(args.work, args.logs)
 
 

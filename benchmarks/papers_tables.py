@@ -1,50 +1,51 @@
 """Turns the predictions of benchmarks/papers.py into tables, with paired intervals."""
 
 import json
-from statistics import geometric_mean
+from collections import defaultdict
 
 import numpy as np
 import pandas as pd
 from harness import print_table
+from papers_tasks import SIMULATED_LOG
 
 from habitus.evaluation.bootstrap import estimate, mean_of, resamples, weighted
+from habitus.evaluation.metrics import measure
 
-SIMULATED = "simulated"
-FAMILIES = ("churn", "labels")  # shown on their own
+SEEDS = (0, 1, 2)  # of CM-PTM's and MAFN's pre-training
+REAL = "Mean of the real"
+# Feature sets: the vectors alone, with the profile, and with counts as well.
+ALONE, WITH_PROFILE, WITH_ALL = "vectors", "profile+vectors", "all"
+COUNTS = "profile+counts"
 
 
 def scores(folder):
-    """Each run's AUC, and then the same under each resample of the users, which runs share.
+    """By feature set: the AUC, then the same under each resample of the users, which all share.
 
-    It is a mean over families of tasks, of the mean over their tasks and the heads' seeds.
-    Each family's own is under (run, family).
+    It is a mean over the families of tasks, of the mean over their tasks. Under (metric, set) is
+    that mean of another metric. A set that has several seeds also has their mean.
     """
     found, users, weights = {}, None, None
     for done in sorted(folder.glob("*.json")):
-        if not (runs := json.loads(done.read_text()).get("features")):
-            continue
-        if done.stem in ("methods", "untrained"):
-            runs |= {
-                f"counts + {t}": f.replace("vectors:", "all:")
-                for t, f in runs.items()
-                if "vectors:" in f
-            }
-        columns = ["task", "features", "seed", "user", "label", "score"]
-        predictions = pd.read_parquet(done.with_suffix("") / "predictions.parquet", columns=columns)
+        predictions = pd.read_parquet(done.with_suffix(".parquet"))
         if users is None:
             users = np.unique(predictions.user)
             weights = np.hstack([np.ones((len(users), 1), np.float32), *resamples(len(users))])
-        by_features = predictions.groupby("features")
-        for title, features in runs.items():
-            families = {}
-            for (task, _), rows in by_features.get_group(features).groupby(["task", "seed"]):
-                places, score = np.searchsorted(users, rows.user), rows[["score"]].to_numpy()
-                auc = weighted(places, len(users), rows.label.to_numpy(), score, False)
-                families.setdefault(task.split(":")[0], []).append(auc)
-            means = {family: mean_of(aucs)(weights) for family, aucs in families.items()}
-            found[title] = np.mean(list(means.values()), axis=0)
-            found |= {(title, family): draws for family, draws in means.items()}
+        for features, own in predictions[~predictions.features.isin(found)].groupby("features"):
+            aucs, others = defaultdict(list), []
+            for task, rows in own.groupby("task"):
+                family, labels, score = task.split(":")[0], rows.label.to_numpy(), rows[["score"]]
+                places = np.searchsorted(users, rows.user)
+                aucs[family].append(weighted(places, len(users), labels, score.to_numpy(), False))
+                others.append(measure(labels, score.to_numpy(), False, 1) | {"family": family})
+            found[features] = np.mean([mean_of(each)(weights) for each in aucs.values()], axis=0)
+            means = pd.DataFrame(others).groupby("family")[["recall_top_5", "f1"]].mean().mean()
+            found |= {(metric, features): value for metric, value in means.items()}
     return found
+
+
+def over_seeds(found, features, name):
+    keys = [f"{features}:{name}", *(f"{features}:{name}, seed {seed}" for seed in SEEDS[1:])]
+    return np.mean([found[key] for key in keys if key in found], axis=0)
 
 
 def change(draws):
@@ -54,62 +55,65 @@ def change(draws):
     return f"**{text}**" if found["low"] * found["high"] > 0 else text
 
 
-def print_gains(work, by_log, real, methods):
-    """What training adds, and where."""
-    mean, rows = by_log["real"], []
-    lengths = [json.loads((work / log / "lengths.json").read_text())["lengths"] for log in real]
+def print_lifts(title, found, methods):
+    """What each method's vectors add to the profile, and how that compares."""
+    rows = [["None", f"{found['profile'][0]:.3f}", *_others(found, "profile"), *[""] * 4]]
     for name in methods:
-        raw = f"{name}, untrained"
-        shares = (np.mean([log[kind][name] for log in lengths]) for kind in lengths[0])
+        own = over_seeds(found, WITH_PROFILE, name)
+        rivals = [over_seeds(found, WITH_PROFILE, rival) for rival in ("cm-ptm", "mafn")]
         rows.append([
-            name,
-            change(mean[name] - mean[raw]),
-            f"{sum(by_log[log][name][0] > by_log[log][raw][0] for log in real)}",
-            *(change(mean[name, f] - mean[raw, f]) if (raw, f) in mean else "" for f in FAMILIES),
-            change(mean[f"counts + {name}"] - mean[f"counts + {raw}"]),
-            " → ".join(f"{share:.0%}" for share in shares),
+            name, f"{own[0]:.3f}", *_others(found, f"{WITH_PROFILE}:{name}"),
+            change(own - found["profile"]),
+            *("" if np.array_equal(own, rival) else change(own - rival) for rival in rivals),
+            change(over_seeds(found, WITH_ALL, name) - found[COUNTS]),
         ])  # fmt: skip
-    header = ["All tasks", "Logs won", "Churn", "Attributes", "Beside counts", "Length"]
-    print_table(["Trained, less untrained", *header], rows)
+    gains = ["Over None", "Over cm-ptm", "Over mafn", "Added to counts"]
+    print_table([title, "AUC", "Recall in the top 5%", "F1", *gains], rows)
+
+
+def _others(found, features):
+    return [f"{found[metric, features]:.3f}" for metric in ("recall_top_5", "f1")]
+
+
+def print_gains(by_log, real, methods):
+    rows = []
+    for name in methods:
+        trained, untrained = f"{ALONE}:{name}", f"{ALONE}:{name}, untrained"
+        if untrained in by_log[REAL]:
+            won = sum(by_log[log][trained][0] > by_log[log][untrained][0] for log in real)
+            before, after = by_log[REAL][untrained], by_log[REAL][trained]
+            rows.append([name, f"{before[0]:.3f}", f"{after[0]:.3f}", change(after - before), won])
+    print_table(["Vectors alone", "Untrained", "Trained", "Gain", "Logs won"], rows)
+
+
+def print_variants(folder, found):
+    """Each beside the mean of its method's seeds, as are those seeds themselves."""
+    for group in ("cm-ptm", "cm-ptm-ablations", "mafn", "mafn-ablations", "users"):
+        if (done := folder / f"{group}.json").exists():
+            rows = []
+            for title in json.loads(done.read_text())["runs"]:
+                full = over_seeds(found, WITH_PROFILE, title.split(",")[0])
+                own = found[f"{WITH_PROFILE}:{title}"]
+                rows.append([title, change(own - full), change(own - found["profile"])])
+            print_table(["Simulated", "Over the full method", "Over None"], rows)
 
 
 def print_tables(work, logs):
     by_log = {log: scores(work / log) for log in logs}
-    real = [log for log in logs if log != SIMULATED]
-    by_log["real"] = {
-        key: np.mean([by_log[log][key] for log in real if key in by_log[log]], axis=0)
-        for key in set().union(*(by_log[log] for log in real))
-    }
-    mean, columns = by_log["real"], [*real, "real", *[SIMULATED] * (SIMULATED in logs)]
-    speeds = [json.loads((work / log / "methods.json").read_text())["speeds"] for log in real]
-    ranked = sorted([*speeds[0], "counts", "svd"], key=lambda name: -mean[name][0])
-    methods = [name for name in ranked if name in speeds[0]]
-
-    print_table(
-        ["AUC", *columns],
-        [[name, *(f"{by_log[log][name][0]:.3f}" for log in columns)] for name in ranked],
-    )
-    print_table(
-        ["Real logs", "Less cm-ptm", "With counts, less counts", "Train", "Embed"],
-        [
-            [
-                name,
-                change(mean[name] - mean["cm-ptm"]) if name != "cm-ptm" else "",
-                change(mean[f"counts + {name}"] - mean["counts"]),
-                *(f"{geometric_mean(log[name][k] for log in speeds):,.0f}" for k in range(2)),
-            ]
-            for name in methods
-        ],
-    )
-    print_gains(work, by_log, real, methods)
-    ablated = {log: by_log[log] for log in logs if "cm-ptm, another seed" in by_log[log]}
-    for name in ("cm-ptm", "mafn") if ablated else ():
-        files = (json.loads((work / log / f"{name}.json").read_text()) for log in ablated)
-        titles = max((file["features"] for file in files), key=len)
-        rows = [[name, *(f"{runs[name][0]:.3f}" for runs in ablated.values())]]
-        for title in titles:
-            changes = (change(r[title] - r[name]) if title in r else "" for r in ablated.values())
-            rows.append([title.removeprefix(f"{name}, "), *changes])
-        print_table(["AUC, and its change", *ablated], rows)
-    seconds = sum(json.loads(done.read_text())["seconds"] for done in work.glob("*/*.json"))
-    print(f"The runs took {seconds / 60:.0f} minutes of one core.")
+    if real := [log for log in logs if log != SIMULATED_LOG]:
+        common = set.intersection(*(set(by_log[log]) for log in real))
+        by_log[REAL] = {key: np.mean([by_log[log][key] for log in real], axis=0) for key in common}
+    first = by_log[REAL if real else SIMULATED_LOG]
+    methods = [done.stem for done in (work / logs[0]).glob("*.json")]
+    methods = [name for name in methods if all(f"{ALONE}:{name}" in f for f in by_log.values())]
+    methods.sort(key=lambda name: -over_seeds(first, ALONE, name)[0])
+    rows = [[m, *(f"{over_seeds(f, ALONE, m)[0]:.3f}" for f in by_log.values())] for m in methods]
+    rows.append(["counts", *(f"{found['counts'][0]:.3f}" for found in by_log.values())])
+    print_table(["AUC of the vectors alone", *by_log], rows)
+    for title in (REAL, SIMULATED_LOG):
+        if title in by_log and {"cm-ptm", "mafn"} <= set(methods):
+            print_lifts(title, by_log[title], methods)
+    if real:
+        print_gains(by_log, real, methods)
+    if SIMULATED_LOG in by_log:
+        print_variants(work / SIMULATED_LOG, by_log[SIMULATED_LOG])

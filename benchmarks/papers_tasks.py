@@ -1,28 +1,32 @@
-"""The logs and tasks of benchmarks/papers.py, and its `svd` baseline."""
+"""The logs and tasks of benchmarks/papers.py."""
 
-import json
-from datetime import datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
 import duckdb
-import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
-from scipy import sparse
-from sklearn.decomposition import TruncatedSVD
-from sklearn.feature_extraction.text import TfidfTransformer
+from logs import FOUR_LOGS, SPECS, Spec
 
 import habitus
 
-LOGS = ["oulad", "completejourney", "stackexchange_travel", "online_retail", "simulated"]
-SIMULATED_USERS, ITEMS_PER_FAMILY = 8000, 4
-SIMULATED = {
-    "cutoff": "2023-07-10",
-    "horizon_days": 14,
-    "families": ["adopt", "return"],
-    "item_sources": ["gameapps"],
-    "attributes": {"gender": ["female"], "age_band": ["under 18", "18-24"]},
+SIMULATED_LOG, SIMULATED_USERS, ITEMS_PER_FAMILY = "simulated", 30_000, 4
+LOGS = [*FOUR_LOGS, SIMULATED_LOG]
+SIMULATED = Spec(
+    cutoff=datetime(2023, 7, 10),
+    horizon_days=14,
+    recent_days=180,
+    item_sources=("gameapps",),
+    attributes={"gender": ["female"], "age_band": ["under 18", "18-24"]},
+)
+# The attributes that a head is given: none that is a task, nor any that is known only later.
+PROFILES = {
+    "oulad": ["region", "imd_band", "disability"],
+    "completejourney": ["home_ownership", "marital_status"],
+    "stackexchange_travel": ["joined"],
+    "online_retail": ["country"],
+    SIMULATED_LOG: ["device", "region"],
 }
 # The items with the most positives in the poorer of the two label windows.
 ITEMS = """
@@ -49,49 +53,29 @@ class Suite(NamedTuple):
     options: dict
 
 
-def open_suite(shared, folder, log):
-    """The cutoff, horizon and attributes of a real log are the yardstick's."""
-    folder.mkdir(exist_ok=True)
-    data = folder if log == "simulated" else shared / "data" / log
-    events, users, store = data / "events.parquet", data / "users.parquet", folder / "store"
-    spec = SIMULATED if log == "simulated" else json.loads((data / "suite.json").read_text())
+def open_suite(data, folder, log):
+    source = folder if log == SIMULATED_LOG else data / log
+    events, users, store = source / "events.parquet", source / "users.parquet", folder / "store"
+    spec = SPECS.get(log, SIMULATED)
     if not store.exists():
-        if log == "simulated":
+        if log == SIMULATED_LOG:
             simulation = habitus.simulate(SIMULATED_USERS)
-            pq.write_table(simulation.events, folder / events.name)
-            pq.write_table(simulation.profile, folder / users.name)
+            pq.write_table(simulation.events, events)
+            pq.write_table(simulation.profile, users)
         habitus.ingest(events, store)
-    at, horizon = datetime.fromisoformat(spec["cutoff"]), timedelta(days=spec["horizon_days"])
-    cutoffs, tasks = [at - horizon, at], ["churn"]
-    for family in sorted({"adopt", "return"} & set(spec["families"])):
-        given = {"events": str(events), "cutoffs": cutoffs, "horizon": horizon}
-        given |= {"sources": spec["item_sources"], "is_return": family == "return"}
+    cutoffs, tasks = [spec.cutoff_before(1), spec.cutoff], ["churn"]
+    for family in sorted({"adopt", "return"} & set(spec.families)):
+        given = {"events": str(events), "cutoffs": cutoffs, "horizon": spec.horizon}
+        given |= {"sources": list(spec.item_sources), "is_return": family == "return"}
         items = duckdb.execute(ITEMS, given | {"count": ITEMS_PER_FAMILY}).fetchall()
         tasks += [f"{family}:{item}" for (item,) in items]
-    for column, positive in spec.get("attributes", {}).items():
+    for column, positive in spec.attributes.items():
         if not (file := folder / f"{column}.parquet").exists():
             known = pd.read_parquet(users).dropna(subset=column)
             known[["user"]].assign(label=known[column].isin(positive)).to_parquet(file)
         tasks.append(f"labels:{file}")
-    days = f"{horizon.days}d"
-    options = {"at": at, "horizon": days, "lapse": days, "memory": "3650d"}
+    days = f"{spec.horizon_days}d"
+    options = {"at": spec.cutoff, "horizon": days, "lapse": days, "memory": "3650d"}
     options["passive"] = [""]  # in these tables any event is activity, a mailing too
+    options["profile"] = pq.read_table(users, columns=["user", *PROFILES[log]])
     return Suite(events, habitus.Store(store), cutoffs, tasks, options)
-
-
-def svd_table(suite):
-    """64 singular vectors of TF-IDF users by items, fitted where the models' training stops."""
-    log = pd.read_parquet(suite.events, columns=["user", "time", "item"])
-    (row, users), (column, items) = pd.factorize(log.user), pd.factorize(log.item)
-    weigh, reduce = TfidfTransformer(sublinear_tf=True), TruncatedSVD(64, random_state=0)
-    tables = []
-    for at in suite.cutoffs:
-        seen = (log.time < at).to_numpy() & (column >= 0)
-        cells = np.ones(seen.sum()), (row[seen], column[seen])
-        matrix = sparse.csr_matrix(cells, (len(users), len(items)))
-        if not tables:
-            known = np.unique(column[seen])
-            reduce.fit(weigh.fit_transform(matrix[np.unique(row[seen])][:, known]))
-        vectors = reduce.transform(weigh.transform(matrix[:, known]))
-        tables.append(pd.DataFrame(vectors).add_prefix("e").assign(user=users, at=at))
-    return pd.concat(tables)

@@ -1,79 +1,91 @@
-"""Scores Habitus's vectors on the real logs, with the independent yardstick.
+"""Scores Habitus's vectors on the public logs, trained and untrained.
 
-python benchmarks/quality.py SHARED [--logs NAME...] [--seeds N...] [--variant OPTIONS]...
+python benchmarks/quality.py DATA WORK [--logs NAME...] [--seeds N...] [--variants SPEC...]
 
-SHARED is the folder that holds data/ and yardstick/. A variant is a string of `pretrain`
-options, or one of the yardstick's own tables: counts, svd or counts+svd. Each run's
-details go to standard error.
+A variant is a method and its settings, as for `compare`; or counts, svd or counts+svd. With the
+word `untrained`, a method keeps its first weights. WORK keeps each result, so the same command
+resumes a run, and several can share one.
 """
 
 import argparse
 import json
-import shlex
-import sys
+import time
+from functools import cache
 from pathlib import Path
-from statistics import mean
-from tempfile import TemporaryDirectory
+from statistics import fmean
 
 import numpy as np
-import pyarrow.parquet as pq
-from harness import habitus, print_table, run
+from filelock import FileLock
+from harness import print_table
+from item_loss import item_losses
+from logs import FOUR_LOGS
+from vector_suite import VectorSuite
 
-BUILT_IN = ("counts", "svd", "counts+svd")
-FACTS = ("seconds", "epochs", "best_epoch", "codebook_entries_in_use")
+import habitus
+from habitus.key_values import parse_pairs
+from habitus.progress import console
+
+UNTRAINED = "examples=1 learning_rate=1e-12"
+USUAL = ["cm-ptm", "cm-ptm untrained", "mafn", "mafn untrained", "counts+svd"]
 
 
-def directions(table):
-    """How many principal components hold 90% of the vectors' variance: few, if they collapsed."""
-    column = pq.read_table(table)["embedding"].combine_chunks()
-    variances = np.linalg.eigvalsh(np.cov(column.flatten().to_numpy().reshape(len(column), -1).T))
-    return int(np.searchsorted(np.cumsum(variances[::-1]), 0.9 * variances.sum())) + 1
+@cache
+def open_log(data, work, log):
+    suite, store = VectorSuite(data / log), work / f"{log}.store"
+    with FileLock(work / f"{log}.lock"):
+        if not store.exists():
+            habitus.ingest(suite.events_file, store)
+    return suite, habitus.Store(store)
 
 
-def measure(yardstick, data, variant, seed):
-    """The yardstick's scores, and what pre-training on the events before its cutoff took."""
-    with TemporaryDirectory() as scratch:
-        history, model, table = (
-            Path(scratch, n) for n in ("log.parquet", "model", "users.parquet")
-        )
-        cost = {}
-        if variant not in BUILT_IN:
-            cutoff = run(yardstick, "history", data, history)[0].strip()
-            trained = habitus(
-                "pretrain", history, "-o", model, "--seed", seed, *shlex.split(variant)
-            )
-            habitus("embed", model, history, "-o", table, "--at", cutoff)
-            cost = {name: trained[name] for name in FACTS if name in trained}
-            cost["directions"] = directions(table)
-        scores = json.loads(run(yardstick, "score", data, table if cost else variant)[0])
-    result = scores | cost | {"table": variant or "default", "seed": seed}
-    print(json.dumps(result), file=sys.stderr, flush=True)
-    return result
+def measure(suite, store, variant, seed):
+    if set(variant.split("+")) <= {"counts", "svd"}:
+        return suite.score(np.hstack([getattr(suite, part)() for part in variant.split("+")]))
+    method, *pairs = variant.replace("untrained", UNTRAINED).split()
+    settings, started = parse_pairs("A setting", pairs), time.process_time()
+    model = habitus.pretrain(store, method, until=suite.cutoff, seed=seed, **settings)
+    facts = {"seconds": time.process_time() - started, "examples": model.training["examples"]}
+    if method in ("cm-ptm", "mafn") and "untrained" not in variant:
+        facts["item losses"] = item_losses(model, store)
+    vectors = model.embed(store, at=suite.cutoff, users=suite.users.tolist())["embedding"]
+    return facts | suite.score(np.stack(vectors.to_numpy(zero_copy_only=False)))
+
+
+def result(args, log, variant, seed):
+    file = args.work / f"{log} {variant} {seed}.json"
+    with FileLock(file.with_suffix(".lock")):
+        if not file.exists():
+            found = measure(*open_log(args.data, args.work, log), variant, seed)
+            file.write_text(json.dumps(found))
+        return json.loads(file.read_text())
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shared", type=Path)
-    parser.add_argument("--logs", nargs="+")
+    parser.add_argument("data", type=Path)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("--logs", nargs="+", default=FOUR_LOGS)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
-    parser.add_argument("--variant", action="append")
+    parser.add_argument("--variants", nargs="+", default=USUAL)
     args = parser.parse_args()
-    yardstick, data = args.shared / "yardstick" / "yardstick.py", args.shared / "data"
-    logs = args.logs or sorted(suite.parent.name for suite in data.glob("*/suite.json"))
+    args.work.mkdir(parents=True, exist_ok=True)
+    console.quiet = True
 
-    scores, seconds = [], []
-    for variant in args.variant or ["--method cm-ptm", "--method mafn", *BUILT_IN]:
-        seeds = args.seeds[:1] if variant in BUILT_IN else args.seeds
-        results = [
-            [measure(yardstick, data / log, variant, seed) for seed in seeds] for log in logs
-        ]
-        means = [mean(result["mean"] for result in by_seed) for by_seed in results]
-        scores.append([variant or "default", *(f"{score:.4f}" for score in (*means, mean(means)))])
-        if variant not in BUILT_IN:
-            slowest = (max(result["seconds"] for result in by_seed) for by_seed in results)
-            seconds.append([variant or "default", *(f"{time:.0f}" for time in slowest)])
-    print_table(["Mean AUC", *logs, "Average"], scores)
-    print_table(["Slowest pretrain, s", *logs], seconds)
+    scores, seconds, losses = [], [], []
+    for variant in args.variants:
+        seeds = args.seeds[:1] if variant.startswith(("counts", "svd")) else args.seeds
+        runs = [[result(args, log, variant, seed) for seed in seeds] for log in args.logs]
+        aucs = np.array([[run["mean"] for run in own] for own in runs])
+        cells = (*aucs.mean(axis=1), aucs.mean(), np.ptp(aucs.mean(axis=0)))
+        scores.append([variant, *(f"{cell:.4f}" for cell in cells)])
+        if "seconds" in runs[0][0]:
+            seconds.append([variant, *(f"{max(r['seconds'] for r in own):.0f}" for own in runs)])
+        for name in runs[0][0].get("item losses", ()):
+            means = (fmean(run["item losses"][name] for run in own) for own in runs)
+            losses.append([variant, name, *(f"{loss:.3f}" for loss in means)])
+    print_table(["Mean AUC", *args.logs, "Average", "Range of seeds"], scores)
+    print_table(["Slowest pretrain, CPU seconds", *args.logs], seconds)
+    print_table(["Item loss of held-out users", "By", *args.logs], losses)
 
 
 if __name__ == "__main__":
