@@ -21,7 +21,8 @@ from habitus.training.step import TrainingStep
 CASES = {
     "cm-ptm": {"item_dropout": 0},
     "cm-ptm winner": {"item_dropout": 0, "supervise": "winner"},
-    "mafn": {"dropout": 0, "first_stage_epochs": 0, "codebook_size": 4},
+    "mafn": {"dropout": 0, "first_stage_epochs": 0, "codebook_size": 4, "topics": 0},
+    "mafn topics": {"dropout": 0, "first_stage_epochs": 0, "fusion": "concat"},
     "bert4rec": {"dropout": 0},
     "lstm": {"behaviours": "source"},
     "autoencoder": {"dropout": 0},
@@ -37,9 +38,11 @@ def step(store, case, distributed, users):
     history = HistoryWindow.before(store, store.last_time + 1)
     vocabulary, kind = Vocabulary.build(history), find_method(case.split()[0])
     config = kind.config_type(dim=8, cuts="last", **CASES[case]).fitted(history, vocabulary)
-    sampler = config.sampler(history, EventIndex(history, vocabulary))
+    event_index = EventIndex(history, vocabulary)
+    sampler = config.sampler(history, event_index)
     torch.manual_seed(distributed.rank)  # the leader's weights must win
     method = kind(config, vocabulary)
+    method.prepare(sampler, event_index)
     training = TrainingStep(method, sampler, config.precision, distributed)
     found = {}
 

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
+import torch
 from launching import finished, torchrun
 from logs import CUTOFF, QUICK, matrix, stored_rows
 
@@ -62,7 +63,8 @@ def mortal(tmp_path, monkeypatch):
                 os.kill(os.getpid(), signal.SIGKILL)
 
         def embed(self, batch):
-            self.die()
+            if torch.is_inference_mode_enabled():  # and not for the window loss
+                self.die()
             return super().embed(batch)
 
         def before_step(self, epochs, examples, time_fraction):

@@ -34,7 +34,7 @@ from habitus.tasks.windows import Windows
 from habitus.training.devices import one_thread
 
 PRETRAINING_EXAMPLES = 85_000  # past which a forecast adds little more to the ensemble
-ACTIVITY_EXAMPLES = 30_000  # which will do if no task is about an item
+ACTIVITY_EXAMPLES = 50_000  # which will do if no task is about an item
 MAX_TRUSTED_STRETCH = 6
 
 
