@@ -14,6 +14,7 @@ from habitus import tasks
 from habitus.cli.commands import app
 from habitus.cli.options import expand_lists
 from habitus.history import sampler
+from habitus.prediction import fitting
 from habitus.training import trainer
 
 ROOT = Path(__file__).parents[2]
@@ -107,6 +108,10 @@ def test_the_tutorial_goes_from_a_log_to_answers_a_backtest_and_vectors(tmp_path
     events = habitus.datasets.complete_journey()
     some = events.filter(events["user"].to_numpy() % 3 == 0)  # which takes a third of the time
     monkeypatch.setattr(habitus.datasets, "complete_journey", lambda: some)
+    # Its scores are checked, so `predict` pre-trains for as long as it does for users.
+    monkeypatch.setattr(fitting, "PRETRAINING_EXAMPLES", fitting.ACTIVITY_EXAMPLES)
+    monkeypatch.setattr(trainer, "MAX_DEFAULT_EPOCHS", 3)
+    monkeypatch.setattr(sampler, "AUTO_EPOCH_EXAMPLES", 16_384)
     run(ROOT / "docs" / "tutorial.md", names := {})
     assert len(names["spend"]) == len(names["vectors"]) == len(some["user"].unique())
     assert names["tested"].results["tasks"][0]["metric"]["predictor"]["low"] > 0.8
