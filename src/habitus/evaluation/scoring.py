@@ -147,10 +147,11 @@ def score_task(
             return workers(delayed(score)(*run) for run in runs)
 
     curved = [sets.baseline, *list(sets.alone.values())[:1], *list(sets.together.values())[:1]]
-    scores, fewer = {RULE: score_set(RULE, LinearHead, seeds)}, list(_fewer_labels(plan))
+    scores = {RULE: score_set(RULE, LinearHead, seeds)}
+    fewer = list(_fewer_labels(plan)) if is_full else []
     fits: list[tuple[str, int, np.ndarray, np.ndarray]] = []
     for name in sets.blocks:
-        runs = seeds + fewer * (is_full and name in curved)
+        runs = seeds + fewer * (name in curved)
         found = score_set(name, head, runs)
         scores[name] = found[: len(seeds)]
         counts = [len(plan.splits[0].train)] * len(seeds) + [len(split.train) for split, _ in fewer]
