@@ -23,12 +23,15 @@ import habitus
 from habitus.progress import console
 
 FEW, DRAWS = 200, 3  # labels, and how often they are drawn
+FEWEST = 10  # of each class, among those
 TUNING_EPOCHS = {FEW: 5, None: 2}
 
 
 def label_table(split, task, count=None, draw=0):
     among, truth = split.outcome(task)
-    rows = np.random.default_rng(draw).permutation(len(truth))[:count]
+    rows = np.random.default_rng(draw).permutation(len(truth))
+    firsts = [rows[truth[rows] == label][:FEWEST] for label in (False, True)]
+    rows = rows[np.argsort(~np.isin(rows, np.concatenate(firsts)), kind="stable")][:count]
     users, at = split.cohort.users[among][rows], [split.cutoff] * len(rows)
     return pa.table({"user": users, "label": truth[rows], "at": at})
 
@@ -58,7 +61,12 @@ def measure(folder, scratch, examples):
     models = {
         m: habitus.pretrain(store, m, until=until, examples=examples) for m in ("cm-ptm", "mafn")
     }
-    for task in ("churn", next(task for task in contest.tasks if task.startswith("adopt"))):
+    splits = [contest, contest.earlier(1), contest.earlier(2)]
+    adopt = max(
+        (task for task in contest.tasks if task.startswith("adopt")),
+        key=lambda task: min(split.outcome(task)[1].sum() for split in splits),
+    )
+    for task in ("churn", adopt):
         for count, draws in ((FEW, DRAWS), (None, 1)):
             runs = [aucs(contest, store, models, task, count, draw) for draw in range(draws)]
             means = {name: fmean(run[name] for run in runs) for name in runs[0]}

@@ -7,7 +7,7 @@ from logs import CUTOFF, open_history
 from habitus.history.batch import NO_SOURCE
 from habitus.history.cutoff_sampler import HORIZONS, extent
 from habitus.history.views import SequenceView
-from habitus.history.window_sampler import WindowSampler
+from habitus.history.window_sampler import ITEM_WINDOW, WindowSampler
 
 
 def test_the_counts_and_the_next_source(log, store):
@@ -27,5 +27,9 @@ def test_the_counts_and_the_next_source(log, store):
                 counts = [sum(later.source[later.time < stop] == s) for s in vocabulary.sources]
                 assert batch.metadata["window_counts"][row, h].tolist() == counts
                 assert batch.metadata["is_observed"][row, h] == (stop <= end)
+                if h == ITEM_WINDOW:
+                    codes = batch.metadata["window_items"][row]
+                    found = vocabulary.names["item"].take(codes[codes > 0].numpy() - 1).to_pylist()
+                    assert sorted(found) == sorted(later.item[later.time < stop].dropna())
                 seen.add((later.empty, stop <= end))
     assert len(seen) == 4

@@ -86,6 +86,21 @@ def test_training_puts_a_forecast_of_activity_in_one_dimension(name):
     assert roc_auc_score(stays, matrix(vectors)[:, 48 + 8]) > 0.9  # any event, at the fifth horizon
 
 
+def test_training_puts_a_forecast_of_each_popular_item_in_one_dimension():
+    """Each user keeps to one of three staples, and has a few of very many other items."""
+    rng, user = np.random.default_rng(0), np.repeat(np.arange(300), 60)
+    item = np.where(rng.random(len(user)) < 0.6, user % 3, rng.integers(3, 500, len(user)))
+    time = START + pd.to_timedelta(rng.integers(64 * 24, size=len(user)), "h")
+    log = pd.DataFrame({"user": user, "time": time, "item": item})
+    model = habitus.pretrain(log, "idicl", popular_items=3, topics=0, examples=3000, length=16)
+    staples = model.vocabulary.names["item"].take(model.method.popular.codes.numpy() - 1)
+    assert sorted(staples.to_pylist()) == ["0", "1", "2"]
+    vectors = model.embed(log)
+    for dimension, staple in enumerate(staples.to_pylist(), start=48 - 3):
+        is_theirs = vectors["user"].to_numpy() % 3 == int(staple)
+        assert roc_auc_score(is_theirs, matrix(vectors)[:, dimension]) > 0.99
+
+
 @pytest.mark.parametrize("name", ["cm-ptm", "mafn"])
 def test_the_paper_presets_have_no_departure(name):
     preset = habitus.list_methods(name)[0]["presets"]["paper"]

@@ -16,7 +16,7 @@ from habitus.nn.ragged import segment_sum
 class AutoencoderConfig(SequenceConfig):
     batch_size: PositiveInt = 64
     table_rate: PositiveFloat = 0.5
-    window_weight: float = Field(default=0.03, ge=0)  # its own loss's gradients are small
+    window_weight: float = Field(default=0.1, ge=0)  # its own loss's gradients are small
     length: int = Field(default=512, gt=0, le=8192)
     hidden: int = Field(default=256, gt=0, le=4096)
     dropout: float = Field(default=0.2, ge=0, lt=1)  # of the input's items

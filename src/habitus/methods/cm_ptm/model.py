@@ -49,6 +49,7 @@ class CMPTMConfig(AttentionConfig):
         },
         "plain": {**if_unrecorded, "attention_rate": 0.1, "learning_rate": 2e-3},
     }
+    spare_fraction: ClassVar[float] = 0.5  # the first c repeats the others' topics, or is empty
 
     learning_rate: PositiveFloat = 3e-3
     length: int = Field(default=256, gt=0, le=8192)

@@ -8,7 +8,8 @@ from habitus.nn.distributed import global_mean
 
 
 class WindowLoss(nn.Module):
-    """For each window, in all and for each source: whether there is an event, and how many."""
+    """For each window, in all and for each source: whether there is an event, and if so how
+    many. Counted with the users who have none, "how many" would only repeat "whether"."""
 
     def __init__(self, width: int, windows: int, sources: int) -> None:
         """Each forecast for all sources starts as one of the input's dimensions. A tree can then
@@ -22,6 +23,6 @@ class WindowLoss(nn.Module):
         counts = torch.cat([counts.sum(2, keepdim=True), counts], dim=2).mT
         logits, amounts = self.head(vectors).float().view(*counts.shape, 2).unbind(-1)
         losses = F.binary_cross_entropy_with_logits(logits, (counts > 0).float(), reduction="none")
-        losses = losses + F.smooth_l1_loss(amounts, counts.log1p() / 2, reduction="none")
+        losses = losses + (counts > 0) * F.smooth_l1_loss(amounts, counts.log1p(), reduction="none")
         by_window = losses[:, 0] + losses[:, 1:].mean(1)
         return global_mean((by_window * is_observed).sum(), is_observed.sum())
