@@ -89,7 +89,7 @@ def python(code, **environment):
 
 def test_reading_trees_starts_no_threads(tmp_path):
     x = np.random.default_rng(0).random((99, 3))
-    trees = lightgbm.train(lightgbm_settings(x, 0), lightgbm.Dataset(x, x[:, 0]), 9)
+    trees = lightgbm.train(lightgbm_settings(x.shape, 0), lightgbm.Dataset(x, x[:, 0]), 9)
     trees.save_model(file := tmp_path / "trees.txt")
     run = python(
         "import os; from habitus.prediction.boosting import parse_booster\n"

@@ -208,7 +208,7 @@ def _fewer_labels(plan: TaskSplits) -> Iterable[tuple[Split, int]]:
             test = test[np.argsort(-labels[test], kind="stable")]
             test = test[: max(CURVE_TEST_ROWS, 2 * int(labels[test].sum()))]
         else:
-            test = test[: 2 * CURVE_TEST_ROWS]
+            test = test[:CURVE_TEST_ROWS]
         for count in (count for count in LABEL_COUNTS if 1.5 * count < len(train)):
             if np.ptp(labels[train[:count]]):
                 yield Split(np.sort(train[:count]), test, split.negative_rate), seed

@@ -38,10 +38,10 @@ def parse_booster(text: str) -> lightgbm.Booster:
         return lightgbm.Booster(model_str=text)
 
 
-def lightgbm_settings(features: np.ndarray, seed: int, fraction: float = 0.2) -> dict[str, Any]:
+def lightgbm_settings(shape: tuple[int, ...], seed: int, fraction: float = 0.2) -> dict[str, Any]:
     """One thread, so that results do not depend on the machine. Fits run side by side instead.
     Each tree reads that `fraction` of the features, or more if they are few."""
-    rows, width = features.shape
+    rows, width = shape
     return {
         "learning_rate": 0.05, "num_leaves": 12 if rows < 50_000 else 53, "max_bin": 31,
         "feature_fraction": min(1, max(fraction, 8 / width)), "lambda_l2": min(10, rows / 100),

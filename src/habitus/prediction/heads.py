@@ -25,6 +25,7 @@ class Head(ABC):
 
     def __init__(self, seed: int = 0) -> None:
         self.seed = seed
+        self.has_features = False  # those that it will be fitted to, so that `fit` needs none
 
     @classmethod
     def maker(cls, features: Callable[[], np.ndarray]) -> Callable[[int, np.ndarray], "Head"]:
@@ -47,7 +48,7 @@ class LightGBMHead(Head):
     def __init__(self, seed: int = 0, binned: lightgbm.Dataset | None = None) -> None:
         """`binned` has the features that it will be fitted to."""
         super().__init__(seed)
-        self._binned = binned
+        self._binned, self.has_features = binned, binned is not None
 
     @classmethod
     def maker(cls, features: Callable[[], np.ndarray]) -> Callable[[int, np.ndarray], Head]:
@@ -55,18 +56,18 @@ class LightGBMHead(Head):
         return lambda seed, rows: cls(seed, rows_of(data, rows))
 
     def fit(self, x: np.ndarray, y: np.ndarray, classes: int) -> None:
+        data = (self._binned or _binned(x)).set_label(y)
         settings = (
-            lightgbm_settings(x, self.seed)
+            lightgbm_settings((len(y), data.num_feature()), self.seed)
             | BINNING
             | {
                 "objective": {0: "regression", 2: "binary"}.get(classes, "multiclass"),
                 "num_class": classes if classes > 2 else 1,
                 "learning_rate": LEARNING_RATE,
-                "bagging_fraction": min(1, ROWS_PER_TREE / len(x)),
+                "bagging_fraction": min(1, ROWS_PER_TREE / len(y)),
                 "bagging_freq": 10,
             }
         )
-        data = (self._binned or _binned(x)).set_label(y)
         self.trees = lightgbm.train(settings, data, ROUNDS)
 
     def predict(self, x: np.ndarray) -> np.ndarray:
@@ -75,7 +76,7 @@ class LightGBMHead(Head):
 
 def _binned(x: np.ndarray) -> lightgbm.Dataset:
     return lightgbm.Dataset(
-        x, np.zeros(len(x)), params=lightgbm_settings(x, 0) | BINNING
+        x, np.zeros(len(x)), params=lightgbm_settings(x.shape, 0) | BINNING
     ).construct()
 
 

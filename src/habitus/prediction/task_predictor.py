@@ -26,7 +26,8 @@ class TaskPredictor:
         self.intercept = 0.0  # added to a binary task's log-odds
 
     def fit(self, training: TrainingSet) -> Self:
-        x, labels = training.table.matrix(self.blocks), training.labels
+        labels = training.labels
+        x = (training.table[:0] if self.head.has_features else training.table).matrix(self.blocks)
         if self.task.is_regression:
             self._mean, self._std = labels.mean(), labels.std() or 1
             self.head.fit(x, (labels - self._mean) / self._std, 0)

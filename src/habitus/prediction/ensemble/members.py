@@ -256,7 +256,7 @@ class Bins:
         """`fraction` is as for `lightgbm_settings`."""
         x = _with_ages(examples.x, columns, examples.ages)
         self._settings = (
-            lightgbm_settings(x, 0, fraction) | examples.link.objective | {"num_leaves": 12}
+            lightgbm_settings(x.shape, 0, fraction) | examples.link.objective | {"num_leaves": 12}
         )
         self._settings |= settings
         self._columns, self._data = columns, lightgbm.Dataset(x, examples.y, params=self._settings)
