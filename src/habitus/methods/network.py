@@ -1,5 +1,5 @@
 """What CM-PTM, MAFN and the baselines share, and no paper of theirs has: a start from topics,
-events' ages and counts, and a loss over windows of time. docs/departures.md describes them."""
+events' ages and counts, and forecasts over windows of time. docs/departures.md describes them."""
 
 import math
 from abc import abstractmethod

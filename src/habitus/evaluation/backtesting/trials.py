@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +16,7 @@ from habitus.prediction.fitted_task import FittedTask
 from habitus.prediction.fitting import Fit, fit_tasks
 from habitus.prediction.scoring import score_users
 from habitus.tasks.base import LabelTable, Task, TimedTask
+from habitus.tasks.context import TaskContext
 from habitus.tasks.given import GivenTask
 
 TOP_USERS, REASONS = 10, 3
@@ -65,12 +68,47 @@ def run_trials(
     tasks: Sequence[Task], period: Period, model: Model | None, device: str | None
 ) -> list[Trial]:
     """The tasks' context is at the period's cutoff. One with no labels there has no trial."""
-    fit, trials = fit_tasks(tasks, model, device), []
-    for task, fitted in zip(tasks, fit.tasks, strict=True):
-        earlier, rows = _rows(task, fit, period)
-        if len(rows):
-            trials.append(_trial(replace(fit, tasks=[fitted]), task, earlier, rows, device))
-    return trials
+    fit = fit_tasks(tasks, model, device)
+    sides = [_rows(task, fit, period) for task in tasks]
+    tested = [index for index, (_, rows) in enumerate(sides) if len(rows)]
+    if not tested:
+        return []
+    score = partial(_score_together, fit, tasks[0].context, device)
+    variants = {i: [fit.tasks[i], *_variants(fit.tasks[i])] for i in tested}
+    tables = iter(score([(variant, sides[i][1]) for i in tested for variant in variants[i]]))
+    scored = {i: list(islice(tables, len(variants[i]))) for i in tested}
+    tops = {i: _top_rows(sides[i][1], scored[i][0]) for i in tested}
+    explained = score([(fit.tasks[i], tops[i]) for i in tested], REASONS)
+    return [
+        _trial(tasks[i], fit.tasks[i], *sides[i], scored[i], _top_users(tasks[i], tops[i], table))
+        for i, table in zip(tested, explained, strict=True)
+    ]
+
+
+def _score_together(
+    fit: Fit,
+    context: TaskContext,
+    device: str | None,
+    asked: Sequence[tuple[FittedTask, LabelTable]],
+    reasons: int = 0,
+) -> list[pa.Table]:
+    """Each one's rows, in their order. A user's features are computed once for them all."""
+    every = LabelTable.concatenate([rows for _, rows in asked])
+    cutoffs, cutoff = np.unique(every.cutoffs, return_inverse=True)
+    distinct, places = np.unique(cutoff << 32 | every.users, return_inverse=True)
+    wanted = np.split(places, np.cumsum([len(rows) for _, rows in asked])[:-1])
+    found = score_users(
+        replace(fit, tasks=[fitted for fitted, _ in asked]), context, distinct % 2**32,
+        cutoffs[distinct >> 32], False, reasons, device, wanted=wanted,
+    )  # fmt: skip
+    return [
+        each.table.take(np.searchsorted(each.table["row"], own))
+        for each, own in zip(found, wanted, strict=True)
+    ]
+
+
+def _top_rows(rows: LabelTable, scored: pa.Table) -> LabelTable:
+    return rows[np.argsort(-scored["score"].to_numpy(), kind="stable")[:TOP_USERS]]
 
 
 def _rows(task: Task, fit: Fit, period: Period) -> tuple[LabelTable, LabelTable]:
@@ -85,26 +123,24 @@ def _rows(task: Task, fit: Fit, period: Period) -> tuple[LabelTable, LabelTable]
 
 
 def _trial(
-    fit: Fit, task: Task, earlier: LabelTable, rows: LabelTable, device: str | None
+    task: Task,
+    fitted: FittedTask,
+    earlier: LabelTable,
+    rows: LabelTable,
+    scored: Sequence[pa.Table],
+    top_users: list[TopUser],
 ) -> Trial:
-    def score(variants: list[FittedTask], some: LabelTable, reasons: int = 0) -> list[pa.Table]:
-        asked = task.context, some.users, some.cutoffs, False, reasons, device
-        return [found.table for found in score_users(replace(fit, tasks=variants), *asked)]
-
-    (fitted,) = fit.tasks
-    own, *others = score([fitted, *_variants(fitted)], rows)
+    """`scored` has the fit's own table, and then those of its `_variants`."""
+    own, *others = scored
     scores, without_forecast, interval = own["score"].to_numpy()[:, None], None, None
-    top = rows[np.argsort(-scores[:, 0], kind="stable")[:TOP_USERS]]
     if others:
         without_forecast = np.column_stack([other["score"].to_numpy() for other in others])
         if len(fitted.blends) > 1:
             scores, without_forecast = without_forecast / without_forecast.sum(1)[:, None], None
     if "low" in own.column_names:
         interval = own["low"].to_numpy(), own["high"].to_numpy()
-    (explained,) = score([fitted], top, REASONS)
     rule = simple_rule(task, earlier, rows)
-    users = _top_users(task, top, explained)
-    return Trial(task, fitted, rows, scores, interval, without_forecast, rule, users)
+    return Trial(task, fitted, rows, scores, interval, without_forecast, rule, top_users)
 
 
 def _variants(fitted: FittedTask) -> list[FittedTask]:
