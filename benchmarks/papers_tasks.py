@@ -54,12 +54,13 @@ class Suite(NamedTuple):
 
 
 def open_suite(data, folder, log):
-    source = folder if log == SIMULATED_LOG else data / log
+    source = folder / "log" if log == SIMULATED_LOG else data / log
     events, users, store = source / "events.parquet", source / "users.parquet", folder / "store"
     spec = SPECS.get(log, SIMULATED)
     if not store.exists():
         if log == SIMULATED_LOG:
             simulation = habitus.simulate(SIMULATED_USERS)
+            source.mkdir(exist_ok=True)
             pq.write_table(simulation.events, events)
             pq.write_table(simulation.profile, users)
         habitus.ingest(events, store)

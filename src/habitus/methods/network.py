@@ -72,7 +72,9 @@ class NetworkConfig(Config):
         if popular is None:
             usual = int(self.dim * (self.spare_fraction or POPULAR_FRACTION)) * self.has_windows
             popular = min(usual, MAX_POPULAR_ITEMS, vocabulary.size("item"))
-        room = int(TOPIC_FRACTION * self.table_width) - (0 if self.spare_fraction else popular)
+        room = int(TOPIC_FRACTION * min(self.dim, self.table_width)) - (
+            0 if self.spare_fraction else popular
+        )
         wanted = min(max(room, 0), MAX_TOPICS) if self.topics is None else self.topics
         topics = min(wanted, self.table_width - 1, sum(map(vocabulary.size, FIELDS)))
         filled = {"topics": topics, "popular_items": popular}

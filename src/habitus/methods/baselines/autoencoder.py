@@ -1,5 +1,7 @@
 """A denoising autoencoder of the set of items that a user has touched."""
 
+from typing import cast
+
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -11,6 +13,7 @@ from habitus.methods.baselines.bags import BagEmbedding, distinct_items
 from habitus.methods.baselines.base import SequenceConfig, SequenceMethod, SequenceModel
 from habitus.nn.losses.items import ItemCounts, ItemScorer, positive_weight_for
 from habitus.nn.ragged import segment_sum
+from habitus.nn.topic_path import TopicPath, through
 
 
 class AutoencoderConfig(SequenceConfig):
@@ -37,6 +40,10 @@ class AutoencoderModel(SequenceModel):
         self.encoder = nn.Sequential(nn.LeakyReLU(0.1), nn.Linear(hidden, config.dim))
         self.decoder = nn.Sequential(nn.Linear(config.dim, hidden), nn.LeakyReLU(0.1))
         self.scorer = ItemScorer(vocabulary, config.negatives, bias=True)
+
+    def topic_path(self, is_topic: Tensor) -> TopicPath:
+        in_vector = F.pad(is_topic, (0, self.width))[: self.width]
+        yield from through(cast(nn.Linear, self.encoder[1]), in_vector, gain=1)
 
     def forward(self, events: Batch) -> Tensor:
         return self.encode(*distinct_items(events))
