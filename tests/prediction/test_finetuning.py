@@ -13,7 +13,7 @@ import habitus
     [
         ("mafn", None, {"fusion"}),
         ("cm-ptm", "top", {"attention"}),
-        ("cm-ptm", None, {"activity", "attention", "embedding"}),
+        ("cm-ptm", None, {"activity", "attention", "embedding", "popular"}),
         ("forecast", "top", {"activity", "user"}),
     ],
 )

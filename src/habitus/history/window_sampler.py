@@ -37,7 +37,7 @@ class WindowSampler(CutoffSampler):
         counts = np.stack([*map(index.search, stops)], axis=1) - index.search(after.starts)[:, None]
         rows = after.starts[:, None] + np.arange(MAX_WINDOW_ITEMS)
         is_within, items = rows < stops[ITEM_WINDOW][:, None], np.zeros_like(rows)
-        items[is_within] = index.codes_of("item", rows[is_within])
+        items[is_within] = self._items(rows[is_within])
         is_observed = batch.metadata["days_observed"].numpy()[:, None] >= self._windows / DAY
         metadata = {"window_counts": counts.astype(np.float32), "is_observed": is_observed}
         metadata["window_items"] = items
@@ -52,9 +52,14 @@ class WindowSampler(CutoffSampler):
         history = self.history[users[:: 1 + len(users) // POPULAR_USERS]]
         start = np.full(len(history), self._end - 2 * self._windows[ITEM_WINDOW])
         pairs = [
-            np.unique(entries << 32 | self._event_index.codes_of("item", rows))
+            np.unique(entries << 32 | self._items(rows))
             for _, rows, entries in history.since(start).chunks()
         ]
         codes, reach = np.unique(np.concatenate(pairs) % 2**32, return_counts=True)
         codes = codes[np.argsort(-reach, kind="stable")]
         return codes[codes > 0]
+
+    def _items(self, rows: np.ndarray) -> np.ndarray:
+        """0 for an event from a source that is left out."""
+        index = self._event_index
+        return index.codes_of("item", rows) * (index.codes_of("source", rows) > 0)

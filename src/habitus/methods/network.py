@@ -149,9 +149,13 @@ class Network(Method):
     def embed(self, batch: Batch) -> Tensor:
         return self.mixed(self.pooled(batch), batch)
 
+    def visible(self, batch: Batch) -> Batch:
+        """The events that the shared parts may read."""
+        return batch
+
     def counted(self, batch: Batch) -> Batch:
         """The sequences whose events are counted."""
-        return batch
+        return self.visible(batch)
 
     def mixed(self, pooled: Tensor, batch: Batch) -> Tensor:
         if not self.activity and not self.popular:
@@ -161,7 +165,9 @@ class Network(Method):
         if self.activity:
             found = self.activity(self.counted(batch), found).to(pooled)
         if self.popular:
-            found = torch.cat([self.popular(batch, scaled, found).to(pooled), found], dim=1)
+            found = torch.cat(
+                [self.popular(self.visible(batch), scaled, found).to(pooled), found], dim=1
+            )
         if self.standardise:
             found = self.standardise.mean[written] + found * self.standardise.std[written]
         return torch.cat([pooled[:, : written.start], found, pooled[:, written.stop :]], dim=1)

@@ -19,7 +19,8 @@ from habitus import HabitusError
     ],
 )
 def test_a_copy_for_each_behaviour_sees_that_one_alone(store, log, name, settings, behaviours):
-    model = habitus.pretrain(store, name, dim=8, activity=False, **settings, **QUICK)
+    unshared = {"activity": False, "popular_items": 0}
+    model = habitus.pretrain(store, name, dim=8, **unshared, **settings, **QUICK)
     assert sorted(model.config.behaviour_names(model.vocabulary)) == sorted(behaviours)
     users, full = list(range(60)), matrix(model.embed(store))
     for k, behaviour in enumerate(model.config.behaviour_names(model.vocabulary)):

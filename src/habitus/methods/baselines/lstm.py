@@ -16,6 +16,7 @@ from habitus.nn.pooling import mean_state
 
 
 class LSTMConfig(SequenceConfig):
+    window_weight: float = Field(default=1.0, ge=0)  # more would drown its own loss
     learning_rate: PositiveFloat = 5e-3
     table_rate: PositiveFloat = 0.5
     layers: int = Field(default=2, gt=0, le=48)

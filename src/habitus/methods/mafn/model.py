@@ -161,10 +161,15 @@ class MAFN(Network):
         interests = self.interests(batch, self.retention(batch)[0], masked=set())
         return self.fusion.join(self.fusion(torch.stack([i.vector for i in interests.values()])))
 
+    def visible(self, batch: Batch) -> Batch:
+        """A removed module's events go with it."""
+        if self.has_short == self.has_long:
+            return batch
+        return batch.where((batch.codes["role"] == LAUNCH) == self.has_short)
+
     def counted(self, batch: Batch) -> Batch:
         """The launches that are only counted get a sequence for each source."""
-        if self.has_short != self.has_long:  # a removed module's events are not counted either
-            batch = batch.where((batch.codes["role"] == LAUNCH) == self.has_short)
+        batch = self.visible(batch)
         if batch.sequences == COUNTED:
             return batch
         users, sequence = batch.segment_ids // batch.sequences, batch.segment_ids % batch.sequences
