@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Unpack
@@ -27,7 +27,6 @@ from habitus.ranges import in_chunks
 from habitus.schema import Field
 from habitus.store.merging import joined
 from habitus.store.store import Store
-from habitus.training.allocator import keeping_freed_memory
 from habitus.training.devices import choose_device, prefetch
 
 BATCH_USERS, TABLE_FLOATS = 256, 1 << 23
@@ -139,6 +138,5 @@ def apply_in_batches(
     sizes = history.lengths.clip(SHORT_EVENTS, LONG_EVENTS)
     parts = (history[some] for some in in_chunks(sizes, BATCH_USERS * LONG_EVENTS))
     batches = prefetch(lambda part: method.view.inputs(event_index, part).to(device), parts, device)
-    is_large = len(history) > BATCH_USERS
-    with torch.inference_mode(), keeping_freed_memory() if is_large else nullcontext():
+    with torch.inference_mode():
         return np.concatenate([(function or method.vector)(b).cpu().numpy() for b in batches])

@@ -1,4 +1,4 @@
-"""Has the C library reuse the memory that a batch frees."""
+"""Has the C library reuse the memory that a training step frees."""
 
 import ctypes
 import platform
@@ -15,7 +15,7 @@ USUAL = {MMAP_MAX: 1 << 16, MMAP_THRESHOLD: 32 << 20, TRIM_THRESHOLD: 64 << 20}
 @contextmanager
 def keeping_freed_memory() -> Iterator[None]:
     """glibc returns each large block to the system, which then has to clear its pages again for
-    the next batch. That can be a quarter of its time. This returns them at the end."""
+    the next step. That can be a quarter of a step's time. This returns them at the end."""
     if platform.libc_ver()[0] != "glibc":
         yield
         return
