@@ -13,12 +13,16 @@ VISIT_GAP, NEVER = 1 / 24, 4096.0  # in days
 HIDDEN = 64
 
 
+def faded_weights(ages: Tensor, scales: tuple[float, ...]) -> Tensor:
+    """[N, scales]. The floor keeps denormals out, which are slow."""
+    return (-ages[:, None] / ages.new_tensor(scales)).clamp(min=-30).exp()
+
+
 def activity_counts(batch: Batch) -> Tensor:
     """[B, K * 18]: for each sequence, the logs of its events and of its visits, faded at each time
     scale, and of the hours since its newest and its oldest event."""
     ages, sequence, count = batch.ages, batch.segment_ids, batch.offsets.shape[0] - 1
-    # The floor keeps denormals out, which are slow.
-    faded = (-ages[:, None] / ages.new_tensor(SCALES)).clamp(min=-30).exp()
+    faded = faded_weights(ages, SCALES)
     before = nn.functional.pad(ages, (1, 0))[batch.rows]  # in ONNX, `roll` fails with no events
     starts_visit = (before - ages > VISIT_GAP) | (batch.rows == batch.offsets[sequence])
     sums = sum_each(batch, faded, [torch.ones_like(ages), starts_visit.float()]).flatten(1)

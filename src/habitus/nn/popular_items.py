@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from habitus.history.batch import Batch
+from habitus.nn.activity import faded_weights
 from habitus.nn.distributed import global_mean
 from habitus.nn.ragged import segment_sum
 
@@ -29,8 +30,7 @@ class PopularItems(nn.Module):
         """[B, count]: the log-odds, less each item's bias."""
         count = len(self.codes)
         events, places = (batch.codes["item"][:, None] == self.codes).nonzero().unbind(1)
-        ages = batch.ages[events, None]
-        faded = (-ages / ages.new_tensor(SCALES)).clamp(min=-30).exp()
+        faded = faded_weights(batch.ages[events], SCALES)
         cells = batch.segment_ids[events] // batch.sequences * count + places
         own = segment_sum(cells, batch.size * count, faded).log1p().view(-1, count, len(SCALES))
         terms = F.pad(own, (1, 0), value=1.0) * self.weights(activity)[:, None]
