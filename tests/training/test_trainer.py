@@ -84,3 +84,8 @@ def test_fewer_examples_than_an_epoch_stop_within_it(store):
     model = habitus.pretrain(store, "mafn", dim=8, examples=80, batch_size=8, cuts=4)
     assert model.training["examples"] == 80 and model.training["epochs"] < 0.5
     assert model.summary()["codebook_entries_in_use"] > 0  # its second stage came in time
+
+
+def test_more_examples_than_an_epoch_are_not_rounded_to_epochs(store):
+    model = habitus.pretrain(store, "lstm", dim=4, examples=70, batch_size=1, cuts=1)
+    assert model.training["examples"] == 70 and 1 < model.training["epochs"] < 2

@@ -7,6 +7,7 @@ from typing import Unpack
 
 import pyarrow as pa
 
+from habitus.allocator import keeping_freed_memory
 from habitus.errors import HabitusError
 from habitus.evaluation.analysis import task_results
 from habitus.evaluation.evaluation import EVALUATION, Evaluation
@@ -138,6 +139,7 @@ def evaluate(
     return evaluation
 
 
+@keeping_freed_memory()
 def run_evaluation(
     context: TaskContext,
     plans: list[TaskSplits],

@@ -8,6 +8,7 @@ from typing import Any, Self, Unpack
 import numpy as np
 import pyarrow as pa
 
+from habitus.allocator import keeping_freed_memory
 from habitus.errors import HabitusError
 from habitus.history.window import HistoryWindow
 from habitus.instants import Duration, Instant, format_instant
@@ -251,6 +252,7 @@ class BasePredictor:
         options = items | with_roles_of(self._definition.further, options)
         return with_items(options, self._definition.items)
 
+    @keeping_freed_memory()
     def _predict(
         self,
         store: Store,

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from habitus.allocator import keeping_freed_memory
 from habitus.errors import HabitusError
 from habitus.history.sampler import Sampler
 from habitus.methods.base import Config, Method
 from habitus.progress import console, progress_bar
-from habitus.training.allocator import keeping_freed_memory
 from habitus.training.averaging import MovingAverage
 from habitus.training.checkpoint import Checkpoint
 from habitus.training.devices import prefetch
@@ -122,7 +122,7 @@ class Trainer:
                 if state.checks_since_best >= config.patience:
                     return "patience"
                 spent = seconds / (60 * (config.minutes or math.inf))
-                if last_step and last_step < self.steps_per_epoch:
+                if last_step and config.examples and not (config.epochs or config.minutes):
                     spent = state.step / last_step
                 recent.append(self._take_step(next(batches), spent))
                 bar.update(task, advance=1, description=f"Training, loss {recent[-1]:.3f}")
@@ -149,10 +149,10 @@ class Trainer:
         config = self.config
         if config.epochs or config.minutes:
             return config.epochs and config.epochs * self.steps_per_epoch
-        if config.examples and config.examples < self.epoch_examples:
+        if config.examples:
             return math.ceil(config.examples / config.batch_size)
         events = int(self.sampler.history.lengths.sum())
-        wanted = (config.examples or config.default_examples(events)) / self.epoch_examples
+        wanted = config.default_examples(events) / self.epoch_examples
         epochs = math.ceil(wanted) if wanted < 2 else min(math.floor(wanted), MAX_DEFAULT_EPOCHS)
         return epochs * self.steps_per_epoch
 

@@ -6,6 +6,7 @@ from typing import Any, Unpack
 
 import pyarrow as pa
 
+from habitus.allocator import keeping_freed_memory
 from habitus.errors import HabitusError
 from habitus.evaluation.backtesting.analysis import analyse, metrics_rows
 from habitus.evaluation.backtesting.backtest import BACKTEST, Backtest
@@ -128,6 +129,7 @@ def _with_types(specs: Sequence[TaskSpec]) -> Iterator[tuple[TaskSpec, type[Task
     return zip((spec for spec in specs if not is_list_task(spec)), types, strict=True)
 
 
+@keeping_freed_memory()
 def _run(
     context: TaskContext,
     specs: Sequence[TaskSpec],

@@ -1,4 +1,4 @@
-"""Freed memory is kept during training, and returned after it."""
+"""Freed memory is kept during a long computation, and returned after it."""
 
 import mmap
 import platform
@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from habitus.training.allocator import keeping_freed_memory
+from habitus.allocator import keeping_freed_memory
 
 SIZE = 1 << 27
 
@@ -29,3 +29,11 @@ def test_freed_memory_is_kept_only_for_a_while():
         assert not returned_when_freed()
         kept = resident()
     assert kept - resident() > SIZE / 2
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc")
+def test_an_inner_context_does_not_end_the_outer():
+    with keeping_freed_memory():
+        with keeping_freed_memory():
+            pass
+        assert not returned_when_freed()
