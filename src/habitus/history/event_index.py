@@ -71,7 +71,7 @@ class EventIndex:
         return Batch(offsets, lengths.shape[1], self.codes(rows), torch.from_numpy(ages).float())
 
     def codes_of(self, field: str, rows: np.ndarray) -> np.ndarray:
-        return self._translations[field][self.store.column(field)[rows]]
+        return self._translations[field].take(self.store.column(field)[rows])
 
     def _groups_of(self, rows: np.ndarray) -> np.ndarray:
         codes = self.codes_of(self._field, rows)

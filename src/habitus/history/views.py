@@ -86,7 +86,8 @@ def clock(times: np.ndarray, lengths: np.ndarray) -> dict[str, np.ndarray]:
     """The columns of `CLOCK`, for sequences laid end to end."""
     gaps = np.diff(times, prepend=0) / DAY
     gaps[(np.cumsum(lengths) - lengths)[lengths > 0]] = NO_GAP_DAYS
-    return {"gap": gaps, "week": times % (7 * DAY) / DAY}
+    # NumPy divides several times as fast as it takes a remainder.
+    return {"gap": gaps, "week": (times - times // (7 * DAY) * (7 * DAY)) / DAY}
 
 
 def as_floats(numeric: dict[str, np.ndarray]) -> dict[str, torch.Tensor]:

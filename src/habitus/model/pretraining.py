@@ -139,7 +139,7 @@ def pretrain(
             "method": network.name,
             "cutoff": cutoff,
             "--from": parent and parent.id,
-            "the log": history.fingerprint([column.field for column in vocabulary.further]),
+            "the log": folder and history.fingerprint([c.field for c in vocabulary.further]),
             "further": [column.to_json() for column in vocabulary.further],
             "config": chosen.model_dump(),
         }

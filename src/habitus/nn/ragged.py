@@ -34,6 +34,16 @@ def segment_sum(groups: Tensor, count: int, x: Tensor) -> Tensor:
     return zeros.index_add_(0, groups, x)
 
 
+def column_sums(groups: Tensor, count: int, x: Tensor) -> Tensor:
+    """[k, count], from x [k, N]. For a small k, this is five times as fast as summing rows."""
+    return x.new_zeros(x.shape[0], count).scatter_add_(1, groups.expand_as(x), x)
+
+
+def take(x: Tensor, rows: Tensor) -> Tensor:
+    """As x[rows], which on a CPU takes several times as long."""
+    return x.index_select(0, rows)
+
+
 def sum_rows(
     table: Tensor, rows: Tensor, weights: Tensor, segment_ids: Tensor, size: int
 ) -> Tensor:
@@ -51,7 +61,8 @@ def sum_each(batch: Batch, x: Tensor, weights: list[Tensor]) -> Tensor:
         return segment_sum(
             batch.segment_ids, size, torch.stack(weights, 1)[:, :, None] * x[:, None]
         )
-    sums = [sum_rows(x, batch.rows, each, batch.segment_ids, size) for each in weights]
+    bags = batch.rows, x.contiguous(), batch.offsets[:-1]
+    sums = [F.embedding_bag(*bags, mode="sum", per_sample_weights=each) for each in weights]
     return torch.stack(sums, dim=1)
 
 

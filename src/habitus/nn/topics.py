@@ -8,7 +8,7 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from habitus.nn.ragged import segment_sum, sum_rows
+from habitus.nn.ragged import segment_sum, sum_rows, take
 
 VARIMAX_ROUNDS, VARIMAX_NAMES = 40, 4000
 # A rarer name's loadings would only repeat its few users' own topics, and so give away what
@@ -34,8 +34,8 @@ class Topics(nn.Module):
         self, segment_ids: Tensor, size: int, names: Tensor, counts: Tensor
     ) -> tuple[Tensor, Tensor]:
         """From a sparse matrix sorted by user: [B, topics], and [B, 1] lengths to divide by."""
-        weights = counts.log1p() * self.idf[names]
-        lengths = segment_sum(segment_ids, size, weights**2).sqrt()[:, None]
+        weights = counts.log1p() * take(self.idf, names)
+        lengths = segment_sum(segment_ids, size, weights * weights).sqrt()[:, None]
         if not self.width:
             return lengths[:, :0], lengths
         return sum_rows(self.loadings, names, weights, segment_ids, size), lengths

@@ -25,6 +25,7 @@ class ForecastConfig(Config):
     taste_dropout: float = Field(default=0.5, ge=0, lt=1)  # of the topic features
     topics: int = Field(default=64, ge=0, le=72)
     watched: int = Field(default=48, ge=0)  # items whose forecasts are in the vector
+    candidates: PositiveInt = 384  # the items, and the categories, that each step ranks
     most_items: PositiveInt = 32_768
     most_categories: PositiveInt = 1024
     # Left to the log.

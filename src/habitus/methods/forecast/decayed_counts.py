@@ -11,7 +11,7 @@ from habitus.history.batch import Batch
 from habitus.history.views import NO_GAP_DAYS
 from habitus.history.vocabulary import Vocabulary
 from habitus.instants import format_days
-from habitus.nn.ragged import segment_reduce, segment_sum, sum_each
+from habitus.nn.ragged import column_sums, segment_reduce, segment_sum, sum_each, take
 
 # An event's weight falls by e over each of these fractions of the log's span.
 SCALES = (3**-6, 3**-5, 3**-4, 3**-3, 3**-2, 3**-1, math.inf)
@@ -39,7 +39,7 @@ class DecayedEvents(NamedTuple):
     batch: Batch
     segment_ids: Tensor  # [N]
     event_types: Tensor  # [N]
-    weights: Tensor  # [N, scales]
+    weights: Tensor  # [scales, N]
 
 
 def signed_log(x: Tensor) -> Tensor:
@@ -80,11 +80,12 @@ class DecayedCounts(nn.Module):
 
     def decay(self, batch: Batch) -> DecayedEvents:
         # The floor keeps out subnormal numbers, which are slow.
-        weights = torch.outer(batch.ages, -1 / self.scales).clamp_(min=-30).exp_()
+        weights = torch.outer(-1 / self.scales, batch.ages).clamp_(min=-30).exp_()
         return DecayedEvents(batch, batch.segment_ids, self.event_types(batch), weights)
 
     def event_types(self, batch: Batch) -> Tensor:
-        return self.type_of[batch.codes["source"], batch.codes["action"]]
+        cells = batch.codes["source"] * self.type_of.shape[1] + batch.codes["action"]
+        return take(self.type_of.flatten(), cells)
 
     def channels(self, batch: Batch) -> list[Tensor]:
         """[N] each. An event after a gap shorter than a day adds that part of a day."""
@@ -103,11 +104,12 @@ class DecayedCounts(nn.Module):
         """[B, width], all on log scales but the clock."""
         batch, segment_ids, event_types, weights = events
         channels = self.channels(batch)
-        sums = sum_each(batch, weights, channels)
+        gap = batch.numeric["gap"] * (batch.numeric["gap"] < NO_GAP_DAYS)
+        sums, gaps = sum_each(batch, weights.T, [*channels, gap, gap**2]).split(len(channels), 1)
         count, days, _, _, times, _, _ = sums[:, :, -1].unbind(1)
 
         cells, cell_count = segment_ids * self.types + event_types, batch.size * self.types
-        by_type = segment_sum(cells, cell_count, weights)
+        by_type = column_sums(cells, cell_count, weights).T
         value = segment_sum(cells, cell_count, channels[-1]) / (by_type[:, -1] + 0.1)
         recency = segment_reduce(cells, cell_count, batch.ages, "amin", 2 * self.span)
         by_type, recency, value = (
@@ -115,8 +117,8 @@ class DecayedCounts(nn.Module):
         )
 
         day, week = (2 * math.pi / period * batch.numeric["week"] for period in (1, 7))
-        clock = torch.stack([day.cos(), day.sin(), week.cos(), week.sin()], dim=1)
-        rhythm = [recency.amin(1), *self._rhythm(events, count.clamp(min=1), days)]
+        clock = torch.stack([day.cos(), day.sin(), week.cos(), week.sin()]).T
+        rhythm = [recency.amin(1), *self._rhythm(batch, gap, gaps, count.clamp(min=1), days)]
         year = 2 * math.pi / 365.25 * rhythm[1][:, None]
         return torch.cat([
             signed_log(sums).flatten(1), self.log_days(torch.stack(rhythm, dim=1)),
@@ -124,14 +126,15 @@ class DecayedCounts(nn.Module):
             year.cos(), year.sin(), by_type.log1p().flatten(1), self.log_days(recency), value,
         ], dim=1)  # fmt: skip
 
-    def _rhythm(self, events: DecayedEvents, count: Tensor, days: Tensor) -> list[Tensor]:
-        """[B] each: all of TIMES but the first."""
-        batch, segment_ids, _, weights = events
-        size, ages, gap = batch.size, batch.ages, batch.numeric["gap"]
-        gap = gap * (gap < NO_GAP_DAYS)
+    def _rhythm(
+        self, batch: Batch, gap: Tensor, gap_sums: Tensor, count: Tensor, days: Tensor
+    ) -> list[Tensor]:
+        """[B] each: all of TIMES but the first. `gap_sums` [B, 2, scales] are of each `gap` [N]
+        and of its square."""
+        size, segment_ids, ages = batch.size, batch.segment_ids, batch.ages
         mean_age = segment_sum(segment_ids, size, ages) / count
-        variance = segment_sum(segment_ids, size, (ages - mean_age[segment_ids]) ** 2) / count
-        gaps, squares = sum_each(batch, weights, [gap, gap**2]).unbind(1)
+        variance = segment_sum(segment_ids, size, (ages - take(mean_age, segment_ids)) ** 2) / count
+        gaps, squares = gap_sums.unbind(1)
         by_length = squares / (gaps + self.scales[0])
         return [
             segment_reduce(segment_ids, size, ages, "amax", 0), mean_age, variance.sqrt(),

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from habitus.history.levels import Levels
 from habitus.methods.forecast.decayed_counts import DecayedEvents
-from habitus.nn.ragged import segment_reduce, segment_sum
+from habitus.nn.ragged import segment_reduce, segment_sum, take
 
 # As fractions of the log's span, back from the user's last event.
 SCALES = {"in all": math.inf, "lately": 3**-3, "at the last": 3**-6}
@@ -47,7 +47,9 @@ class LevelFractions(nn.Module):
         if not self.summaries:
             return (batch.ages.new_zeros(batch.size, 0),) * 2
         recency = segment_reduce(segment_ids, batch.size, batch.ages, "amin", 1e9)
-        weights = torch.outer(self.rates, batch.ages - recency[segment_ids]).clamp(min=-30).exp()
+        weights = (
+            torch.outer(self.rates, batch.ages - take(recency, segment_ids)).clamp(min=-30).exp()
+        )
         with torch.autocast(weights.device.type, enabled=False):  # they are counted, not learned
             features = torch.cat([summary(events, weights) for summary in self.summaries], dim=1)
         return features[:, : self.width], features[:, self.in_vector]

@@ -73,7 +73,7 @@ from habitus.methods.forecast.scorer import (
 from habitus.methods.forecast.topic_features import TopicFeatures, side_features
 from habitus.methods.forecast.view import FullHistoryView
 from habitus.nn.distributed import all_gather
-from habitus.nn.ragged import segment_sum, sum_each
+from habitus.nn.ragged import segment_sum, sum_each, take
 from habitus.nn.transfer import carry_in_place
 from habitus.nn.transformer import Dropout
 
@@ -83,8 +83,8 @@ VECTOR_HORIZONS, RANKING_HORIZONS = (1, 3, 4), (1, 2, 2, 3, 3, 4)
 OUTCOMES = ("any event", "the busiest fifth")
 AMOUNTS = ("events", "active days", "new items", "value")  # the first channels of the counts
 FIRST_TYPE_OUTPUT = len(OUTCOMES) + len(AMOUNTS)
-MAX_CANDIDATES, MAX_WIDTH, MAX_TYPE_FORECASTS = 384, 256, 6
-SCALING_BATCHES = 24
+MAX_WIDTH, MAX_TYPE_FORECASTS = 256, 6
+SCALING_BATCHES, SCALING_BATCH_SIZE = 24, 96
 TOPIC_USERS, EXAMPLES_PER_TOPIC_USER = 40_000, 8
 
 
@@ -119,6 +119,7 @@ class Forecast(Method):
         super().__init__(config, vocabulary)
         assert config.span_days and config.kinds and config.first_sizes, "not fitted"
         span, hidden, dim = config.span_days, config.hidden, config.dim
+        self.ranked = config.candidates
         # In a short run, the topics would otherwise take as long to fit as the network.
         self.topic_users = TOPIC_USERS
         if config.examples:
@@ -184,7 +185,7 @@ class Forecast(Method):
 
     def category_logits(self, state: UserState, rows: Tensor) -> ItemLogits:
         """(5), for the categories with these rows."""
-        used = self.topics.category_row[state.events.batch.codes["category"]]
+        used = take(self.topics.category_row, state.events.batch.codes["category"])
         return self.category(state.u, state.events, used, rows, 2 * self.category.table(rows))
 
     def item_logits(
@@ -193,11 +194,12 @@ class Forecast(Method):
         """(6). Pass `z_category` [B, M] if it is already known."""
         if z_category is None:
             z_category = self.category_logits(state, items.categories).logits
-        used = self.topics.item_row[state.events.batch.codes["item"]]
+        used = take(self.topics.item_row, state.events.batch.codes["item"])
         v = self.item.table(items.rows) + self.from_traits(items.side_features)
         s = self.item(state.u, state.events, used, items.rows, v)
-        a_type = state.activity[:, len(HORIZONS) // 2, FIRST_TYPE_OUTPUT:][:, items.event_types]
-        prior = self.cascade[0] * a_type + self.cascade[1] * z_category * (items.categories > 0)
+        a_type = state.activity[:, len(HORIZONS) // 2, FIRST_TYPE_OUTPUT:]
+        prior = (self.cascade[0] * a_type).index_select(1, items.event_types)
+        prior = prior + z_category * (self.cascade[1] * (items.categories > 0))
         return s._replace(logits=s.logits + prior)
 
     def candidates(self, rows: Tensor) -> Candidates:
@@ -212,11 +214,12 @@ class Forecast(Method):
         is_within = -future.ages[:, None] < self.horizons  # [N, H]
         losses = self._activity_losses(state, future, is_within, batch.metadata["days_observed"])
 
-        soon = is_within[:, RANKING_HORIZONS[int(torch.randint(len(RANKING_HORIZONS), ()))]]
+        horizon = RANKING_HORIZONS[int(torch.randint(len(RANKING_HORIZONS), ()))]
+        soon = is_within[:, horizon].nonzero()[:, 0]
 
         def sample(field: str, row_of: Tensor) -> tuple[Tensor, Tensor]:
-            used = row_of[future.codes[field][soon]]
-            return sample_candidates(future.segment_ids[soon], used, len(batch), MAX_CANDIDATES)
+            used = take(row_of, take(future.codes[field], soon))
+            return sample_candidates(take(future.segment_ids, soon), used, len(batch), self.ranked)
 
         rows, y_item = sample("item", self.topics.item_row)
         categories, y_category = sample("category", self.topics.category_row)
@@ -226,10 +229,10 @@ class Forecast(Method):
         distinct, column = needed.unique(return_inverse=True)
         z = self.category_logits(state, distinct)
         sampled, of_items, _ = column.split([len(categories), len(rows), 1])
-        losses["category"] = ranking_loss(ItemLogits(*(x[:, sampled] for x in z)), y_category) / 2
+        losses["category"] = ranking_loss(z.of_columns(sampled), y_category) / 2
         losses["item"] = torch.zeros_like(losses["category"])
         if len(rows):
-            z_item = self.item_logits(state, items, z.logits[:, of_items])
+            z_item = self.item_logits(state, items, z.logits.index_select(1, of_items))
             losses["item"] = ranking_loss(z_item, y_item)
         return losses
 
@@ -347,7 +350,7 @@ class Forecast(Method):
         if self.mean.any():  # carried over, with weights that expect this scale
             return
         rng = np.random.default_rng(0)
-        plans = sampler.epoch(rng.permutation(len(sampler.history))[:4096], 256, rng)
+        plans = sampler.epoch(rng.permutation(len(sampler.history))[:4096], SCALING_BATCH_SIZE, rng)
         batches = (sampler.batch(plan, self.view, rng) for plan in plans[:SCALING_BATCHES])
         features = torch.cat([self.features(self.counts.decay(batch))[0] for batch in batches])
         std = features.std(0, correction=0)

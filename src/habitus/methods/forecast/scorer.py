@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from habitus.methods.forecast.decayed_counts import DecayedCounts, DecayedEvents
-from habitus.nn.ragged import segment_reduce, segment_sum
+from habitus.nn.ragged import column_sums, segment_reduce, take
 
 HIDDEN, SHORTEST_SCALE, NEWTON_STEPS = 32, 2, 2
 
@@ -17,6 +17,9 @@ class ItemLogits(NamedTuple):
 
     logits: Tensor
     is_repeat: Tensor
+
+    def of_columns(self, columns: Tensor) -> "ItemLogits":
+        return ItemLogits(*(x.index_select(1, columns) for x in self))
 
 
 class RepeatAwareScorer(nn.Module):
@@ -46,34 +49,35 @@ class RepeatAwareScorer(nn.Module):
         columns = torch.arange(count, device=candidates.device)
         named = torch.where(candidates > 0, columns, -1)
         column_of = segment_reduce(candidates, self.rows + 1, named, "amax", -1)
-        column = column_of[used]
+        column = take(column_of, used)
         uses = (column >= 0).nonzero()[:, 0]
-        cells, cell_count = events.segment_ids[uses] * count + column[uses], u.shape[0] * count
-        lasts = segment_reduce(cells, cell_count, uses, "amax", -1)
+        cells = take(events.segment_ids, uses) * count + take(column, uses)
+        lasts = segment_reduce(cells, u.shape[0] * count, uses, "amax", -1)
         is_repeat = lasts >= 0
         repeats = is_repeat.nonzero()[:, 0]
 
         # The MLP, on only the pairs of user and candidate that have a use.
-        pairs, lasts = (is_repeat.long().cumsum(0) - 1)[cells], lasts[repeats]
-        amounts = segment_sum(pairs, repeats.shape[0], events.weights[uses, SHORTEST_SCALE:])
-        first_ages = segment_reduce(pairs, repeats.shape[0], ages[uses], "amax", 0)
-        days = self.log_days(torch.stack([ages[lasts], first_ages], dim=1)) / 3
+        pairs, lasts = take(is_repeat.long().cumsum(0), cells) - 1, take(lasts, repeats)
+        weights = events.weights[SHORTEST_SCALE:].index_select(1, uses)
+        amounts = column_sums(pairs, repeats.shape[0], weights).log1p()
+        first_ages = segment_reduce(pairs, repeats.shape[0], take(ages, uses), "amax", 0)
+        days = self.log_days(torch.stack([take(ages, lasts), first_ages])) / 3
+        users = take(events.segment_ids, lasts)
         hidden = (
-            self.of_use(torch.cat([amounts.log1p(), days], dim=1))
-            + self.of_user(u).index_select(0, repeats // count)
-            + self.of_name(v).index_select(0, repeats % count)
-            + self.of_kind.index_select(0, events.event_types[lasts])
+            self.of_use(torch.cat([amounts, days]).T)
+            + take(self.of_user(u), users)
+            + take(self.of_name(v), repeats - users * count)
+            + take(self.of_kind, take(events.event_types, lasts))
         )
         own_use = self.repeat(F.silu(hidden))[:, 0].float()
 
-        b, is_repeat = self.propensity(u), is_repeat.view(-1, count)
-        first = torch.addmm(b[:, :1], u, v.T, alpha=0.25)
-        again = torch.addmm(b[:, 1:], u + self.repeat_state(u), v.T, alpha=0.25)
-        logits = torch.where(is_repeat, again, first).float()
-        logits = logits + segment_sum(repeats, cell_count, own_use).view(-1, count)
+        b = self.propensity(u)
+        first = torch.addmm(b[:, :1], u, v.T, alpha=0.25).float().flatten()
+        again = torch.addmm(b[:, 1:], u + self.repeat_state(u), v.T, alpha=0.25).flatten()
+        logits = first.scatter(0, repeats, take(again, repeats) + own_use).view(-1, count)
         # A candidate that is listed twice has its uses in one of its columns. Row 0 has none.
         same = torch.where(candidates > 0, column_of[candidates], columns)
-        return ItemLogits(logits.index_select(1, same), is_repeat.index_select(1, same))
+        return ItemLogits(logits, is_repeat.view(-1, count)).of_columns(same)
 
 
 def sample_candidates(
@@ -84,11 +88,11 @@ def sample_candidates(
     distinct, column, users = (pairs // size).unique_consecutive(
         return_inverse=True, return_counts=True
     )
-    y = torch.zeros(size, len(distinct), dtype=torch.bool, device=used.device)
-    y[pairs % size, column] = True
+    y = torch.zeros(len(distinct) * size, dtype=torch.bool, device=used.device)
+    y = y.index_fill_(0, column * size + pairs % size, True).view(-1, size)
     noise = torch.rand(len(users), device=used.device).sqrt()
     chosen = (users * noise).topk(min(limit, len(users))).indices
-    return distinct[chosen], y[:, chosen]
+    return distinct[chosen], take(y, chosen).T.contiguous()
 
 
 def ranking_loss(z: ItemLogits, y: Tensor) -> Tensor:
@@ -108,7 +112,7 @@ def ranking_loss(z: ItemLogits, y: Tensor) -> Tensor:
         return torch.stack([(x.sum(0) - of_repeats).clamp(min=0), of_repeats])
 
     def broadcast(x: Tensor) -> Tensor:
-        return torch.where(is_repeat, x[1], x[0])
+        return torch.addcmul(x[0], repeat, x[1] - x[0])
 
     with torch.no_grad():
         users, positives = group_sums(torch.ones_like(y)), group_sums(y)

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from habitus.history.vocabulary import Vocabulary
 from habitus.methods.forecast.decayed_counts import DecayedEvents, signed_log
-from habitus.nn.ragged import segment_reduce, segment_sum, size_from
+from habitus.nn.ragged import segment_reduce, segment_sum, size_from, take
 from habitus.nn.topics import Topics
 from habitus.nn.transfer import carry_in_place
 
@@ -67,10 +67,10 @@ class TopicFeatures(nn.Module):
         say more of who they are.
         """
         size = events.batch.size
-        segment_ids, rows, counts = self._item_counts(events)
-        lasting, length = self.lasting(segment_ids, size, rows, counts[:, -1])
-        broad, _ = self.broad(segment_ids, size, rows, counts[:, -1])
-        recent, recent_length = self.recent(segment_ids, size, rows, counts[:, RECENT_SCALE])
+        segment_ids, rows, in_all, lately = self._item_counts(events)
+        lasting, length = self.lasting(segment_ids, size, rows, in_all)
+        broad, _ = self.broad(segment_ids, size, rows, in_all)
+        recent, recent_length = self.recent(segment_ids, size, rows, lately)
         segment_ids, rows, counts = self._category_counts(events)
         categories, category_length = self.of_categories(segment_ids, size, rows, counts)
         fractions = [
@@ -90,18 +90,18 @@ class TopicFeatures(nn.Module):
         lasting, recent, categories, importance = [], [], [], []
         for events in histories:
             size, codes = events.batch.size, events.batch.codes
-            segment_ids, rows, counts = self._item_counts(events)
+            segment_ids, rows, in_all, faded = self._item_counts(events)
             shape = size, self.item_rows + 1
-            lasting.append(_matrix(segment_ids, rows, counts[:, -1], shape))
-            recent.append(_matrix(segment_ids, rows, counts[:, RECENT_SCALE], shape))
+            lasting.append(_matrix(segment_ids, rows, in_all, shape))
+            recent.append(_matrix(segment_ids, rows, faded, shape))
             shape = size, self.category_rows + 1
             categories.append(_matrix(*self._category_counts(events), shape))
             # Users who left long ago should not shape the topics of those who are still here.
-            decay = events.weights[:, LONG_SCALE]
+            decay = events.weights[LONG_SCALE]
             importance.append(segment_reduce(events.segment_ids, size, decay, "amax", 0))
             # Through NumPy, where the last of several writes to an index is the one that stays.
-            used = self.item_row[codes["item"]].numpy()
-            self.item_category.numpy()[used] = self.category_row[codes["category"]].numpy()
+            used = take(self.item_row, codes["item"]).numpy()
+            self.item_category.numpy()[used] = take(self.category_row, codes["category"]).numpy()
             self.item_kind.numpy()[used] = events.event_types.numpy()
         weights = torch.cat(importance).numpy()
         ever, lately = sparse.vstack(lasting), sparse.vstack(recent)
@@ -169,22 +169,28 @@ class TopicFeatures(nn.Module):
         codes = segment_reduce(row_of, len(row_of), torch.arange(len(row_of)).to(row_of), "amax", 0)
         return self.names[field].take(codes[rows].cpu().numpy() - 1).to_pylist()
 
-    def _item_counts(self, events: DecayedEvents) -> tuple[Tensor, Tensor, Tensor]:
-        """For each pair of example and item: the example, the item's row and its faded counts."""
+    def _item_counts(self, events: DecayedEvents) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """For each pair of example and item: the example, the item's row, and its count in all
+        and lately."""
         pair, items = events.batch.codes["pair"], events.batch.codes["item"]
         count = size_from(F.pad(pair, (1, 0)).max() + 1, minimum=1)
         lasts = segment_reduce(pair, count, events.batch.rows, "amax", -1)
-        is_present = lasts >= 0
-        lasts = lasts[is_present]
-        counts = segment_sum(pair, count, events.weights)[is_present]
-        return events.segment_ids[lasts], self.item_row[items[lasts]], counts
+        present = (lasts >= 0).nonzero()[:, 0]
+        lasts = take(lasts, present)
+        in_all, lately = (
+            take(segment_sum(pair, count, events.weights[scale]), present)
+            for scale in (-1, RECENT_SCALE)
+        )
+        rows = take(self.item_row, take(items, lasts))
+        return take(events.segment_ids, lasts), rows, in_all, lately
 
     def _category_counts(self, events: DecayedEvents) -> tuple[Tensor, Tensor, Tensor]:
         width = self.category_rows + 1
-        cells = events.segment_ids * width + self.category_row[events.batch.codes["category"]]
-        counts = segment_sum(cells, events.batch.size * width, events.weights[:, -1])
+        cells = events.segment_ids * width + take(self.category_row, events.batch.codes["category"])
+        counts = segment_sum(cells, events.batch.size * width, events.weights[-1])
         used = counts.nonzero()[:, 0]
-        return used // width, used % width, counts[used]
+        segment_ids = used // width
+        return segment_ids, used - segment_ids * width, take(counts, used)
 
 
 def side_features(loadings: Tensor, users: Tensor) -> Tensor:

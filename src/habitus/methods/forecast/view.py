@@ -11,7 +11,8 @@ from habitus.history.event_index import EventIndex, kept
 from habitus.history.views import CLOCK, View, as_floats, clock
 from habitus.history.window import HistoryWindow
 from habitus.instants import DAY
-from habitus.ranges import expand_ranges
+from habitus.ranges import expand_ranges, in_chunks, sort_pairs
+from habitus.store.parts import CHUNK_ROWS
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class FullHistoryView(View):
         values = store.column("value")[rows]
         numeric = {
             "value": np.where(np.isnan(values), 0, values),
-            **clock(store.time[rows], lengths),
+            **clock(store.time.take(rows), lengths),
             "first": marks & 1,
         }
         codes = batch.codes | {"pair": torch.from_numpy(pair)}
@@ -76,21 +77,29 @@ def _item_marks(
     """
     if FullHistoryView not in event_index.indexes:
         firsts, lengths = event_index.history.ranges()
-        parts = (_mark(event_index, some) for some in event_index.history.rows())
+        parts = (
+            _mark(event_index, firsts[some], lengths[some])
+            for some in in_chunks(lengths, CHUNK_ROWS // 8)
+        )
         marks = kept(parts, lengths.sum())
         event_index.indexes[FullHistoryView] = firsts, np.cumsum(lengths) - lengths - firsts, marks
     firsts, shifts, marks = event_index.indexes[FullHistoryView]
     shift = shifts[np.searchsorted(firsts, starts, "right") - 1]
-    return marks[rows + shift[segment_ids]].astype(np.int64)
+    return marks.take(rows + shift.take(segment_ids)).astype(np.int64)
 
 
-def _mark(event_index: EventIndex, rows: np.ndarray) -> np.ndarray:
-    items, marks = event_index.store.column("item")[rows], np.zeros(len(rows), np.int32)
-    named = np.flatnonzero((items > 0) & (event_index.codes_of("source", rows) > 0))
-    users = event_index.store.users_of(rows[named])
-    _, firsts, pair = np.unique(users << 32 | items[named], return_index=True, return_inverse=True)
-    is_first = firsts[pair] == np.arange(len(named))
-    count = np.cumsum(is_first)
-    before_user = count[np.searchsorted(users, users)] - 1
-    marks[named] = 2 * (count[firsts[pair]] - before_user) + is_first
-    return marks
+def _mark(event_index: EventIndex, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """For those ranges of rows, each of another user."""
+    rows = expand_ranges(starts, lengths)
+    items = event_index.store.column("item")[rows]
+    if not event_index.knows_every_source:
+        items = items * (event_index.codes_of("source", rows) > 0)
+    order, is_last = sort_pairs(np.arange(len(lengths)).repeat(lengths), items)
+    uses = np.diff(np.flatnonzero(is_last), prepend=-1)
+    firsts, is_first = order[uses.cumsum() - uses], np.zeros(len(rows), np.int32)
+    is_first[firsts] = items[firsts] > 0
+    before = np.append(0, is_first.cumsum())
+    number = before[1:] - before[lengths.cumsum() - lengths].repeat(lengths)
+    marks = np.empty_like(is_first)
+    marks[order] = (2 * number[firsts] * is_first[firsts]).repeat(uses)
+    return marks + is_first
