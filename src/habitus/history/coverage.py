@@ -27,12 +27,7 @@ class Coverage:
         """`is_selective` says that other sources were left out on purpose, and do not count."""
         store = history.store
         codes = {field: vocabulary.translation(store, field) for field in SCHEMA.categorical}
-        counts = {field: np.zeros(len(codes[field]), np.int64) for field in SCHEMA.categorical}
-        for rows in history.rows():
-            if is_selective:
-                rows = rows[codes["source"][store.column("source")[rows]] > 0]
-            for field, count in counts.items():
-                count += np.bincount(store.column(field)[rows], minlength=len(count))
+        counts = _count(history, codes["source"] > 0 if is_selective else None)
         snapshot = store.code("action", SNAPSHOT_ACTION)
         if snapshot and counts["action"][snapshot] and not codes["action"][snapshot]:
             raise HabitusError(
@@ -60,3 +55,18 @@ class Coverage:
                 f"The log does not match the model's vocabulary. Events that matched: {matched}. "
                 "Check the columns (--column ROLE=NAME), or pre-train on this log."
             )
+
+
+def _count(history: HistoryWindow, is_wanted: np.ndarray | None) -> dict[str, np.ndarray]:
+    """The events with each code of each field. `is_wanted` marks the sources that count."""
+    store = history.store
+    counts = {field: store.events_by_code(field) for field in SCHEMA.categorical}
+    if is_wanted is None and history.ranges()[1].sum() == len(store):
+        return counts
+    counts = {field: np.zeros_like(count) for field, count in counts.items()}
+    for rows in history.rows():
+        if is_wanted is not None:
+            rows = rows[is_wanted[store.column("source")[rows]]]
+        for field, count in counts.items():
+            count += np.bincount(store.column(field)[rows], minlength=len(count))
+    return counts

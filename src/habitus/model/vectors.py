@@ -27,9 +27,9 @@ from habitus.ranges import in_chunks
 from habitus.schema import Field
 from habitus.store.merging import joined
 from habitus.store.store import Store
-from habitus.training.devices import choose_device, prefetch
+from habitus.training.devices import choose_device, prefetch, side_by_side
 
-BATCH_USERS, TABLE_FLOATS = 256, 1 << 23
+BATCH_USERS, TABLE_FLOATS = 128, 1 << 23
 # A batch of short histories holds more users, or each call would cost more than its arithmetic.
 SHORT_EVENTS, LONG_EVENTS = 64, 512
 LATER_MODEL = " If no answer will be tested on that time, pass --allow-later-model."
@@ -136,7 +136,15 @@ def apply_in_batches(
     if method.training or next(method.parameters()).device != device:
         method.to(device).eval()
     sizes = history.lengths.clip(SHORT_EVENTS, LONG_EVENTS)
-    parts = (history[some] for some in in_chunks(sizes, BATCH_USERS * LONG_EVENTS))
-    batches = prefetch(lambda part: method.view.inputs(event_index, part).to(device), parts, device)
-    with torch.inference_mode():
-        return np.concatenate([(function or method.vector)(b).cpu().numpy() for b in batches])
+    parts = [history[some] for some in in_chunks(sizes, BATCH_USERS * LONG_EVENTS)]
+
+    def load(part: HistoryWindow) -> Batch:
+        return method.view.inputs(event_index, part).to(device)
+
+    @torch.inference_mode()
+    def apply(batch: Batch) -> np.ndarray:
+        return (function or method.vector)(batch).cpu().numpy()
+
+    if device.type == "cpu":
+        return np.concatenate(side_by_side(lambda part: apply(load(part)), parts))
+    return np.concatenate(list(map(apply, prefetch(load, parts, device))))

@@ -14,7 +14,14 @@ from habitus.nn.products import accumulate, multiply, transposed
 @in_order
 def weigh(queries: np.ndarray, keys: np.ndarray, weights: np.ndarray) -> None:
     """Fills `weights`, which is `in_lanes(len(queries))` wide."""
+    rescale(weights, exponentiate(queries, keys, weights))
+
+
+@in_order
+def exponentiate(queries: np.ndarray, keys: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """As `weigh`, but each column has yet to be multiplied by its scale in the returned row."""
     multiply(keys, transposed(queries), weights)
+    scales = np.empty((1, weights.shape[1]), F32)
     for j in range(0, weights.shape[1], LANES):
         top = load(weights, 0, j)
         for i in range(len(keys)):
@@ -24,8 +31,15 @@ def weigh(queries: np.ndarray, keys: np.ndarray, weights: np.ndarray) -> None:
             power = exp(load(weights, i, j) - top)
             store(weights, i, j, power)
             total = total + power
-        scale = F32(1) / total
-        for i in range(len(keys)):
+        store(scales, 0, j, F32(1) / total)
+    return scales
+
+
+@in_order
+def rescale(weights: np.ndarray, scales: np.ndarray) -> None:
+    for j in range(0, weights.shape[1], LANES):
+        scale = load(scales, 0, j)
+        for i in range(len(weights)):
             store(weights, i, j, load(weights, i, j) * scale)
 
 

@@ -43,7 +43,7 @@ def on_threads[Result](task: Callable[[Any], Result], parts: Iterable[Any]) -> I
         _libraries().limit(limits=1, user_api="blas"),
         ThreadPoolExecutor(torch.get_num_threads()) as threads,
     ):
-        yield from threads.map(task, parts)
+        yield from (threads.map if torch.get_num_threads() > 1 else map)(task, parts)
 
 
 @njit(inline="always")

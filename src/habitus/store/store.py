@@ -156,6 +156,11 @@ class Store:
         """The different values of a categorical field, in order."""
         return self._merged.names(field)
 
+    def events_by_code(self, field: str) -> np.ndarray:
+        """How many events have each code of a categorical field, from 0."""
+        named = self._merged.tables[field]["events"].to_numpy() if self.has(field) else []
+        return np.append(len(self) - np.sum(named), named).astype(np.int64)
+
     def code(self, field: str, name: str) -> int:
         """A name's code in `column(field)`, or 0 if the log has no such name."""
         if not (code := self._codes.get((field, name), 0)):

@@ -2,18 +2,20 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from itertools import islice
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from habitus.errors import HabitusError
 from habitus.progress import console
 
 # Threads that build batches while the device computes. A CPU has no cores to spare for that.
 LOADERS = {"cpu": 0, "cuda": 4}
+MAX_BATCHES_AT_ONCE = 4  # on a CPU, where each takes its own memory
 
 
 def choose_device(name: str | None) -> torch.device:
@@ -37,15 +39,46 @@ def own_randomness(device: torch.device) -> AbstractContextManager[None]:
     return torch.random.fork_rng(devices=[device] if device.type == "cuda" else [])
 
 
+def seed_draws(seed: int, device: torch.device) -> None:
+    """`torch.manual_seed` also notes a traceback for each kind of device, which takes 1 ms."""
+    if device.type == "cpu":
+        torch.default_generator.manual_seed(seed)
+    else:
+        torch.manual_seed(seed)
+
+
 @contextmanager
-def one_thread() -> Iterator[None]:
-    """For small operations, on which threads gain little, and wait long for a core that is busy."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
+def _torch_threads(count: int) -> Iterator[None]:
+    """Also for the threads that are started meanwhile."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
     try:
         yield
     finally:
-        torch.set_num_threads(threads)
+        torch.set_num_threads(before)
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For small operations, on which threads gain little, and wait long for a core that is busy."""
+    with _torch_threads(1):
+        yield
+
+
+def side_by_side[Item, Result](
+    task: Callable[[Item], Result], items: Sequence[Item]
+) -> list[Result]:
+    """Shares torch's threads out by item, so that none waits while another builds a batch."""
+    threads = torch.get_num_threads()
+    found, rest = [task(items[0])], items[1:]  # the first builds the indexes, and loads kernels
+    if (workers := min(threads, len(rest), MAX_BATCHES_AT_ONCE)) < 2:
+        return [*found, *map(task, rest)]
+    with (
+        _torch_threads(threads // workers),
+        threadpool_limits(1, "blas"),
+        ThreadPoolExecutor(workers) as pool,
+    ):
+        return [*found, *pool.map(task, rest)]
 
 
 def uses_bfloat16(device: torch.device, precision: str) -> bool:

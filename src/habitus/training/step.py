@@ -10,7 +10,7 @@ from habitus.history.batch import Batch
 from habitus.history.sampler import BatchPlan, Sampler
 from habitus.methods.base import Method
 from habitus.nn.distributed import batch_fraction
-from habitus.training.devices import uses_bfloat16
+from habitus.training.devices import seed_draws, uses_bfloat16
 from habitus.training.distributed import DistributedContext
 from habitus.training.optimizer import RowSparseAdam
 
@@ -56,7 +56,7 @@ class TrainingStep:
         return loss.detach()
 
     def _losses(self, loaded: LoadedBatch, training: bool) -> dict[str, Tensor]:
-        torch.manual_seed(loaded.seed)
+        seed_draws(loaded.seed, self.device)
         precision = torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16)
         with precision, batch_fraction(loaded.fraction):
             losses = self._method.train(training).losses(loaded.batch)

@@ -13,7 +13,7 @@ import torch
 from numba import njit
 from torch import Tensor
 
-from habitus.nn.attention_weights import weigh, weigh_backward
+from habitus.nn.attention_weights import exponentiate, rescale, weigh_backward
 from habitus.nn.kernels import F32, in_order, kernel, on_threads
 from habitus.nn.lanes import LANES, load, multiply_add, store, sum_of, zeros
 from habitus.nn.products import accumulate, in_lanes, multiply, product
@@ -121,8 +121,10 @@ def _attend(
                     if is_new:
                         if not folds:
                             multiply(seen, w[key], keys)
-                        weigh(queries, keys, weights)
-                        _mean_of_columns(weights[:, :n], mean)
+                        scales = exponentiate(queries, keys, weights)
+                        _mean_of_columns(weights, scales[:, :n], mean)
+                        if backward or len(kept):
+                            rescale(weights, scales)
                     _copy(mean, means[h : h + 1])
                     if not backward:
                         continue
@@ -169,12 +171,13 @@ def _add(total: np.ndarray, part: np.ndarray) -> None:
 
 
 @in_order
-def _mean_of_columns(matrix: np.ndarray, mean: np.ndarray) -> None:
-    share = F32(1 / matrix.shape[1])
+def _mean_of_columns(matrix: np.ndarray, scales: np.ndarray, mean: np.ndarray) -> None:
+    """Of those that have a scale, each times that."""
+    share = F32(1 / scales.shape[1])
     for i in range(len(matrix)):
         total = zeros()
         for j in range(0, matrix.shape[1], LANES):
-            total = total + load(matrix, i, j)
+            total = multiply_add(load(matrix, i, j), load(scales, 0, j), total)
         mean[0, i] = sum_of(total) * share
 
 
