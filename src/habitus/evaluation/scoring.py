@@ -28,6 +28,7 @@ from habitus.tasks.splits import Split, TaskSplits
 RULE = "rule"  # its name among the sets of features
 SHARED_BLOCKS = ("constant", "item")  # in every other set that has a head of the user's choice
 LABEL_COUNTS, CURVE_SEEDS, CURVE_TEST_ROWS = (30, 100, 300, 1000, 3000, 10_000), 3, 8000
+MAX_LABELS_TO_REPEAT = 1000  # with more, one sample scores much like another
 MAX_FITS_AT_ONCE = 8  # each has a copy of its training rows
 
 
@@ -210,5 +211,5 @@ def _fewer_labels(plan: TaskSplits) -> Iterable[tuple[Split, int]]:
         else:
             test = test[:CURVE_TEST_ROWS]
         for count in (count for count in LABEL_COUNTS if 1.5 * count < len(train)):
-            if np.ptp(labels[train[:count]]):
+            if np.ptp(labels[train[:count]]) and (count <= MAX_LABELS_TO_REPEAT or not seed):
                 yield Split(np.sort(train[:count]), test, split.negative_rate), seed

@@ -51,7 +51,7 @@ def lay_out(points: np.ndarray, groups: np.ndarray) -> list[list[float]]:
     """Each point's x, y and group, on a plane; or nothing, if they are too few to draw."""
     if len(np.unique(points, axis=0)) < MIN_POINTS:
         return []
-    layout = TSNE(perplexity=min(30, len(points) / 4), max_iter=400, random_state=0)
+    layout = TSNE(perplexity=min(30, len(points) / 4), max_iter=400, angle=0.8, random_state=0)
     return np.column_stack([layout.fit_transform(points).round(1), groups]).tolist()
 
 

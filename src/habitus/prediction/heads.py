@@ -68,7 +68,7 @@ class LightGBMHead(Head):
                 "bagging_freq": 10,
             }
         )
-        self.trees = lightgbm.train(settings, data, ROUNDS)
+        self.trees = lightgbm.train(settings, data, ROUNDS, keep_training_booster=True)
 
     def predict(self, x: np.ndarray) -> np.ndarray:
         return np.asarray(self.trees.predict(x, raw_score=True, num_threads=1))
