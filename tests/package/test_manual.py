@@ -109,7 +109,7 @@ def test_the_tutorial_goes_from_a_log_to_answers_a_backtest_and_vectors(tmp_path
     some = events.filter(events["user"].to_numpy() % 3 == 0)  # which takes a third of the time
     monkeypatch.setattr(habitus.datasets, "complete_journey", lambda: some)
     # Its scores are checked, so `predict` pre-trains for as long as it does for users.
-    monkeypatch.setattr(fitting, "PRETRAINING_EXAMPLES", fitting.ACTIVITY_EXAMPLES)
+    monkeypatch.setattr(fitting, "PRETRAINING_EXAMPLES", fitting.SHORT_PRETRAINING_EXAMPLES)
     monkeypatch.setattr(trainer, "MAX_DEFAULT_EPOCHS", 3)
     monkeypatch.setattr(sampler, "AUTO_EPOCH_EXAMPLES", 16_384)
     run(ROOT / "docs" / "tutorial.md", names := {})

@@ -74,14 +74,6 @@ class FittedTask(Fitted):
 
     @classmethod
     def fit(
-        cls, features: PredictorFeatures, task: Task, pooled: PooledModels | None, has_vectors: bool
-    ) -> Self:
-        blocks = features.blocks_for(task) + ["learned"] * has_vectors
-        training = TrainingSet.for_task(features, task, blocks).with_further(features, task)
-        return cls.fit_to(training, features, task, pooled)
-
-    @classmethod
-    def fit_to(
         cls,
         training: TrainingSet,
         features: PredictorFeatures,

@@ -1,6 +1,6 @@
 """Fits several tasks on one log, with the features and the pre-trained model that they share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from habitus.allocator import keeping_freed_memory
 from habitus.errors import HabitusError
 from habitus.history.screening import usable_fields
 from habitus.history.window import HistoryWindow
@@ -18,9 +19,10 @@ from habitus.model.trained import Model
 from habitus.prediction.extrapolation import learnable_horizon
 from habitus.prediction.features.forecasts import has_forecast
 from habitus.prediction.features.predictor_features import FeatureSpec, PredictorFeatures
-from habitus.prediction.fitted_task import FittedTask
+from habitus.prediction.fitted_task import FittedTask, reference_rows
 from habitus.prediction.pooling import PooledModels
 from habitus.prediction.sharing import fit_together, prepare_together
+from habitus.prediction.training_set import EarlierRows, TrainingSet
 from habitus.progress import console, progress_bar
 from habitus.schema import Field
 from habitus.tasks import make_task
@@ -33,8 +35,9 @@ from habitus.tasks.targets import TargetSpec
 from habitus.tasks.windows import Windows
 from habitus.training.devices import one_thread
 
-PRETRAINING_EXAMPLES = 85_000  # past which a forecast adds little more to the ensemble
-ACTIVITY_EXAMPLES = 50_000  # which will do if no task is about an item
+# Past these, a forecast adds little more to the ensemble: for many items, and for a few or none.
+PRETRAINING_EXAMPLES, SHORT_PRETRAINING_EXAMPLES = 85_000, 36_000
+FEW_ITEMS = 24
 MAX_TRUSTED_STRETCH = 6
 
 
@@ -61,6 +64,7 @@ class Fit:
         return fitted.score(table).scores[:, None]
 
 
+@keeping_freed_memory()
 def fit_tasks(tasks: Sequence[Task], model: Model | None, device: str | None) -> Fit:
     """With no model, it pre-trains one if that can answer some task."""
     context, questions = tasks[0].context, [task.describe_scores() for task in tasks]
@@ -75,16 +79,17 @@ def fit_tasks(tasks: Sequence[Task], model: Model | None, device: str | None) ->
         tasks = [make_task(task.name, context) for task in tasks]
     stretch = asked / context.windows.horizon
     needs_model = not model and any(map(has_forecast, tasks))
-    if needs_model and any(map(_shared_verb, tasks)):
-        # Pre-training takes one core, and much of the work on many targets does not need its model.
-        with threadpool_limits(1, "blas"), ThreadPoolExecutor(1) as pool:
-            preparing = pool.submit(_prepare, tasks, None, device, stretch)
-            model = _pretrain(tasks, device)
-        features, pooled = preparing.result()
-        features.use_model(model, tasks)
-    else:
-        model = _pretrain(tasks, device) if needs_model else model
-        features, pooled = _prepare(tasks, model, device, stretch)
+    with threadpool_limits(1, "blas"):  # or the count of cores would change the rounding
+        if needs_model and any(map(_shared_verb, tasks)):
+            # Pre-training takes one core, and much of the work on many targets needs no model.
+            with one_thread(), ThreadPoolExecutor(1) as pool:
+                preparing = pool.submit(_prepare, tasks, None, device, stretch)
+                model = _pretrain(tasks, device)
+            features, pooled = preparing.result()
+            features.use_model(model, tasks)
+        else:
+            model = _pretrain(tasks, device) if needs_model else model
+            features, pooled = _prepare(tasks, model, device, stretch)
     unasked = [task for task in tasks if task.name not in features.spec.questions]
     with_vectors = _with_fair_vectors(unasked, model) if model and is_given else []
     fitted: list[FittedTask] = []
@@ -96,13 +101,30 @@ def fit_tasks(tasks: Sequence[Task], model: Model | None, device: str | None) ->
                 assert pooled
                 found = fit_together(features, alike, pooled, alike[0] in with_vectors)
             else:
-                found = (FittedTask.fit(features, t, pooled, t in with_vectors) for t in alike)
+                found = _fit_each(features, alike, pooled, with_vectors)
             for each in found:
                 each.question = questions[len(fitted)]
                 fitted.append(each)
                 bar.advance(progress)
     is_used = any({"forecast", "learned"} & set(task.blocks) for task in fitted)
     return Fit(fitted, features.spec, context.windows, model if is_used else None)
+
+
+def _fit_each(
+    features: PredictorFeatures,
+    tasks: Sequence[Task],
+    pooled: PooledModels | None,
+    with_vectors: Sequence[Task],
+) -> Iterator[FittedTask]:
+    items = [task for task in tasks if isinstance(task, ItemTask)]
+    earlier: dict[Task, EarlierRows] = {task: EarlierRows.of(features, task) for task in items}
+    if items:
+        now = [reference_rows(features, task) for task in items]
+        features.expect(LabelTable.concatenate([*now, *(each.rows for each in earlier.values())]))
+    for task in tasks:
+        blocks = features.blocks_for(task) + ["learned"] * (task in with_vectors)
+        training = TrainingSet.for_task(features, task, blocks, earlier.get(task))
+        yield FittedTask.fit(training.with_further(features, task), features, task, pooled)
 
 
 def _prepare(
@@ -149,14 +171,15 @@ def _with_learnable_horizon(tasks: Sequence[Task]) -> Sequence[Task]:
 
 def _pretrain(tasks: Sequence[Task], device: str | None) -> Model:
     context = tasks[0].context
-    size: dict[str, Any] = {"examples": PRETRAINING_EXAMPLES, "hidden": 128}
-    if not any(isinstance(task, ItemTask) and has_forecast(task) for task in tasks):
-        size["examples"] = min(PRETRAINING_EXAMPLES, ACTIVITY_EXAMPLES)
+    size: dict[str, Any] = {"examples": PRETRAINING_EXAMPLES, "learning_rate": 5e-3}
+    if sum(isinstance(task, ItemTask) for task in tasks) <= FEW_ITEMS:
+        examples = min(PRETRAINING_EXAMPLES, SHORT_PRETRAINING_EXAMPLES)
+        size = {"examples": examples, "learning_rate": 8e-3, "candidates": 4 * FEW_ITEMS}
     usable_fields(context.store, context.cutoff)  # now, while what it leaves out can be said
     with one_thread(), console.capture():  # its epochs' losses say nothing about the answers
         return pretrain(
             context.store, until=format_instant(context.cutoff), device=device, **size,
-            learning_rate=5e-3, validation_share=0,
+            hidden=128, validation_share=0,
             further_columns="informative",  # since its vectors are not used
         )  # fmt: skip
 

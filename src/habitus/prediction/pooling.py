@@ -71,6 +71,8 @@ class PooledModels:
         x, y, groups, ages = map(np.concatenate, zip(*parts, strict=True))
         weights = 0.5 ** ((ages - least_age) / HALF_LIFE)
         examples = Examples(Link.LOGIT, x, y * 1.0, weights, np.zeros(len(y)), groups, ages)
+        if least_age and (line := self.line(task, 0)):
+            return line.refitted(examples, PENALTY)
         return Linear.fit(examples, list(range(x.shape[1])), PENALTY)
 
     @cached_property

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
+from scipy.stats import rankdata
 
 from habitus.prediction.drift import bins_of, deciles
 from habitus.prediction.features.named import Feature, Topic
@@ -49,16 +50,16 @@ class Associations(Fitted):
         """`z` is [blends, rows]."""
         quoted = [(t, c) for t, phrase in enumerate(phrases_for(names)) for c in phrase.quoted]
         topics, columns = np.transpose(quoted)
-        z, lifts, ranks = z - z.mean(axis=1, keepdims=True), [], np.empty((len(columns), len(x)))
+        z, lifts = z - z.mean(axis=1, keepdims=True), []
         numbers = np.ascontiguousarray(x.T[columns])
-        for column, values, rank in zip(columns.tolist(), numbers, ranks, strict=True):
+        for column, values in zip(columns.tolist(), numbers, strict=True):
             edges = deciles(values)
             bins, count = bins_of(values, edges), len(edges) + 2
             sums = np.array([np.bincount(bins, own, count) for own in z])
             users = np.bincount(bins, minlength=count)
             means = sums / np.where(users, users, np.nan)
             lifts.append(Lift(column=column, edges=edges, means=means.round(6)))
-            rank[:] = _ranks(np.where(np.isnan(values), -np.inf, values))
+        ranks = rankdata(np.where(np.isnan(numbers), -np.inf, numbers), axis=1) - (len(x) + 1) / 2
         ranks /= np.linalg.norm(ranks, axis=1, keepdims=True) + 1e-9
         correlations = ranks @ ranks.T
 
@@ -118,12 +119,6 @@ class Explanation(NamedTuple):
         for columns in filter(None, (phrase.leading, phrase.quoted)):
             may &= ~(sum(lifts[column] for column in columns) <= 0)
         return may
-
-
-def _ranks(values: np.ndarray) -> np.ndarray:
-    """Centred on 0. Equal values share their mean rank."""
-    _, index, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return (counts.cumsum() - (counts + len(values)) / 2)[index]
 
 
 def _first_numbers(x: np.ndarray, phrases: Sequence[Phrase]) -> np.ndarray:

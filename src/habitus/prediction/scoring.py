@@ -53,7 +53,7 @@ def score_users(
     tasks = [fitted.task_in(features.context) for fitted in fit.tasks]
     tables: list[list[pa.Table]] = [[] for _ in tasks]
     samples: list[list[np.ndarray]] = [[] for _ in tasks]
-    is_shared = np.array([bool(fitted.shared_verb) for fitted in fit.tasks])
+    is_of_items = np.array([bool(fitted.target) for fitted in fit.tasks])
     totals = np.zeros((len(tasks), 2))
     step = 1 + len(users) // (10 * DRIFT_USERS)
     firsts = range(0, len(users), ROWS_AT_ONCE)
@@ -70,7 +70,7 @@ def score_users(
             if wanted is not None:
                 is_asked &= [np.isin(some, rows) for rows in wanted]
             features.clear_cache()
-            features.expect(rows_of(some[is_asked[is_shared].any(axis=0)]))
+            features.expect(rows_of(some[is_asked[is_of_items].any(axis=0)]))
             for index, (task, at) in enumerate(zip(tasks, is_asked, strict=True)):
                 if at.any():
                     blocks = fit.tasks[index].blocks

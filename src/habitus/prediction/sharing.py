@@ -71,7 +71,7 @@ def fit_together(
     del samples
     training = training.with_further(features, main)
     blocks = list(training.table.blocks)
-    shared = FittedTask.fit_to(training, features, main, pooled)
+    shared = FittedTask.fit(training, features, main, pooled)
     shared.shared_verb = spec.verb
     latest = training.table[training.latest]
     usual = latest[:: 1 + len(latest) // REFERENCE_USERS]
@@ -88,7 +88,6 @@ def fit_together(
         jobs = (delayed(_with_own_level)(shared, each) for each in found)
         levelled = Parallel(min(cpu_count(), 8), prefer="threads")(jobs)
         fitted |= dict(zip((each.task for each in found), levelled, strict=True))
-    features.expect(None)
     known = [each.blends[0].intercept for each in fitted.values() if each.is_calibrated]
     for task in items:
         own = fitted.get(task) or _copy(shared)
@@ -115,7 +114,6 @@ def _training_samples(
             if found := list(_samples(features, batch, cutoff, needed, limit, len(samples))):
                 samples += found
                 break
-    features.expect(None)
     return samples
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -31,6 +31,32 @@ LATEST_FRACTION, GIVEN_AGES = 0.25, 3  # given labels are taken to span so many 
 GOLDEN = 0.618  # turns the priorities for each window, so that more users are seen in all
 
 
+class EarlierRows(NamedTuple):
+    """A sample of the eligible users at earlier cutoffs, whose outcomes the log holds."""
+
+    rows: LabelTable
+    weights: np.ndarray
+    offsets: np.ndarray
+    season: Sequence[int]  # the cutoffs of a year before
+
+    @classmethod
+    def of(cls, features: PredictorFeatures, task: TimedTask) -> Self:
+        context, parts = task.context, []
+        season = [] if isinstance(task, ItemTask) else _a_year_before(context)
+        cutoffs = {*earlier_cutoffs(context, isinstance(task, ItemTask)), *season}
+        for index, cutoff in enumerate(sorted(cutoffs, reverse=True)):
+            age = (max(cutoffs) - cutoff) / context.windows.horizon
+            age = SEASON_AGES[-1] if cutoff in season else age
+            limit = round(MAX_ROWS_PER_WINDOW * max(0.5 ** (age / ROWS_HALF_LIFE), 1 / 4))
+            if len(rows := task.label_table(cutoff)):
+                parts.append(sample(shuffled(rows, features, index), task, limit))
+        if not parts:
+            raise nobody_to_learn_from(task.name, context)
+        sampled, weights, offsets = zip(*parts, strict=True)
+        by_row = np.concatenate(weights), np.repeat(offsets, list(map(len, sampled)))
+        return cls(LabelTable.concatenate(sampled), *by_row, season)
+
+
 @dataclass(frozen=True)
 class TrainingSet:
     table: FeatureTable
@@ -49,11 +75,20 @@ class TrainingSet:
         return cls(table, zeros, zeros, zeros + 1.0, zeros - np.log(negative_rate), every, ~every)
 
     @classmethod
-    def for_task(cls, features: PredictorFeatures, task: Task, blocks: Sequence[str]) -> Self:
+    def for_task(
+        cls,
+        features: PredictorFeatures,
+        task: Task,
+        blocks: Sequence[str],
+        earlier: EarlierRows | None = None,
+    ) -> Self:
+        """Pass the task's `earlier` rows if they have been drawn already."""
         if isinstance(task, GivenTask):
             return cls._from_given_labels(features, task, blocks)
         assert isinstance(task, TimedTask)
-        return cls._from_earlier_windows(features, task, blocks)
+        rows, weights, offsets, season = earlier or EarlierRows.of(features, task)
+        table = features.table(task, rows, blocks)
+        return cls.of_windows(task.context, table, weights, offsets, season)
 
     @property
     def labels(self) -> np.ndarray:
@@ -89,27 +124,6 @@ class TrainingSet:
         chosen = choose_columns(columns, self.outcomes(task), events, horizon)
         added = features.table(task, self.table.rows, map(features.block_of, chosen)).blocks
         return replace(self, table=replace(self.table, blocks={**self.table.blocks, **added}))
-
-    @classmethod
-    def _from_earlier_windows(
-        cls, features: PredictorFeatures, task: TimedTask, blocks: Sequence[str]
-    ) -> Self:
-        """A sample of the eligible users at earlier cutoffs, whose outcomes the log holds."""
-        context, parts = task.context, []
-        season = [] if isinstance(task, ItemTask) else _a_year_before(context)
-        cutoffs = {*earlier_cutoffs(context, isinstance(task, ItemTask)), *season}
-        for index, cutoff in enumerate(sorted(cutoffs, reverse=True)):
-            age = (max(cutoffs) - cutoff) / context.windows.horizon
-            age = SEASON_AGES[-1] if cutoff in season else age
-            limit = round(MAX_ROWS_PER_WINDOW * max(0.5 ** (age / ROWS_HALF_LIFE), 1 / 4))
-            if len(rows := task.label_table(cutoff)):
-                parts.append(sample(shuffled(rows, features, index), task, limit))
-        if not parts:
-            raise nobody_to_learn_from(task.name, context)
-        sampled, weights, offsets = zip(*parts, strict=True)
-        table = features.table(task, LabelTable.concatenate(sampled), blocks)
-        sampling = np.concatenate(weights), np.repeat(offsets, list(map(len, sampled)))
-        return cls.of_windows(context, table, *sampling, season)
 
     @classmethod
     def of_windows(

@@ -73,7 +73,8 @@ def test_conjugate_gradients_reach_the_ridge_solution():
     rng = np.random.default_rng(0)
     x, y = rng.random((400, 6)) * (rng.random((400, 6)) < 0.4), rng.random((400, 2)) < 0.3
     counts, is_free = rng.random((400, 2)) < 0.8, np.arange(6)[:, None] != [0, 3]
-    found = affinity._ridge(sparse.csr_array(x), y, counts, is_free, penalty=3)
+    profiles = affinity._Profiles(*(sparse.csr_array(m, dtype=np.float32) for m in (x, x.T)))
+    found = affinity._ridge(profiles, y, counts, is_free, penalty=3)
     for target in range(2):
         a, b = x[counts[:, target]][:, is_free[:, target]], y[counts[:, target], target]
         a = np.column_stack([a, np.ones(len(a))])  # an intercept, with a penalty of 1

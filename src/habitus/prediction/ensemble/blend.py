@@ -30,6 +30,7 @@ from habitus.prediction.fitted import Fitted
 
 type Member = Linear | Estimate | Trees
 type _Found = tuple[int, str, Member]  # the side that it is fitted to, and its name
+type _Outputs = dict[str, np.ndarray]  # each member's z
 USUAL_WEIGHTS = {
     "rule": 0.15,
     "prior": 0.5,
@@ -100,22 +101,25 @@ class Blend(Fitted):
         usual = USUAL_WEIGHTS | (ITEM_WEIGHTS if design.pooled else {})
         usual |= AMOUNT_WEIGHTS if link is Link.LOG else {}
         weights = {name: usual[name] / sum(map(usual.__getitem__, members)) for name in members}
+        outputs, tried = _outputs([members, trial], tested.x)
         if is_validated:
-            weights |= _weigh(trial, weights, tested, design)
+            weights |= _weigh(tried, weights, tested, design)
         weights = _with_prior(weights, design)
-        newest = examples[examples.groups == 0]
-        intercept = newest.levels(_sum(members, weights, newest.x))[0]
+        newest, z = tested, _weighted(outputs, weights, tested)
+        if (latest != (examples.groups == 0)).any():
+            newest = examples[examples.groups == 0]
+        intercept = newest.levels(z if newest is tested else _sum(members, weights, newest.x))[0]
         intercept += _season(members, weights, examples, design.season)
         blend = cls(
             link=link, shift=shift, scale=scale, members=members, weights=weights,
             intercept=intercept, is_validated=is_validated,
         )  # fmt: skip
         if "forecast" in members:
-            own = weights["forecast"] * members["forecast"].outputs(tested.x)
-            others = blend.outputs(tested.x) - own
+            own = weights["forecast"] * outputs["forecast"]
+            others = z - own
             blend.forecast_slope = float(np.cov(own, others, ddof=0)[0, 1] / (others.var() + 1e-9))
         if link is not Link.LOGIT:
-            z = _sum(trial, weights, tested.x)
+            z = _weighted(tried, weights, tested)
             expected = shift + scale * link.mean(z + tested.levels(z))
             blend.intervals = Intervals.fit(expected, labels[latest], tested.weights, link)
         return blend
@@ -148,6 +152,24 @@ def _sum(members: dict[str, Member], weights: dict[str, float], x: np.ndarray) -
     return sum((weights[name] * members[name].outputs(x) for name in used), np.zeros(len(x)))
 
 
+def _weighted(outputs: _Outputs, weights: dict[str, float], of: Examples) -> np.ndarray:
+    return sum((weights.get(name, 0) * z for name, z in outputs.items()), np.zeros(len(of.y)))
+
+
+def _outputs(sides: Sequence[dict[str, Member]], x: np.ndarray) -> list[_Outputs]:
+    """For each side. Lines that are scaled alike share their inputs, which are slow to make."""
+    inputs: dict[int, np.ndarray] = {}
+
+    def of(member: Member) -> np.ndarray:
+        if not isinstance(member, Linear):
+            return member.outputs(x)
+        if id(member.unit) not in inputs:
+            inputs[id(member.unit)] = member.inputs(x)
+        return member.of_inputs(inputs[id(member.unit)])
+
+    return [{name: of(member) for name, member in members.items()} for members in sides]
+
+
 def _starts(design: Design) -> dict[str, float]:
     """How much of the prior each member starts from."""
     return {"corrections": CORRECTED, "further": CORRECTED} | (
@@ -170,7 +192,7 @@ def _fit_members(
     members are only weighed, and so may be rough."""
     priors = [_prior(examples, rows, design) for rows in sides]
     found: list[dict[str, Member]] = [{"prior": prior} if prior else {} for prior in priors]
-    starts = [prior.outputs(examples.x) if prior else 0 for prior in priors]
+    starts = [own.get("prior", 0) for own in _outputs(found, examples.x)]
     bare = examples.without_features()
 
     def weighted(side: int, name: str) -> tuple[np.ndarray, Examples]:
@@ -225,15 +247,14 @@ def _prior(examples: Examples, rows: np.ndarray, design: Design) -> Member | Non
 
 
 def _weigh(
-    members: dict[str, Member], usual: dict[str, float], tested: Examples, design: Design
+    outputs: _Outputs, usual: dict[str, float], tested: Examples, design: Design
 ) -> dict[str, float]:
     """The weights that suit examples which the members never saw, drawn towards the usual ones.
 
     A forecast that was trained on those examples can lose weight by them, and never gain any.
     """
-    names, link = [name for name in members if name in usual], tested.link
+    names, link = [name for name in outputs if name in usual], tested.link
     units = (_with_prior({n: float(n == name) for n in names}, design) for name in names)
-    outputs = {name: members[name].outputs(tested.x) for name in names}
     z = np.column_stack([sum(w * outputs[n] for n, w in unit.items()) for unit in units])
     z -= z.mean(axis=0)
     wanted = np.array([usual[name] for name in names])

@@ -12,7 +12,7 @@ from habitus.prediction.ensemble.links import Link
 from habitus.prediction.fitted import Array, Fitted
 
 NEWTON_STEPS, TOLERANCE = 8, 1e-3
-SCALING_ROWS, HESSIAN_ROWS, CACHED_CELLS = 1500, 3000, 1 << 16
+SCALING_ROWS, HESSIAN_ROWS, CACHED_CELLS = 1500, 3000, 1 << 15
 
 
 @dataclass(frozen=True)
@@ -117,8 +117,11 @@ class Linear(Fitted):
 
     @classmethod
     def fit(cls, examples: Examples, columns: list[int], penalty: float) -> Self:
-        line = cls.scaled_for(examples.x, columns)
-        return line.with_coefficients(fit_glm(examples, line.inputs(examples.x), penalty))
+        return cls.scaled_for(examples.x, columns).refitted(examples, penalty)
+
+    def refitted(self, examples: Examples, penalty: float) -> Self:
+        """With the same scaling."""
+        return self.with_coefficients(fit_glm(examples, self.inputs(examples.x), penalty))
 
     def with_coefficients(self, coefficients: np.ndarray) -> Self:
         return self.model_copy(update={"coefficients": coefficients})
@@ -147,7 +150,10 @@ class Linear(Fitted):
         return line
 
     def outputs(self, x: np.ndarray) -> np.ndarray:
-        return np.einsum("ij,j->i", self.inputs(x), self.coefficients)
+        return self.of_inputs(self.inputs(x))
+
+    def of_inputs(self, inputs: np.ndarray) -> np.ndarray:
+        return np.einsum("ij,j->i", inputs, self.coefficients)
 
     def contributions(self, x: np.ndarray) -> np.ndarray:
         terms, parts = self.inputs(x) * self.coefficients, np.zeros(x.shape)
@@ -157,21 +163,27 @@ class Linear(Fitted):
 
     def _squeezed(self, x: np.ndarray) -> np.ndarray:
         """arcsinh, by way of a logarithm, which NumPy computes several times as fast."""
-        sizes = np.minimum(np.abs(x) * (1 / self.unit.clip(1e-7)).astype(np.float32), 1e18)
-        squeezed = np.copysign(np.log(sizes + np.sqrt(sizes * sizes + 1)), x)
-        return np.hstack([squeezed, np.isnan(x[:, self.sometimes_missing])], dtype=np.float32)
+        sizes = np.abs(x, dtype=np.float32)
+        sizes *= (1 / self.unit.clip(1e-7)).astype(np.float32)
+        sizes.clip(0, 1e18, out=sizes)
+        sums = sizes * sizes
+        sums += 1
+        np.sqrt(sums, out=sums)
+        sums += sizes
+        np.copysign(np.log(sums, out=sums), x, out=sums)
+        return np.hstack([sums, np.isnan(x[:, self.sometimes_missing])], dtype=np.float32)
 
     def inputs(self, x: np.ndarray) -> np.ndarray:
         inputs = np.empty((len(x), len(self.mean)), np.float32)
         mean, scale = self.mean.astype(np.float32), self.scale.astype(np.float32)
-        step = 1 + CACHED_CELLS // len(mean)
+        step, columns, zeros = 1 + CACHED_CELLS // len(mean), np.array(self.columns), 0 * scale
         for first in range(0, len(x), step):
-            some = (
-                self._squeezed(x[first : first + step].take(self.columns, axis=1)) - mean
-            ) * scale
+            some = self._squeezed(x[first : first + step].take(columns, axis=1))
+            some -= mean
+            some *= scale
+            some.clip(-8, 8, out=some)
             # Each of these turns NaN into 0.
-            above, below = np.fmax(some, np.float32(0)), np.fmin(some, np.float32(0))
-            np.clip(above + below, -8, 8, out=inputs[first : first + step])
+            np.add(np.fmax(some, zeros), np.fmin(some, zeros), out=inputs[first : first + step])
         return inputs
 
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import batched
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -21,15 +21,17 @@ from habitus.history.window import HistoryWindow
 from habitus.instants import DAY
 from habitus.prediction.features.events import Events
 from habitus.prediction.features.named import Features, Topic
+from habitus.prediction.features.products import times
 from habitus.prediction.features.rates import visit_length
 from habitus.prediction.features.resemblance import ASPECT_WEIGHTS, Resemblance, resembling
 from habitus.prediction.fitted import Array, Fitted, Packed
-from habitus.ranges import first_ranges, sort_pairs, starts_run
+from habitus.ranges import ends_run, first_ranges, sort_pairs, starts_run
 from habitus.store.in_memory import name_key
 from habitus.store.parts import index_in
 from habitus.tasks.activity import Activity
 from habitus.tasks.context import TaskContext
 from habitus.tasks.targets import Target, as_target
+from habitus.training.devices import one_thread
 
 MAX_ITEMS, MIN_USERS = 8192, 3  # of a profile, and of an item in it
 POPULATION_USERS, POPULATION_EVENTS, POPULATION_HORIZONS = 10_000, 1_500_000, 3
@@ -82,31 +84,29 @@ class ItemVisits:
     categories: np.ndarray
     ages: np.ndarray  # in horizons, rounded up to whole visits
     days: np.ndarray  # the exact age of the visit's last event with the item
+    pairs: np.ndarray  # the index of its user and item, among such pairs in order
 
     @classmethod
     def of(
         cls, context: TaskContext, history: HistoryWindow, activity: Activity | None = None
     ) -> Self:
         """Of the events that count in `activity`, which is by default the context's."""
-        horizon, parts, first = context.windows.horizon / DAY, [], 0
+        horizon, parts, first, first_pair = context.windows.horizon / DAY, [], 0, 0
         length = visit_length(horizon)
         for events in Events.in_chunks(history):
             events = events.where((activity or context.activity).is_active(events.rows))
             items, steps = events.codes("item"), np.ceil(events.ages / length)
-            visit = np.cumsum(starts_run(events.segment_ids, steps))
-            order, is_last = sort_pairs(visit, items)
-            kept = order[is_last]
-            ages = steps[kept] * length / horizon
-            parts.append(
-                (
-                    first + events.segment_ids[kept],
-                    items[kept],
-                    events.codes("category")[kept],
-                    ages,
-                    events.ages[kept],
-                )
-            )
-            first += events.size
+            order, is_last = sort_pairs(events.segment_ids, items)
+            pairs = np.empty_like(order)
+            # Only the last event of each visit with an item is kept.
+            pairs[order] = (is_last.cumsum() - is_last + 1) * (is_last | ends_run(steps[order]))
+            kept = np.flatnonzero(pairs > 0)
+            parts.append((
+                first + events.segment_ids[kept], items[kept].astype(np.int32),
+                events.store.column("category")[events.rows[kept]].astype(np.int32),
+                steps[kept] * length / horizon, events.ages[kept], first_pair - 1 + pairs[kept],
+            ))  # fmt: skip
+            first, first_pair = first + events.size, first_pair + is_last.sum()
         return cls(len(history), *map(np.concatenate, zip(*parts, strict=True)))
 
     def with_target(
@@ -123,13 +123,16 @@ class ItemVisits:
         else:
             is_own = np.isin(self.items, [store.code("item", name) or -1 for name in target.items])
         at = np.flatnonzero(is_own)
-        columns = self.users, self.items, self.categories, self.ages, self.days
+        columns = self.users, self.items, self.categories, self.ages, self.days, self.pairs
         return type(self)(self.size, *(column[at] for column in columns))
 
     def matrix(self, columns: np.ndarray, width: int, weights: np.ndarray) -> sparse.csr_array:
         """[users, width]: summed weights. `columns` has one for each item code, or -1."""
-        pairs, users, items = self._pairs
-        sums, indices = np.bincount(pairs, weights, len(users)).astype(np.float32), columns[items]
+        users, items = self._of_pairs
+        sums, indices = (
+            np.bincount(self.pairs, weights, len(users)).astype(np.float32),
+            columns[items],
+        )
         at = np.flatnonzero((indices >= 0) & (sums != 0))
         bounds = np.searchsorted(users[at], np.arange(self.size + 1))
         x = sparse.csr_array((sums[at], indices[at], bounds), (self.size, width))
@@ -138,18 +141,17 @@ class ItemVisits:
 
     def users_by_item(self, codes: int, at: np.ndarray) -> np.ndarray:
         """[codes]: how many users each item has among the marked rows."""
-        pairs, _, items = self._pairs
+        items = self._of_pairs[1]
         is_used = np.zeros(len(items), bool)
-        is_used[pairs[at]] = True
+        is_used[self.pairs[at]] = True
         return np.bincount(items[is_used & (items > 0)], minlength=codes)
 
     @cached_property
-    def _pairs(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each row's index among the distinct pairs of user and item; and those."""
-        order, is_last = sort_pairs(self.users, self.items)
-        pairs = np.empty_like(order)
-        pairs[order] = is_last.cumsum() - is_last
-        return pairs, self.users[order[is_last]], self.items[order[is_last]]
+    def _of_pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each pair's user and item."""
+        rows = np.zeros(self.pairs.max(initial=-1) + 1, int)
+        rows[self.pairs] = np.arange(len(self.pairs))
+        return self.users[rows], self.items[rows].astype(int)
 
     def profiles(
         self, columns: np.ndarray, idf: np.ndarray, scale: float, lag: float = 0
@@ -225,7 +227,7 @@ class Affinity(Fitted):
         store, horizon = context.store, context.windows.horizon / DAY
         columns = np.append(-1, index_in(store.names("item"), pa.array(self.items, pa.string())))
         profiles = {s: visits.profiles(columns, self.idf, s) for s in (LASTING, RECENT, LATEST)}
-        scores = np.stack([profiles[scale] @ self.weights[n] for scale, n in SCORES], axis=2)
+        scores = np.stack([times(profiles[s], self.weights[n]) for s, n in SCORES], axis=2)
         rising = RISING(momentum=profiles[LASTING] @ self.momentum)
         every = visits.use(np.ones(len(visits.users), bool))
 
@@ -255,6 +257,11 @@ class Affinity(Fitted):
         ]  # fmt: skip
 
 
+class _Profiles(NamedTuple):
+    by_user: sparse.csr_array
+    by_item: sparse.csr_array  # the same, transposed
+
+
 class Population:
     """A sample of the users who were active shortly before a cutoff."""
 
@@ -281,6 +288,7 @@ class Population:
         before = users_of((ages > 1) & (ages <= 2))
         self._momentum = np.log((self.late_users + 1) / (before + 1))[self.items]
 
+    @one_thread()  # the regressions run side by side
     def affinity(self, targets: Sequence[str | Target], categories: Sequence[str]) -> Affinity:
         now, then = self._profiles
         weights = []
@@ -298,7 +306,8 @@ class Population:
             ]))  # fmt: skip
             if self._resemblance:
                 found = _mean_resemblance(self._resemblance, some) * is_other
-                tastes = [_ridge(now, now @ own, everyone, is_other, 100, steps=1) for own in found]
+                liked = (times(now.by_user, own) for own in found)
+                tastes = [_ridge(now, each, everyone, is_other, 100, steps=1) for each in liked]
                 alike.append(np.concatenate([found, tastes]))
                 nearest += self._resemblance.nearest(found, NAMED)
         return Affinity(
@@ -315,10 +324,10 @@ class Population:
         return Resemblance(table, names, self._cutoff) if table else None
 
     @cached_property
-    def _profiles(self) -> tuple[sparse.csr_array, sparse.csr_array]:
+    def _profiles(self) -> list[_Profiles]:
         """At the cutoff, and a horizon before."""
         profiles = partial(self.visits.profiles, self._columns, self._idf)
-        return profiles(LASTING), profiles(RECENT, lag=1)
+        return [_Profiles(x, x.T.tocsr()) for x in (profiles(LASTING), profiles(RECENT, lag=1))]
 
     def _outcomes(self, targets: Sequence[str | Target]) -> tuple[np.ndarray, ...]:
         """[users, targets]: who has used each ever, in the last horizon, and before it. Then
@@ -343,27 +352,31 @@ def _mean_resemblance(resemblance: Resemblance, targets: Sequence[str | Target])
 
 
 def _ridge(
-    x: sparse.csr_array, y: np.ndarray, counts: np.ndarray, is_free: np.ndarray, penalty: float,
+    x: _Profiles, y: np.ndarray, counts: np.ndarray, is_free: np.ndarray, penalty: float,
     steps: int = 5,
 ) -> np.ndarray:  # fmt: skip
     """[items, targets], by conjugate gradients on all targets at once. For each, only the users
     that `counts` marks and the items that `is_free` marks take part."""
 
     counts, is_free = counts.astype(np.float32), is_free.astype(np.float32)
-    totals, by_item = counts.sum(axis=0) + 1, x.T
+    totals = counts.sum(axis=0) + 1
 
     def centred(z: np.ndarray) -> np.ndarray:
         z -= np.einsum("ij,ij->j", z, counts) / totals
         z *= counts
         return z
 
+    def dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return np.einsum("ij,ij->j", a, b) + 1e-20
+
     y = centred(y.astype(np.float32))
-    direction = residual = is_free * (by_item @ y)
-    weights, size = np.zeros_like(residual), (residual**2).sum(axis=0) + 1e-20
+    direction = residual = is_free * times(x.by_item, y)
+    weights, size = np.zeros_like(residual), dots(residual, residual)
     for _ in range(steps):
-        image = is_free * (by_item @ centred(x @ direction)) + penalty * direction
-        length = size / ((direction * image).sum(axis=0) + 1e-20)
+        image = is_free * times(x.by_item, centred(times(x.by_user, direction)))
+        image += penalty * direction
+        length = size / dots(direction, image)
         weights, residual = weights + length * direction, residual - length * image
-        before, size = size, (residual**2).sum(axis=0) + 1e-20
+        before, size = size, dots(residual, residual)
         direction = residual + size / before * direction
     return weights / np.sqrt((y**2).sum(axis=0) / max(1, len(y)) + 1e-4)

@@ -22,6 +22,7 @@ from habitus.prediction.features.events import Events
 from habitus.prediction.features.further import Column, further_features, usable_columns
 from habitus.prediction.features.named import Feature, Features, Topic
 from habitus.prediction.features.profiles import profile_features
+from habitus.ranges import starts_run
 from habitus.tasks.base import LabelTable, Task
 from habitus.tasks.context import TaskContext
 from habitus.tasks.items import ItemTask
@@ -76,6 +77,7 @@ class FeatureBuilder:
         self._counts: dict[int, CountFeatures] = {}
         self._columns: dict[int, list[Column]] = {}
         self._cache: dict[tuple[Hashable, int], tuple[np.ndarray, Features]] = {}
+        self._expected = LabelTable.of(np.zeros(0, int), 0, np.zeros(0))
 
     def table(
         self, task: Task, rows: LabelTable, blocks: Iterable[str], train_cutoff: int | None = None
@@ -94,6 +96,11 @@ class FeatureBuilder:
 
     def profile_levels(self) -> dict[str, list[str] | None]:
         return self.context.profile.levels(self.context.cutoff) if self.context.profile else {}
+
+    def expect(self, rows: LabelTable) -> None:
+        """Says which rows the next tasks will ask about between them. A block is then computed
+        for them all at once, and not again for the few new users of each task."""
+        self._expected = rows
 
     def clear_cache(self) -> None:
         self._cache.clear()
@@ -190,16 +197,19 @@ class FeatureBuilder:
         for cutoff in cutoffs.tolist():
             wanted = rows.users[at := rows.cutoffs == cutoff]
             known, table = self._cache.get((key, cutoff), (wanted[:0], None))
-            if len(new := np.setdiff1d(wanted, known)):
+            if table is None or not np.isin(wanted, known).all():
+                expected = self._expected.users[self._expected.cutoffs == cutoff]
+                new = np.sort(np.append(wanted, expected))
+                new = new[starts_run(new)]
+                new = new if table is None else new[~np.isin(new, known)]
                 made = compute(LabelTable.of(new, cutoff, np.zeros(len(new))))
                 known = np.append(known, new)
                 table = made if table is None else Features.stack([table, made])
                 self._cache[key, cutoff] = known, table
-            assert table is not None
             table = wanted_part(table)
             if matrix is None:
                 matrix = np.empty((len(rows), len(table.names)), np.float32)
-            sorter = np.argsort(known)
+            sorter = np.argsort(known, kind="stable")  # which is quick on sorted runs
             matrix[at] = table.matrix[sorter[np.searchsorted(known, wanted, sorter=sorter)]]
         assert matrix is not None and table is not None
         return Features(matrix, table.names)

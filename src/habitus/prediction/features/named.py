@@ -41,9 +41,9 @@ class Features(NamedTuple):
 
     @classmethod
     def of(cls, matrix: np.ndarray, names: Sequence[Feature]) -> "Features":
-        return cls(
-            np.minimum(np.maximum(matrix, -1e30, dtype=float), 1e30).astype(np.float32), names
-        )
+        with np.errstate(over="ignore"):
+            matrix = np.maximum(matrix, -1e30, dtype=np.float32)
+        return cls(np.minimum(matrix, 1e30, out=matrix), names)
 
     @classmethod
     def join(cls, parts: Iterable["Features"]) -> "Features":

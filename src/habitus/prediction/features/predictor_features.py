@@ -22,12 +22,7 @@ from habitus.methods.base import Question
 from habitus.model.trained import Model
 from habitus.prediction.features.affinity import OWN, TARGETS_AT_ONCE, Affinity, Population
 from habitus.prediction.features.btyd import BuyTillYouDie
-from habitus.prediction.features.builder import (
-    LEARNED,
-    MAX_CACHED_CUTOFFS,
-    FeatureBuilder,
-    by_chunks,
-)
+from habitus.prediction.features.builder import LEARNED, FeatureBuilder, by_chunks
 from habitus.prediction.features.counts import (
     FREQUENCY,
     RECENCY,
@@ -94,7 +89,6 @@ class PredictorFeatures(FeatureBuilder):
         self._populations: dict[int, Population] = {}
         self._affinities: dict[tuple[int, int], Affinity] = {}
         self._batches: dict[str, int] = {}  # of targets and of questions: the one that is cached
-        self._expected: LabelTable | None = None
 
     @classmethod
     def fit(
@@ -167,17 +161,10 @@ class PredictorFeatures(FeatureBuilder):
             )
         return blocks + ["forecast"] * (task.name in self.spec.questions)
 
-    def expect(self, rows: LabelTable | None) -> None:
-        """Says which rows the next tasks will ask about between them. A batch of targets then has
-        its features computed once, and not for the few new users of each task."""
-        self._expected = (
-            rows if rows and len(np.unique(rows.cutoffs)) <= MAX_CACHED_CUTOFFS else None
-        )
-        self._batches.clear()
+    def expect(self, rows: LabelTable) -> None:
+        """What was computed for earlier targets is dropped, so that memory does not grow."""
+        super().expect(rows)
         self._forget("target", "forecast")
-        if self._expected:
-            self._cached("activity", by_chunks(self._activity), self._expected)
-            self._recent_activity(self._expected)
 
     def profile_levels(self) -> dict[str, list[str] | None]:
         return self.spec.profile
@@ -356,8 +343,6 @@ class PredictorFeatures(FeatureBuilder):
         if self._batches.get(name) != first:
             self._batches[name] = first
             self._forget(name)
-            if self._expected:
-                self._cached(name, of_batch, self._expected, 0, size)
         return self._cached(name, of_batch, rows, index - first, size)
 
 

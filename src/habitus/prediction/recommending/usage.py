@@ -28,7 +28,7 @@ class Usage:
         is_first = starts_run(keys)
         pairs = ItemVisits(
             int(is_first.sum()), is_first.cumsum() - 1, visits.items[rows], visits.categories[rows],
-            visits.ages[rows], visits.days[rows],
+            visits.ages[rows], visits.days[rows], visits.pairs[rows],
         )  # fmt: skip
         return cls(keys[is_first], pairs.use(np.ones(len(rows), bool)))
 
