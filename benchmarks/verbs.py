@@ -30,7 +30,10 @@ SIDES = {
     "history": ({"users": 500}, (2, 2000, 20_000)),
     "items": ({"users": 50_000}, (50, 100_000, 1_000_000)),
 }
-WITHOUT_MODEL = ("predict", "simulate", "ingest", "append", "forget", "inspect")
+WITHOUT_MODEL = (
+    "predict", "backtest", "recommend", "segment", "simulate", "ingest", "append", "forget",
+    "inspect",
+)  # fmt: skip
 
 
 def stop(facts):
@@ -64,6 +67,18 @@ def verbs(method, users):
         "predict": (
             "predict store --task churn -o predicted.parquet",
             lambda: habitus.predict("store", "churn", output="predicted.parquet"),
+        ),
+        "backtest": (
+            "backtest store --task churn -o tested",
+            lambda: habitus.backtest("store", "churn", output="tested"),
+        ),
+        "recommend": (
+            "recommend store -o lists.parquet",
+            lambda: habitus.recommend("store", output="lists.parquet"),
+        ),
+        "segment": (
+            "segment store -o segments",
+            lambda: habitus.segment("store", output="segments"),
         ),
         "audience": (
             "audience model store --task churn -o scores.parquet",
