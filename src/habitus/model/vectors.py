@@ -27,7 +27,7 @@ from habitus.ranges import in_chunks
 from habitus.schema import Field
 from habitus.store.merging import joined
 from habitus.store.store import Store
-from habitus.training.devices import choose_device, prefetch, side_by_side
+from habitus.training.devices import LOADERS, choose_device, prefetch, side_by_side
 
 BATCH_USERS, TABLE_FLOATS = 128, 1 << 23
 # A batch of short histories holds more users, or each call would cost more than its arithmetic.
@@ -145,6 +145,6 @@ def apply_in_batches(
     def apply(batch: Batch) -> np.ndarray:
         return (function or method.vector)(batch).cpu().numpy()
 
-    if device.type == "cpu":
+    if not LOADERS[device.type]:
         return np.concatenate(side_by_side(lambda part: apply(load(part)), parts))
     return np.concatenate(list(map(apply, prefetch(load, parts, device))))
